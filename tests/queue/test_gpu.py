@@ -50,7 +50,7 @@ def test_two_commands_take_turns_beside_a_client(lab):
 
 
 def test_status_shows_what_a_command_really_uses(lab):
-    lab.start(devices="cuda:0")
+    lab.start(devices="cuda:0", device_memory="10G")
     me, gate = lab.me, Gate(lab)
     job = me.detach([sys.executable, "-Sc", USE_GPU, *gate.command], memory="6G")
     eventually(lambda: me("logs", job).stdout)
