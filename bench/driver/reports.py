@@ -47,7 +47,7 @@ def scale(machine: Machine, shapes: tuple[str, ...], quick: bool) -> None:
         for power in range(4, 7 if quick else 8)
     }
     crowd = {"clients": 256, "size": 1024, "batch": 1024}
-    works["256 clients"] = Work("clients", crowd | ONCE, {"clients": 4, "size": 64}, shapes[:1])
+    works["256 clients"] = Work("clients", crowd, {"clients": 4, "size": 64}, shapes[:1])
     for label, work in works.items():
         times = machine.measure(OURS, work)[shapes[0]]
         peak = footprint(machine)["worker-peak"] / MIB

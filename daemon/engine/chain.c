@@ -70,6 +70,8 @@ void chain_run(struct flight *flight)
             sample->count += count * MAKING_COST;
         flight->client->stats.graphs_refilled++;
     }
+    /* Other clients' work takes turns with it, in the driver and on the device. */
+    sample->count *= engine->flying_clients + (flight->client->flights == 0);
     engine->device->ops->record(stream->handle, sample->end);
     trace_pop(engine->trace);
 }

@@ -68,7 +68,7 @@ void flight_launch(struct flight *flight)
 
     flight->weight = MIN(MAX(flight->weight, LEAST_WEIGHT), SEGMENT_TASKS);
     client->flying[flight->priority - GPUTASK_LOW] += flight->weight;
-    client->flights++;
+    engine->flying_clients += client->flights++ == 0;
     pace_launch(flight);
     DL_APPEND(engine->flights, flight);
     if (!flight->awaited)
@@ -93,7 +93,7 @@ void flight_retire(struct flight *flight)
     struct engine *engine = client->engine;
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list.
     DL_DELETE(engine->flights, flight);
-    client->flights--;
+    engine->flying_clients -= --client->flights == 0;
     pace_retire(flight);
     client->flying[flight->priority - GPUTASK_LOW] -= flight->weight;
 

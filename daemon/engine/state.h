@@ -31,6 +31,7 @@ struct engine {
     struct task_store tasks;
 
     struct flight *flights; /* Launched, oldest first. */
+    size_t flying_clients;
     struct flight *spare_flights;
     size_t spare_flight_count;
 

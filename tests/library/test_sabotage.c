@@ -161,24 +161,35 @@ START_TEST(long_kernels_are_not_serialized)
 }
 END_TEST
 
-enum { CHAINS = 20 };
+enum { CHAINS = 20, CHAIN_TASKS = 32 };
 
-/* How many of so many batches of brief kernels run as a chain, after the one that is sampled. */
-static uint64_t count_chains(const char *kernel_ns, const char *late)
+static gputask_ticket submit_chain(gputask_buffer x)
 {
-    enum { TASKS = 32 };
-    setenv("GPUTASK_CHECK_LATE", late, true);
-    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", kernel_ns);
+    for (int i = 0; i < CHAIN_TASKS; i++)
+        increment(x);
+    return submit();
+}
+
+/* A cell of a new client, whose increments the worker has sampled. */
+static gputask_buffer sampled_cell(void)
+{
     client_open((gputask_options){0});
     gputask_buffer x = cell(0);
     increment(x);
     OK(gputask_sync(gpu));
-    for (int batch = 0; batch <= CHAINS; batch++) {
-        for (int i = 0; i < TASKS; i++)
-            increment(x);
-        OK(gputask_sync(gpu));
-    }
-    ck_assert_int_eq(read_i64(x), 1 + (CHAINS + 1) * TASKS);
+    OK(wait_for(submit_chain(x)));
+    return x;
+}
+
+/* How many of so many batches of brief kernels run as a chain. */
+static uint64_t count_chains(const char *kernel_ns, const char *late)
+{
+    setenv("GPUTASK_CHECK_LATE", late, true);
+    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", kernel_ns);
+    gputask_buffer x = sampled_cell();
+    for (int batch = 0; batch < CHAINS; batch++)
+        OK(wait_for(submit_chain(x)));
+    ck_assert_int_eq(read_i64(x), 1 + (CHAINS + 1) * CHAIN_TASKS);
     uint64_t chains = stats().graphs_refilled;
     client_close(gpu);
     ck_assert(daemon_stop(&daemon, true));
@@ -198,6 +209,32 @@ START_TEST(two_slow_chains_end_them)
 }
 END_TEST
 
+/* Alone, the client would get three chains and no more, as above. */
+START_TEST(chains_may_be_slower_beside_another_client)
+{
+    enum { BESIDE = 4 };
+    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", "6000");
+    gputask_buffer x = sampled_cell();
+    gputask_client *chainer = gpu, *neighbour = client_open((gputask_options){0});
+    gputask_buffer y = cell(0);
+    linger(y, 0);
+    OK(gputask_sync(gpu));
+    linger(y, 1500);
+    submit();
+    EVENTUALLY(stats().tasks >= 2);
+
+    gpu = chainer;
+    for (int batch = 1; batch < BESIDE; batch++)
+        submit_chain(x);
+    OK(wait_for(submit_chain(x)));
+    OK(wait_for(submit_chain(x)));
+    ck_assert_uint_eq(stats().graphs_refilled, BESIDE + 1);
+    client_close(neighbour);
+    client_close(chainer);
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("sabotage");
@@ -205,6 +242,7 @@ int main(void)
                   device_has_less_than_the_limit, host_memory_is_refused, routines_are_missing,
                   launch_fails);
     ONCE(suite, brief_kernels_refill_graphs, long_kernels_are_not_serialized,
-         one_late_sample_ends_no_chains, two_slow_chains_end_them);
+         one_late_sample_ends_no_chains, two_slow_chains_end_them,
+         chains_may_be_slower_beside_another_client);
     return run_suite(suite, "");
 }
