@@ -44,6 +44,18 @@ static size_t count_kernels(const struct device_op *op, const struct device_op *
     return count;
 }
 
+void chains_free(struct engine *engine)
+{
+    for (size_t index = 0; index < MAX_STREAMS; index++) {
+        struct stream *stream = &engine->streams.all[index];
+        for (size_t i = 0; i < COUNT_OF(stream->chains); i++) {
+            if (stream->chains[i])
+                engine->device->ops->graph_destroy(engine->device, stream->chains[i]);
+            stream->chains[i] = NULL;
+        }
+    }
+}
+
 void chain_run(struct flight *flight)
 {
     /* The sample also takes in the host's time, here in steps, for a call and for making a node. */

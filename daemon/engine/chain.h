@@ -7,5 +7,8 @@
 
 /* For the body of the engine's segment. */
 void chain_run(struct flight *flight);
+/* With no flight. The driver keeps about 10 KiB for each node, and a chain that has once been
+ * refilled with another function stays a fifth slower. */
+void chains_free(struct engine *engine);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "daemon/engine/chain.h"
 #include "daemon/engine/state.h"
 #include "daemon/engine/trace.h"
 
@@ -50,6 +51,7 @@ void engine_destroy(struct engine *engine)
     if (engine->routines)
         kernel_release(engine->routines);
     graphs_free(engine);
+    chains_free(engine);
     streams_free(engine);
     flights_free(engine);
     memory_trim(engine, 0);
@@ -154,9 +156,11 @@ void engine_trim(struct engine *engine)
 {
     memory_trim(engine, engine->memory.pool.piece_size);
     task_store_free(&engine->tasks);
-    /* Host memory takes seconds to make again, so it stays while it may be wanted. */
-    if (!engine->clients)
+    /* These take long to make again, so they stay while they may be wanted. */
+    if (!engine->clients) {
         host_trim(engine, engine->host.pool.piece_size);
+        chains_free(engine);
+    }
 }
 
 void engine_shed(struct engine *engine)

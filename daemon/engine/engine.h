@@ -105,7 +105,7 @@ struct oldest {
 };
 
 struct oldest engine_oldest(const struct engine *engine);
-/* Gives back pooled memory that holds nothing. */
+/* With no flight: gives back what is pooled and holds nothing. */
 void engine_trim(struct engine *engine);
 /* The same for all that the account no longer covers. */
 void engine_shed(struct engine *engine);

@@ -95,11 +95,12 @@ static bool execute_without_streams(struct flight *flight)
     if (!brief)
         return graph_run_if_familiar(flight, structure, FAMILIAR);
 
-    /* Steps on so few buffers are close to a chain already, and gain nothing by their own graph. */
+    uint64_t contents = hash_word(structure, steps_hash_contents(&segment->body));
+    if (graph_run_if_familiar(flight, contents, FAMILIAR))
+        return true;
+    /* Steps on so few buffers are close to a chain already, so patching their own gains nothing. */
     if (segment->body.touches.count < FEW_STEPS ||
-        !(graph_run_if_familiar(flight, hash_word(structure, steps_hash_contents(&segment->body)),
-                                FAMILIAR) ||
-          graph_run_if_familiar(flight, structure, VERY_FAMILIAR)))
+        !graph_run_if_familiar(flight, structure, VERY_FAMILIAR))
         chain_run(flight);
     return true;
 }

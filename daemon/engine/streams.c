@@ -124,13 +124,8 @@ void streams_free(struct engine *engine)
             ops->event_destroy(engine->device, streams->spare_events[timed].items[i]);
         free(streams->spare_events[timed].items);
     }
-    for (size_t index = 0; index < MAX_STREAMS; index++) {
-        struct stream *stream = &streams->all[index];
-        for (size_t i = 0; i < COUNT_OF(stream->chains); i++)
-            if (stream->chains[i])
-                ops->graph_destroy(engine->device, stream->chains[i]);
-        ops->stream_destroy(stream->handle);
-    }
+    for (size_t index = 0; index < MAX_STREAMS; index++)
+        ops->stream_destroy(streams->all[index].handle);
 }
 
 struct device_event *event_borrow(struct flight *flight, bool timed)

@@ -1,6 +1,7 @@
 /* The checking device, told to misbehave: it notices a lost dependency, and the daemon turns each
  * failure of a device into an error. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "tests/library/fixture.h"
 #include "tests/library/program.h"
@@ -163,49 +164,85 @@ END_TEST
 
 enum { CHAINS = 20, CHAIN_TASKS = 32 };
 
-static gputask_ticket submit_chain(gputask_buffer x)
+/* Chains of different amounts are not the same again, and so get no graph of their own. */
+static gputask_ticket submit_chain(gputask_buffer x, int amount)
 {
     for (int i = 0; i < CHAIN_TASKS; i++)
-        increment(x);
+        LAUNCH(add, gputask_write(x), gputask_read(x), gputask_i64(amount));
     return submit();
 }
 
-/* A cell of a new client, whose increments the worker has sampled. */
+/* A cell of a new client, once the worker has sampled the kernel. */
 static gputask_buffer sampled_cell(void)
 {
     client_open((gputask_options){0});
     gputask_buffer x = cell(0);
-    increment(x);
+    LAUNCH(add, gputask_write(x), gputask_read(x), gputask_i64(0));
     OK(gputask_sync(gpu));
-    OK(wait_for(submit_chain(x)));
+    OK(wait_for(submit_chain(x, 0)));
     return x;
 }
 
-/* How many of so many batches of brief kernels run as a chain. */
-static uint64_t count_chains(const char *kernel_ns, const char *late)
+/* How many of a new client's batches of brief kernels run as a chain. */
+static uint64_t count_chains(void)
 {
-    setenv("GPUTASK_CHECK_LATE", late, true);
-    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", kernel_ns);
     gputask_buffer x = sampled_cell();
-    for (int batch = 0; batch < CHAINS; batch++)
-        OK(wait_for(submit_chain(x)));
-    ck_assert_int_eq(read_i64(x), 1 + (CHAINS + 1) * CHAIN_TASKS);
+    for (int batch = 1; batch <= CHAINS; batch++)
+        OK(wait_for(submit_chain(x, batch)));
+    ck_assert_int_eq(read_i64(x), CHAIN_TASKS * CHAINS * (CHAINS + 1) / 2);
     uint64_t chains = stats().graphs_refilled;
     client_close(gpu);
-    ck_assert(daemon_stop(&daemon, true));
     return chains;
 }
 
 START_TEST(one_late_sample_ends_no_chains)
 {
-    ck_assert_uint_eq(count_chains("2000", "5"), CHAINS);
+    setenv("GPUTASK_CHECK_LATE", "5", true);
+    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", "2000");
+    ck_assert_uint_eq(count_chains(), CHAINS);
+    ck_assert(daemon_stop(&daemon, true));
 }
 END_TEST
 
 /* The first chain is excused, since it has to be made. */
 START_TEST(two_slow_chains_end_them)
 {
-    ck_assert_uint_eq(count_chains("10000", "1000"), 3);
+    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", "10000");
+    ck_assert_uint_eq(count_chains(), 3);
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
+/* That excuse shows whether it had to be made. */
+START_TEST(chains_go_after_the_last_client)
+{
+    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", "10000");
+    gputask_client *staying = client_open((gputask_options){0});
+    ck_assert_uint_eq(count_chains(), 3);
+    sleep(2);
+    ck_assert_uint_eq(count_chains(), 2);
+    client_close(staying);
+    uint64_t chains = 0;
+    for (int tries = 0; tries < 10 && chains != 3; tries++) {
+        sleep(2);
+        chains = count_chains();
+    }
+    ck_assert_uint_eq(chains, 3);
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
+START_TEST(the_same_chain_gets_its_own_graph)
+{
+    struct daemon daemon = start_with("GPUTASK_CHECK_KERNEL_NS", "2000");
+    gputask_buffer x = sampled_cell();
+    for (int batch = 0; batch < CHAINS; batch++)
+        OK(wait_for(submit_chain(x, 1)));
+    ck_assert_int_eq(read_i64(x), CHAIN_TASKS * CHAINS);
+    ck_assert_uint_eq(stats().graphs_refilled, 2);
+    ck_assert_uint_eq(stats().graphs_reused, CHAINS - 3);
+    client_close(gpu);
+    ck_assert(daemon_stop(&daemon, true));
 }
 END_TEST
 
@@ -225,9 +262,9 @@ START_TEST(chains_may_be_slower_beside_another_client)
 
     gpu = chainer;
     for (int batch = 1; batch < BESIDE; batch++)
-        submit_chain(x);
-    OK(wait_for(submit_chain(x)));
-    OK(wait_for(submit_chain(x)));
+        submit_chain(x, batch);
+    OK(wait_for(submit_chain(x, BESIDE)));
+    OK(wait_for(submit_chain(x, BESIDE + 1)));
     ck_assert_uint_eq(stats().graphs_refilled, BESIDE + 1);
     client_close(neighbour);
     client_close(chainer);
@@ -242,7 +279,7 @@ int main(void)
                   device_has_less_than_the_limit, host_memory_is_refused, routines_are_missing,
                   launch_fails);
     ONCE(suite, brief_kernels_refill_graphs, long_kernels_are_not_serialized,
-         one_late_sample_ends_no_chains, two_slow_chains_end_them,
-         chains_may_be_slower_beside_another_client);
+         one_late_sample_ends_no_chains, two_slow_chains_end_them, chains_go_after_the_last_client,
+         the_same_chain_gets_its_own_graph, chains_may_be_slower_beside_another_client);
     return run_suite(suite, "");
 }

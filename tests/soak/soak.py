@@ -23,6 +23,8 @@ SKIP_STATUS = 77
 # The parts of the time. The first user's worker is killed only in the first, so that it is warm
 # after the second, and any growth in the others shows.
 ROUNDS = 0.15, 0.25, 0.3, 0.3
+# A worker lets go of what it has spare after a second without work.
+QUIET_SECONDS = 1.2
 # What a process may gain, beside a tenth. Pools and heaps keep the most that was ever needed.
 SLACK = {"supervisor": Usage(1, 0), "worker": Usage(24, 8)}
 
@@ -90,6 +92,7 @@ class Soak:
             if time.monotonic() > deadline:
                 raise Failure(f"the workers do not come to rest: {workers}")
             time.sleep(0.05)
+        time.sleep(QUIET_SECONDS)
         pids = {each["uid"]: each["pid"] for each in workers}
         for user in self.users:
             if user.worker not in (None, pids[user.uid]):
@@ -114,10 +117,9 @@ class Soak:
             if number:
                 rests.append(self.rest())
             self.say(f"round {number + 1}: {self.crowd.total()['programs']:,} programs")
-        # Some things are let go only after a while of quiet.
+        # A busy machine may be late in letting go.
         deadline = time.monotonic() + 5
         while (growth := self.growth(rests[0], rests[-1])) and time.monotonic() < deadline:
-            time.sleep(0.2)
             rests[-1] = self.rest()
         for name in SLACK:
             mib = ", ".join(f"{rest[name].mib:.1f}" for rest in rests)
