@@ -12,7 +12,7 @@
 static void open_batch(struct client *client)
 {
     client->open = batch_create(client);
-    client->grouped = 0;
+    client->grouped = client->grouped_bytes = 0;
     client->group_size = client->executor == GPUTASK_AUTO ? FIRST_SEGMENT_TASKS : SEGMENT_TASKS;
 }
 
@@ -81,10 +81,11 @@ void client_enqueue(struct client *client, struct task *task, struct batch *batc
     DL_APPEND(batch->tasks, task);
     if (!client->unadmitted)
         client->unadmitted = task;
-    if (++client->grouped < client->group_size)
+    client->grouped_bytes += task->charge;
+    if (++client->grouped < client->group_size && client->grouped_bytes < SEGMENT_BYTES)
         return;
     task->cuts = true;
-    client->grouped = 0;
+    client->grouped = client->grouped_bytes = 0;
     client->group_size = MIN(2 * client->group_size, SEGMENT_TASKS);
     client_flush(client);
 }

@@ -16,6 +16,8 @@ enum {
     /* Bytes of waiting tasks at which a client is full: while it has some to launch, and else. */
     ROOM_WHILE_READY = 2 << 20,
     ROOM = 16 << 20,
+    /* Large tasks are admitted sooner, lest those that are not fill the room by themselves. */
+    SEGMENT_BYTES = ROOM_WHILE_READY / 2,
 };
 
 struct snapshot {
@@ -37,6 +39,7 @@ struct client {
     struct task *abandoned, *holds;
     struct task *unadmitted;    /* The first such in the open batch. */
     size_t group_size, grouped; /* Tasks between two cuts, and since the last. */
+    uint64_t grouped_bytes;
     task_heap ready;
     task_heap savers;   /* Ready but for a free snapshot. */
     task_heap deferred; /* Ready but for another task's hunger. */

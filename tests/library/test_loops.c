@@ -192,6 +192,20 @@ START_TEST(others_run_beside_a_loop)
 }
 END_TEST
 
+/* Too few to end a segment by their count, and more than a busy client has room for. */
+START_TEST(large_tasks_run_beside_a_loop)
+{
+    static int64_t data[4096];
+    gputask_buffer x = vector(GPUTASK_I64, COUNT_OF(data), NULL);
+    gputask_ticket ticket = start_endless_loop(cell(1), false);
+    for (data[0] = 1; data[0] <= 200; data[0]++)
+        OK(gputask_upload(gpu, x, data));
+    ck_assert_int_eq(read_i64(x), 200);
+    OK(gputask_cancel(gpu, ticket));
+    FAILS(wait_for(ticket), GPUTASK_CANCELLED, "cancel");
+}
+END_TEST
+
 START_TEST(others_run_beside_a_plan)
 {
     gputask_buffer x = cell(1);
@@ -516,6 +530,7 @@ int main(void)
                   plan_runs_again_unchanged, aliasing_orders_a_plan, bad_bindings,
                   variable_of_two_types, plan_with_a_refused_task, running_loop_is_cancelled,
                   loop_ends_with_its_client, others_run_beside_a_loop, others_run_beside_a_plan,
-                  pauses_change_no_count, runs_of_a_plan_save_in_order);
+                  large_tasks_run_beside_a_loop, pauses_change_no_count,
+                  runs_of_a_plan_save_in_order);
     return run_suite(suite, "");
 }
