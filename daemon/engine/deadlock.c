@@ -4,6 +4,7 @@
  * unless its client is asleep for good. So suppose that the client who asks is. Then all that
  * queues behind its acquisitions is stuck, and so is each sleeping client that waits for some of
  * that, and so on. If that reaches what the client itself waits for, the supposition holds. */
+#include "daemon/engine/plan.h"
 #include "daemon/engine/state.h"
 
 struct search {
@@ -64,7 +65,8 @@ static bool delays_ticket(const struct task *task, uint64_t ticket)
         if (farewell && farewell->completion.ticket == ticket)
             return true;
     }
-    return false;
+    /* A run keeps its plan's buffers too, whichever it has bound in their place. */
+    return task->plan && delays_ticket(task->plan->loop, ticket);
 }
 
 static bool delays_part(const struct task *task, uint64_t id)

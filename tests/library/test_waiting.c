@@ -346,6 +346,30 @@ START_TEST(waiting_for_ones_own_release)
 }
 END_TEST
 
+/* A held run keeps its plan, and so the recorded buffer, whose end the second batch waits for. */
+START_TEST(waiting_for_the_plan_of_a_held_run)
+{
+    gputask_buffer recorded = cell(0), x = cell(1);
+    gputask_plan plan;
+    OK(gputask_plan_begin(gpu));
+    increment(recorded);
+    OK(gputask_plan_end(gpu, &plan));
+    hold(x, GPUTASK_RW);
+    gputask_binding binding = gputask_bind(recorded, x);
+    OK(gputask_plan_run(gpu, plan, &binding, 1));
+    gputask_ticket run = submit();
+    OK(gputask_buffer_destroy(gpu, recorded));
+    OK(gputask_plan_destroy(gpu, plan));
+    gputask_ticket end = submit();
+
+    FAILS(wait_for(end), GPUTASK_DEADLOCK, "release");
+    OK(gputask_release(gpu, x));
+    OK(wait_for(end));
+    OK(wait_for(run));
+    ck_assert_int_eq(read_i64(x), 2);
+}
+END_TEST
+
 START_TEST(acquiring_twice)
 {
     gputask_buffer x = cell(1);
@@ -485,7 +509,8 @@ int main(void)
                   signal_interrupts_a_wait, interrupted_call_cancels_its_batch,
                   completions_are_polled, client_that_does_not_read, cancel_drops_one_batch,
                   cancel_all_drops_the_open_batch, acquisition_races_with_its_cancel,
-                  waiting_for_ones_own_release, acquiring_twice, two_clients_acquire_each_others);
+                  waiting_for_ones_own_release, waiting_for_the_plan_of_a_held_run, acquiring_twice,
+                  two_clients_acquire_each_others);
     ONCE_ON_GPU(suite, credit_runs_out_without_blocking, million_tasks_on_a_held_buffer,
                 wide_plans_use_up_credit, long_transfers_do_not_block,
                 long_upload_behind_a_held_buffer, long_download_behind_a_held_buffer);
