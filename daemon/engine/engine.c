@@ -109,7 +109,8 @@ void engine_run(struct engine *engine)
 
 bool engine_runnable(const struct engine *engine)
 {
-    return engine->turns || (engine->retry && engine->parked.count);
+    /* A hunger has to be reviewed even if its task is not parked. */
+    return engine->turns || (engine->retry && (engine->parked.count || engine->memory.hungry));
 }
 
 bool engine_flying(const struct engine *engine)

@@ -241,6 +241,37 @@ START_TEST(unread_downloads_starve_nobody)
 }
 END_TEST
 
+/* The first in line for memory stops reading while another client's kernel still uses that. */
+START_TEST(memory_passes_a_client_that_does_not_read)
+{
+    static int64_t received[100][4096];
+    gputask_client *reader = gpu, *absent = client_open((gputask_options){0});
+    gputask_buffer small = filled(COUNT_OF(received[0]), 7);
+    OK(gputask_download(gpu, small, received[0]));
+    OK(gputask_sync(gpu));
+
+    gpu = reader;
+    gputask_buffer old = filled(3 * PIECE, 0);
+    linger(old, 500);
+    OK(gputask_buffer_destroy(gpu, old));
+    OK(gputask_submit(gpu, NULL));
+    stats();
+
+    gpu = absent;
+    filled(2 * PIECE, 1);
+    for (size_t i = 0; i < COUNT_OF(received); i++)
+        OK(gputask_download(gpu, small, received[i]));
+    gputask_ticket ticket = submit();
+    usleep(100000);
+
+    gpu = reader;
+    ck_assert_int_eq(read_i64(filled(PIECE, 2)), 2);
+    gpu = absent;
+    OK(wait_for(ticket));
+    ck_assert_int_eq(received[COUNT_OF(received) - 1][0], 7);
+}
+END_TEST
+
 static void add_first_element(void *context, uint64_t n, const void *data, size_t size)
 {
     (void)n, (void)size;
@@ -378,7 +409,7 @@ int main(void)
                   two_clients_need_sixty_percent, held_tasks_keep_no_memory,
                   named_buffers_stay_on_the_device, random_programs);
     EACH_EXECUTOR(suite, unread_downloads_starve_nobody, unread_snapshots_starve_nobody,
-                  plan_fits_only_task_by_task);
+                  memory_passes_a_client_that_does_not_read, plan_fits_only_task_by_task);
     /* Each needs a new worker, which is slow to come on a GPU. */
     ONCE_ON_GPU(suite, host_memory_is_regrouped);
     if (!on_gpu())
