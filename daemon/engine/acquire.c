@@ -60,23 +60,23 @@ static void restore_soon(struct buffer *buffer)
 static void end_acquisition(struct task *task)
 {
     struct buffer *buffer = task->accesses[0].buffer;
+    struct engine *engine = buffer->engine;
     buffer->acquisitions--;
     if (task->state == TASK_HELD)
         LL_DELETE(buffer->held, task->accesses);
-    task->client->engine->retry = true;
+    engine->retry = true;
     if (buffer->named && task->accesses[0].mode == GPUTASK_WRITE && !task->failure &&
         !buffer->on_device)
         restore_soon(buffer);
     queue_finish(task);
+    homes_review(engine);
 }
 
 void acquire_grant(struct task *task)
 {
     struct buffer *buffer = task->accesses[0].buffer;
     if (task->failure) {
-        struct engine *engine = task->client->engine;
         end_acquisition(task);
-        homes_review(engine);
         return;
     }
     if (task->accesses[0].mode == GPUTASK_WRITE && buffer->size)
@@ -96,7 +96,6 @@ bool client_release(struct client *client, struct buffer *buffer)
     for (const struct access *access = buffer->held; access; access = access->next) {
         if (access->task->client == client) {
             end_acquisition(access->task);
-            homes_review(client->engine);
             return true;
         }
     }
@@ -110,6 +109,18 @@ void client_each_hold(const struct client *client,
         visit(context, task->accesses[0].buffer);
 }
 
+/* The process may live, and go on writing, so the memory that it was lent is never used again. */
+static void write_off(struct buffer *buffer, bool on_device)
+{
+    if (on_device) {
+        memory_dismiss(buffer);
+        buffer_settle(buffer);
+    } else {
+        pool_condemn(&buffer->engine->host.pool, buffer->host_block);
+        host_drop_copy(buffer);
+    }
+}
+
 void acquisitions_drop(struct client *client)
 {
     struct task *task, *next;
@@ -119,11 +130,8 @@ void acquisitions_drop(struct client *client)
         error_set(&error, GPUTASK_CANCELLED, "a client went away while it was writing %s",
                   buffer_describe(buffer).text);
         task->failure = failure_create(&error);
-        /* The process may live, and go on writing. */
-        if (task->on_device && task->accesses[0].mode == GPUTASK_WRITE && buffer->device_block) {
-            memory_dismiss(buffer);
-            buffer_settle(buffer);
-        }
+        if (task->accesses[0].mode == GPUTASK_WRITE && buffer->size)
+            write_off(buffer, task->on_device);
         end_acquisition(task);
     }
 }

@@ -65,7 +65,7 @@ void buffer_settle(struct buffer *buffer)
         return;
 
     if (buffer->host_block)
-        host_give(buffer->engine, buffer->host_block, buffer->size);
+        host_drop_copy(buffer);
     if (buffer->farewell)
         batch_release(buffer->farewell);
     failure_release(buffer->spoiled);

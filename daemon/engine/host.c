@@ -97,13 +97,17 @@ static void send_errand(struct engine *engine, struct piece piece, uv_work_cb wo
     uv_queue_work(engine->loop, &errand->work, work, after);
 }
 
+static void discard(struct engine *engine, struct piece piece)
+{
+    engine->events->area_gone(engine->owner, piece.area.id);
+    send_errand(engine, piece, end_piece, after_errand);
+}
+
 void host_trim(struct engine *engine, uint64_t keep)
 {
     struct piece piece;
-    while (engine->host.pool.reserved > keep && pool_remove(&engine->host.pool, &piece)) {
-        engine->events->area_gone(engine->owner, piece.area.id);
-        send_errand(engine, piece, end_piece, after_errand);
-    }
+    while (engine->host.pool.reserved > keep && pool_remove(&engine->host.pool, &piece))
+        discard(engine, piece);
 }
 
 void host_free(struct engine *engine)
@@ -116,9 +120,20 @@ void host_free(struct engine *engine)
 
 void host_give(struct engine *engine, struct block *block, uint64_t size)
 {
+    bool condemned = block->piece->condemned;
+    struct piece piece;
     engine->host.used -= pool_round(size);
     allowance_refund(engine, MEMORY_HOST, pool_round(size));
     pool_give(&engine->host.pool, block);
+    if (condemned && pool_remove_condemned(&engine->host.pool, &piece))
+        discard(engine, piece);
+}
+
+void host_drop_copy(struct buffer *buffer)
+{
+    host_give(buffer->engine, buffer->host_block, buffer->size);
+    buffer->host_block = NULL;
+    buffer->on_host = false;
 }
 
 /* Takes host memory from buffers that can do without it, until `size` more is within `limit`. */
@@ -126,13 +141,9 @@ static bool make_room(struct engine *engine, uint64_t size, uint64_t limit)
 {
     struct host *host = &engine->host;
     struct buffer *buffer = engine->memory.residents;
-    for (; buffer && host->used + size > limit; buffer = buffer->next) {
-        if (buffer->host_block && buffer->on_device && !buffer->pins && !buffer->acquisitions) {
-            host_give(engine, buffer->host_block, buffer->size);
-            buffer->host_block = NULL;
-            buffer->on_host = false;
-        }
-    }
+    for (; buffer && host->used + size > limit; buffer = buffer->next)
+        if (buffer->host_block && buffer->on_device && !buffer->pins && !buffer->acquisitions)
+            host_drop_copy(buffer);
     return host->used + size <= limit;
 }
 

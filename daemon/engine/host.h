@@ -18,6 +18,8 @@ void host_setup(struct engine *engine, uint64_t limit);
 enum outcome host_take(struct turn *turn, const struct task *task, uint64_t size,
                        struct block **block);
 void host_give(struct engine *engine, struct block *block, uint64_t size);
+/* Gives back the buffer's `host_block`. */
+void host_drop_copy(struct buffer *buffer);
 /* Ends empty pieces until no more than `keep` bytes are reserved. */
 void host_trim(struct engine *engine, uint64_t keep);
 /* Blocks. */

@@ -18,6 +18,8 @@ static bool is_large(const struct pool *pool, uint64_t size)
 
 static struct block **list_of(struct pool *pool, const struct block *block)
 {
+    if (block->piece->condemned)
+        return &pool->condemned;
     return block->piece->undivided ? &pool->undivided : &pool->by_size[highest_bit(block->size)];
 }
 
@@ -117,13 +119,11 @@ void pool_add(struct pool *pool, const struct piece *piece)
     list(pool, block);
 }
 
-bool pool_remove(struct pool *pool, struct piece *piece)
+/* Takes out the first piece that one block of this list covers. */
+static bool remove_from(struct pool *pool, struct block *block, struct piece *piece)
 {
-    struct block *block = pool->undivided;
-    for (unsigned bit = highest_bit(pool->granularity); !block && bit < COUNT_OF(pool->by_size);
-         bit++)
-        for (block = pool->by_size[bit]; block && (block->lower || block->higher);)
-            block = block->next;
+    while (block && (block->lower || block->higher))
+        block = block->next;
     if (!block)
         return false;
     unlist(pool, block);
@@ -132,4 +132,36 @@ bool pool_remove(struct pool *pool, struct piece *piece)
     free(block->piece);
     free(block);
     return true;
+}
+
+bool pool_remove(struct pool *pool, struct piece *piece)
+{
+    if (remove_from(pool, pool->undivided, piece))
+        return true;
+    for (unsigned bit = highest_bit(pool->granularity); bit < COUNT_OF(pool->by_size); bit++)
+        if (remove_from(pool, pool->by_size[bit], piece))
+            return true;
+    return false;
+}
+
+void pool_condemn(struct pool *pool, struct block *block)
+{
+    struct piece *piece = block->piece;
+    if (piece->condemned)
+        return;
+    while (block->lower)
+        block = block->lower;
+    for (; block; block = block->higher) {
+        if (block->free) {
+            struct block **head = list_of(pool, block);
+            DL_DELETE(*head, block);
+            DL_PREPEND(pool->condemned, block);
+        }
+    }
+    piece->condemned = true;
+}
+
+bool pool_remove_condemned(struct pool *pool, struct piece *piece)
+{
+    return remove_from(pool, pool->condemned, piece);
 }

@@ -10,6 +10,7 @@ struct piece {
     device_address address;
     uint64_t size;
     bool undivided; /* Made for one large block, so that it comes free with that block. */
+    bool condemned; /* No more blocks are cut from it. */
     struct area area;
 };
 
@@ -28,7 +29,7 @@ struct pool {
     uint64_t granularity;
     uint64_t reserved;
     struct block *by_size[64]; /* By the highest bit. */
-    struct block *undivided;
+    struct block *undivided, *condemned;
 };
 
 static inline uint64_t pool_round(uint64_t size)
@@ -45,5 +46,9 @@ struct piece pool_design(const struct pool *pool, uint64_t size);
 void pool_add(struct pool *pool, const struct piece *piece);
 /* Takes out a piece that has no block in use, if there is one. */
 bool pool_remove(struct pool *pool, struct piece *piece);
+
+/* Keeps the piece of a block in use from serving any other. Only the second takes it out. */
+void pool_condemn(struct pool *pool, struct block *block);
+bool pool_remove_condemned(struct pool *pool, struct piece *piece);
 
 #endif
