@@ -32,7 +32,7 @@ struct flight {
     struct task *awaiter;
     gputask_priority priority;
     uint64_t serial;
-    uint64_t weight;
+    uint64_t weight; /* Its steps, with slow ones and transfers counted several times. */
     uint64_t steps, most_steps, paced_ns; /* pace.c */
     uint64_t silent;                      /* Its kernels that no signal of their own follows. */
     uint64_t streams;                     /* A bit for each that it used. */

@@ -31,6 +31,7 @@ library_tests = {
   'sharing': ['host', 'checking', 'cuda'] + weak_gpus,
   'faults': ['host', 'checking', 'cuda'],
   'contention': ['host', 'checking'],
+  'upheaval': ['host', 'checking'],
   'lending': ['host', 'checking', 'cuda'],
   'surviving': ['host', 'checking', 'cuda'],
   'tracing': ['host', 'checking', 'weakest', 'cuda'],
