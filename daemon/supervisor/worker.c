@@ -39,7 +39,7 @@ void worker_order(struct worker *worker, uint32_t type, const ProtobufCMessage *
 static void on_deadline(uv_timer_t *timer)
 {
     static const char *const reasons[] = {
-        [WORKER_STARTING] = "it has not opened its device in time",
+        [WORKER_STARTING] = "it has not opened its device within 50 s",
         [WORKER_SERVING] = "it has outlived its time limit",
         [WORKER_ENDING] = "it has not exited in time",
     };
@@ -78,9 +78,22 @@ void worker_lose(struct worker *worker)
         worker_log(worker, error.text);
 }
 
+static void refuse_waiting(struct worker *worker, const char *cause)
+{
+    struct error reason;
+
+    error_set(&reason, GPUTASK_UNAVAILABLE, "the worker for %s did not start: %s",
+              worker->tenant->device->name, cause);
+    lobby_dismiss(&worker->waiting, &reason);
+}
+
 void worker_kill(struct worker *worker, const char *reason)
 {
     worker_log(worker, reason);
+    /* Its exit would tell them only of our signal, and a driver that hangs may never let it exit.
+     */
+    if (worker->phase == WORKER_STARTING)
+        refuse_waiting(worker, reason);
     child_kill(worker->child, SIGKILL);
     worker_lose(worker);
 }
@@ -294,9 +307,7 @@ static void on_exit_of(void *context, int status)
         error_set(&reason, GPUTASK_UNAVAILABLE, "exited with status %d", WEXITSTATUS(status));
     if (status)
         worker_log(worker, reason.text);
-    error_set(&reason, GPUTASK_UNAVAILABLE, "the worker for %s did not start: %s",
-              worker->tenant->device->name, reason.text);
-    lobby_dismiss(&worker->waiting, &reason);
+    refuse_waiting(worker, reason.text);
 
     DL_DELETE(worker->tenant->workers, worker);
     DL_DELETE2(worker->supervisor->workers, worker, earlier, later);

@@ -109,9 +109,10 @@ def test_a_client_on_its_way_to_a_dying_worker_gets_the_next(daemon):
 def test_a_worker_that_does_not_start_is_reported(place, behaviour):
     daemon = place.daemon("", ["--device", "host", *place.mock_worker(behaviour)])
     before = descriptors(daemon.pid)
+    cause = "exited with status 3" if behaviour == "exit" else "it has sent a malformed report"
     for peer in [daemon.connect().send(hello()) for _ in range(3)]:
-        peer.expect_goodbye(UNAVAILABLE, "the worker for host did not start")
-    assert ("status 3" if behaviour == "exit" else "malformed report") in daemon.log()
+        peer.expect_goodbye(UNAVAILABLE, f"the worker for host did not start: {cause}")
+    assert cause in daemon.log()
     # The loop opens a descriptor of its own with the first child.
     eventually(lambda: descriptors(daemon.pid) <= before + 1)
 
