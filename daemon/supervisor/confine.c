@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/folder.h"
 
 static const char *const passed_on[] = {"PATH=", "LD_LIBRARY_PATH=", "CUDA_", "GPUTASK_", NULL};
 /* What the service manager says to the supervisor alone. */
@@ -61,7 +62,7 @@ static bool make_passage(const char *path, struct error *error)
 {
     struct stat status;
 
-    if (mkdir(path, 0711) < 0 && errno != EEXIST)
+    if (!folder_make(path, 0711))
         return cannot_make(path, error);
     return directory_is_ours(path, error) &&
            ((stat(path, &status) == 0 && status.st_mode & S_IXOTH) ||

@@ -21,6 +21,7 @@ supervisor = declare_dependency(
     'descriptors.c',
     'devices.c',
     'endpoint.c',
+    'folder.c',
     'gauge.c',
     'grants.c',
     'identity.c',

@@ -85,7 +85,7 @@ def test_root_has_a_cache_without_a_home(place):
 
 def test_each_user_has_a_cache_that_root_never_enters(place):
     place.folder.chmod(0o711)
-    state = place.folder / "new-state"
+    state = place.folder / "new/state"
     flags = ["--device", "host", "--state", state]
     server = place.daemon("", flags, environment=place.public.environment, umask=0o077)
     assert server.actor(ALICE).do("linger 1") == 1

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/must.h"
+#include "daemon/supervisor/folder.h"
 
 static const char *const endings[SPOOL_FILES] = {".input", ".result", ".log"};
 
@@ -28,30 +28,12 @@ static struct name name_of(uint64_t id, enum spool_file file)
     return name;
 }
 
-/* With its parents, and so that a power cut does not take it and its jobs. Sets errno. */
-static bool make_folder(const char *folder, mode_t mode)
-{
-    char *copy = must(strdup(folder));
-    const char *parent = dirname(copy);
-    bool is_new =
-        mkdir(folder, mode) == 0 || (errno == ENOENT && strcmp(parent, folder) != 0 &&
-                                     make_folder(parent, 0711) && mkdir(folder, mode) == 0);
-    int above = is_new ? open(parent, O_RDONLY | O_CLOEXEC) : -1;
-
-    if (above >= 0) {
-        fsync(above);
-        close(above);
-    }
-    free(copy);
-    return is_new || errno == EEXIST;
-}
-
 int spool_claim(const char *folder, struct error *error)
 {
     struct stat status;
     int spool = -1;
 
-    if (!make_folder(folder, 0700) ||
+    if (!folder_make(folder, 0700) ||
         (spool = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
         error_set(error, GPUTASK_UNAVAILABLE, "cannot keep the queue in %s: %s", folder,
                   strerror(errno));
