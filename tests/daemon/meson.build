@@ -13,6 +13,7 @@ foreach run : [
   ['backstop', 'host', 'slow'],
   ['config', 'host'],
   ['connections', 'host'],
+  ['limits', 'host'],
   ['memory', 'host'],
   ['private', 'host'],
   ['requests', 'host'],

@@ -13,6 +13,7 @@ foreach run : [
   ['jobs', 'queue'],
   ['commands', 'queue'],
   ['admission', 'queue'],
+  ['limits', 'queue'],
   ['restarts', 'queue'],
   ['spool', 'queue'],
   ['users', 'queue'],

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lab import ENDLESS, FILL, PATIENCE, Gate, as_root, eventually, varint
+from lab import ENDLESS, FILL, Gate, as_root, eventually
+from sessions import COMMIT, JOB, REFUSAL, SUBMIT, WATCH, frame, reply_to, session
 
 COPY = {"buffers": {"x": {"from": "in.npy"}}, "tasks": [], "outputs": {"x": "out.npy"}}
 WRITE = {key: FILL[key] for key in ("params", "buffers", "tasks")} | {"outputs": {"x": "out.npy"}}
-SUBMIT, COMMIT, WATCH = 1, 2, 3
-REFUSAL, JOB = 1, 2
 
 
 def save_input(user, size):
@@ -178,28 +177,6 @@ def test_a_spool_that_others_can_enter_is_not_used(lab, me):
     lab.spool.mkdir(parents=True)
     lab.spool.chmod(0o777)
     assert "can enter" in me.refusal("submit", me.write(FILL), status=69)
-
-
-def frame(kind, **fields):
-    """Fields are named by their numbers, as in f7=1."""
-    payload = b"".join(varint(int(key[1:]) << 3) + varint(value) for key, value in fields.items())
-    return struct.pack("<II", len(payload), kind) + payload
-
-
-def reply_to(peer, request):
-    peer.sendall(request)
-    data, descriptors, _, _ = socket.recv_fds(peer, 1 << 16, 1)
-    for descriptor in descriptors:
-        os.close(descriptor)
-    return struct.unpack_from("<II", data)[1] if data else None
-
-
-def session(lab):
-    peer = socket.socket(socket.AF_UNIX)
-    peer.settimeout(PATIENCE)
-    peer.connect(str(lab.socket))
-    assert reply_to(peer, frame(1, f1=1, f8=1)) == 16
-    return peer
 
 
 def test_bad_requests_leave_nothing(lab, me):

@@ -11,7 +11,15 @@
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/table.h"
 
-enum { MAX_FOOTPRINT = 64 << 20, MAX_DEVICE_NAME = 64 };
+enum { MAX_FOOTPRINT = 64 << 20 };
+
+static bool check_length(const char *what, size_t length, int most, const char *unit,
+                         struct error *error)
+{
+    return length <= (size_t)most ||
+           error_set(error, GPUTASK_LIMIT, "the job's %s is past the limit of %d %s", what, most,
+                     unit);
+}
 
 static bool check_spec(const Queue__Spec *spec, struct error *error)
 {
@@ -21,11 +29,13 @@ static bool check_spec(const Queue__Spec *spec, struct error *error)
         return error_set(error, GPUTASK_UNSUPPORTED,
                          "the job asks for more than gputaskd %s knows: upgrade and restart it",
                          GPUTASK_VERSION);
-    if (strlen(spec->name) > QUEUE__LIMIT__LIMIT_NAME ||
-        strlen(spec->command) > QUEUE__LIMIT__LIMIT_TEXT ||
-        strlen(spec->directory) > QUEUE__LIMIT__LIMIT_TEXT ||
-        strlen(spec->device) > MAX_DEVICE_NAME || spec->n_after > QUEUE__LIMIT__LIMIT_IDS)
-        return error_set(error, GPUTASK_LIMIT, "the job's description is past a length limit");
+    if (!check_length("name", strlen(spec->name), QUEUE__LIMIT__LIMIT_NAME, "bytes", error) ||
+        !check_length("command line", strlen(spec->command), QUEUE__LIMIT__LIMIT_TEXT, "bytes",
+                      error) ||
+        !check_length("directory", strlen(spec->directory), QUEUE__LIMIT__LIMIT_TEXT, "bytes",
+                      error) ||
+        !check_length("--after", spec->n_after, QUEUE__LIMIT__LIMIT_IDS, "ids", error))
+        return false;
     if (spec->gpus < 1 || spec->gpus > (is_file ? 1 : QUEUE__LIMIT__LIMIT_GPUS) ||
         spec->memory > INT64_MAX || spec->least_memory > spec->memory ||
         is_file != (spec->input_size > 0) || (is_file ? spec->exclusive : spec->uses_named_buffers))
