@@ -34,7 +34,8 @@ limit. *gputaskd --check-config* prints the defaults.
 	What each worker is charged for its GPU context. The default is an estimate.
 
 *retention*
-	How long a finished job and its files are kept.
+	How long a finished job and its files are kept. *M* is refused here, since it
+	could mean months.
 
 *idle-exit*
 	How long a worker stays when it holds nothing.
@@ -57,7 +58,8 @@ Each applies to one user, across all their clients, workers and jobs.
 	Memory on each device.
 
 *host-memory*
-	Host memory for staging and evicted buffers.
+	Host memory for staging and evicted buffers. A percentage is of the
+	machine's, or of what the daemon's cgroup allows if that is less.
 
 *clients*
 	Connections at once.

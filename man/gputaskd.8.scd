@@ -43,7 +43,8 @@ Flags override the file.
 	*gputaskd*.
 
 *--check-config*
-	Print the configuration as it is understood, and exit.
+	Print the configuration as it is understood, and exit. Without a file, that
+	is the defaults.
 
 *--private*
 	Detach, and exit when nothing is held. The library passes this.
@@ -78,7 +79,7 @@ _/run/gputask/socket_
 	Where clients find the service.
 
 _/var/lib/gputask_
-	The service's queue, and each user's spool and compile cache.
+	The service's queue, and each user's compile cache.
 
 # SEE ALSO
 

@@ -18,7 +18,19 @@ enum { BACKSTOP_SLACK_MS = 1000 };
 
 static const double least_weight = 0.001, most_weight = 1e6;
 
-enum kind { SOCKET, PATH, DEVICES, ROSTER, AMOUNT, CHARGE, DURATION, TIME_LIMIT, COUNT, WEIGHT };
+enum kind {
+    SOCKET,
+    PATH,
+    DEVICES,
+    ROSTER,
+    AMOUNT,
+    CHARGE,
+    DURATION,
+    RETENTION,
+    TIME_LIMIT,
+    COUNT,
+    WEIGHT
+};
 
 /* A table of them ends with one that has no name. */
 struct key {
@@ -37,7 +49,7 @@ static const struct key daemon_keys[] = {
     {"context-memory", CHARGE, FIELD(config, context_memory)},
     {"idle-exit", DURATION, FIELD(config, idle_exit_ms)},
     {"grace", DURATION, FIELD(config, grace_ms)},
-    {"retention", DURATION, FIELD(config, retention_ms)},
+    {"retention", RETENTION, FIELD(config, retention_ms)},
     {"allow", ROSTER, FIELD(config, allow)},
     {"admins", ROSTER, FIELD(config, admins)},
     {0},
@@ -219,6 +231,13 @@ static bool set_value(const struct parser *parser, const struct key *key, const 
                           value));
     case DURATION:
         return duration_parse(value, field, error);
+    case RETENTION:
+        /* To systemd an M is a month, and a minute would delete results that nobody has fetched. */
+        return duration_parse(value, field, error) &&
+               (value[strlen(value) - 1] != 'M' ||
+                error_set(error, GPUTASK_INVALID,
+                          "'%s' could be minutes or months; write m for minutes, or d for days",
+                          value));
     case TIME_LIMIT:
         return duration_parse(value, field, error) &&
                (*(uint64_t *)field > 0 ||
@@ -313,6 +332,7 @@ static void print_key(const struct key *key, const void *field)
             printf("%s = %.15g%%\n", key->name, amount->percent);
         break;
     case DURATION:
+    case RETENTION:
     case TIME_LIMIT:
     case COUNT:
         if (*number == UINT64_MAX)

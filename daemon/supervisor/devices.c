@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/util.h"
+#include "daemon/supervisor/cgroup.h"
 #include "proto/allocator.h"
 
 #define SEPARATORS ", \t"
@@ -180,6 +182,8 @@ bool devices_load(struct devices *devices, const char *list, const struct progra
     if (!find_all(devices, program->path, with_gpus, error))
         return false;
 
+    uint64_t allowed = cgroup_memory_limit();
+    devices->found->host->memory_total = MIN(devices->found->host->memory_total, allowed);
     if (!*list)
         list = devices->found->n_gpus ? "cuda" : "host";
     for (struct name name = {list, 0}; next_name(&name);)

@@ -272,6 +272,8 @@ int main(int argc, char **argv)
     if (!config_load(&supervisor.config, flags.config, &error))
         return give_up(EX_CONFIG, sockets, &error);
     override(&supervisor.config, &flags);
+    if (flags.check_config && !flags.config)
+        log_line("no file was checked, so these are the defaults; name one with --config");
     if (flags.check_config)
         config_print(&supervisor.config);
     else if (!start(&supervisor, &flags, sockets, &error))

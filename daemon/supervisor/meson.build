@@ -14,6 +14,7 @@ supervisor = declare_dependency(
   dependencies: supervisor_needs,
   link_with: static_library(
     'supervisor',
+    'cgroup.c',
     'child.c',
     'config.c',
     'confine.c',

@@ -2,10 +2,11 @@
 
 import json
 import signal
+import subprocess
 
 import pytest
-from harness import eventually
-from wire import UNAVAILABLE, hello
+from harness import DAEMON, as_root, eventually, status_at
+from wire import UNAVAILABLE, Peer, hello
 
 CLEAN = """\
 [daemon]
@@ -86,6 +87,7 @@ def test_a_file_as_people_save_it(place, content):
         ("[daemon]\ngrace = 1s\ngrace = 2s", "3: grace was already set on line 2"),
         ("[daemon]\ngrace = 5", "2: grace: '5' is not a time"),
         ("[daemon]\ngrace = -5s", "2: grace: '-5s' is not a time"),
+        ("[daemon]\nretention = 3 M", "2: retention: '3 M' could be minutes or months"),
         ("[daemon]\nsocket = here", "2: socket: 'here' is not an absolute path"),
         ("[daemon]\nsocket = /" + "x" * 200, "socket path limit of 106 bytes"),
         ("[daemon]\ndevices = cuda:x", "2: devices: 'cuda:x' is not host, cuda"),
@@ -122,6 +124,65 @@ def test_a_file_as_people_save_it(place, content):
 def test_a_bad_file_is_refused_with_its_line(place, content, message):
     status, output = check(place, content)
     assert status == 78 and "test.conf:" in output and message in output
+
+
+@pytest.mark.parametrize(
+    "line, at, past, message",
+    [
+        ("[daemon]\nsocket = /", "x" * 105, "x" * 106, "limit of 106 bytes"),
+        ("[daemon]\nstate = /", "x" * 4086, "x" * 4087, "limit of 4095"),
+        ("[limits]\nweight = ", "0.001", "0.00099", "from 0.001"),
+        ("[limits]\nweight = ", "1000000", "1000001", "to 1000000"),
+        ("[limits]\njobs = ", "2147483647", "2147483648", "to 2147483647"),
+        ("[limits]\nmemory = ", "1048576", "1048575", "needs a unit"),
+    ],
+    ids=lambda value: ascii(value[:24]),
+)
+def test_values_at_and_past_their_limits(place, line, at, past, message):
+    status, output = check(place, line + at)
+    assert status == 0 and (line + at).split("\n")[1] in output.splitlines()
+    status, output = check(place, line + past)
+    assert status == 78 and message in output
+
+
+def test_the_longest_socket_path_is_served(place):
+    path = place.folder / ("s" * (106 - len(f"{place.folder}/")))
+    daemon = place.spawn([DAEMON, "--socket", path, "--device", "host"])
+    eventually(path.exists)
+    assert status_at(path)["pid"] == daemon.pid
+
+
+def test_a_check_without_a_file_says_so(place):
+    status, output = place.gputaskd("--check-config")
+    assert status == 0 and "no file was checked" in output and "--config" in output
+
+
+@as_root
+@pytest.mark.parametrize(
+    "limits, total",
+    [
+        ({"a/b": 1000 << 20}, 1000),
+        ({"a/b": "max", "a": 1200 << 20, ".": 2000 << 20}, 1200),
+        ({".": 2000 << 20, "other": 1 << 20}, 2000),
+        ({"a/b": "max", "a": 1 << 40}, 4000),
+    ],
+)
+def test_the_hosts_memory_is_what_the_cgroup_allows(place, limits, total):
+    if subprocess.run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("nothing can be mounted here")
+    for group, limit in limits.items():
+        (place.folder / "groups" / group).mkdir(parents=True, exist_ok=True)
+        (place.folder / "groups" / group / "memory.max").write_text(f"{limit}\n")
+    (place.folder / "membership").write_text("1:name=old:/other\n0::/a/b\n")
+    mocks = "mount --bind groups /sys/fs/cgroup && mount --bind membership /proc/$$/cgroup"
+    path = place.folder / "socket"
+    command = [DAEMON, "--socket", path, "--device", "host", *place.mock_worker("echo")]
+    script = f'cd {place.folder} && {mocks} && exec "$@"'
+    place.spawn(["unshare", "--mount", "sh", "-c", script, "sh", *command])
+    eventually(path.exists)
+    with Peer.connect(path) as peer:
+        start = json.loads(peer.send(hello()).expect("GOODBYE").message)
+    assert (start["memory"] >> 20, start["host_memory"] >> 20) == (total * 0.9, total * 0.75)
 
 
 def test_an_unknown_name_is_a_warning_with_its_line(place):
