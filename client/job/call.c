@@ -138,6 +138,16 @@ static bool check_copy(struct reader *reader, const struct operands *operands)
                   layout_describe(to).text);
 }
 
+/* Taken as it stands, such a name would leave only the last snapshot. */
+static bool has_foreign_counter(const char *name)
+{
+    for (const char *c = name; (c = strpbrk(c, "{%")); c++)
+        if (*c == '{' ? strncmp(c, JOB_COUNTER, strlen(JOB_COUNTER)) != 0
+                      : c[1 + strspn(c + 1, "0123456789")] == 'd')
+            return true;
+    return false;
+}
+
 static bool read_save(struct reader *reader, const struct node *node, struct job_task *task)
 {
     struct job_file file = {.buffer = task->buffers[0]};
@@ -145,6 +155,8 @@ static bool read_save(struct reader *reader, const struct node *node, struct job
 
     if (!read_required(reader, node, "to", &to) || !read_destination(reader, to, &file))
         return false;
+    if (has_foreign_counter(basename(file.path)))
+        return refuse(reader, to, "only " JOB_COUNTER " counts snapshots in a file's name");
     task->save = reader->job->saves.count;
     VECTOR_PUSH(&reader->job->saves, file);
     return true;
