@@ -199,6 +199,33 @@ def test_each_asyncio_task_gets_its_own_results(gpu, kernels):
     asyncio.run(main())
 
 
+def test_what_a_receiver_raises_comes_out_of_an_await(gpu, kernels, socket, name):
+    seen = []
+
+    def receive(array):
+        seen.append(array.item())
+        if array == 2:
+            raise KeyError
+
+    async def main(gate, acquisition):
+        bystander = asyncio.ensure_future(gate.download())
+        await asyncio.sleep(0)
+        with gpu.repeat(3):
+            kernels.count[1, 1](gate.rw)
+            gate.save(receive)
+        ticket = gpu.submit()
+        asyncio.get_running_loop().call_soon(acquisition.release)
+        async with asyncio.timeout(PATIENCE):
+            with pytest.raises(KeyError):
+                await ticket
+            assert await bystander == 0
+            await ticket
+
+    with blocked(socket, gpu, name) as gate:
+        asyncio.run(main(*gate))
+    assert seen == [1, 2, 3]
+
+
 def test_closing_wakes_an_event_loop(socket):
     async def main():
         gpu = gputask.connect(socket, isolated=True)
@@ -240,6 +267,42 @@ def test_ctrl_c_interrupts_each_wait(socket, gpu, name):
             assert process.stdout.readline() == "interrupted\n"
         acquisition.release()
         assert finish(process) == "0 1\n"
+
+
+@pytest.mark.parametrize("raises", [True, False])
+def test_ctrl_c_interrupts_the_creation_of_a_named_buffer(socket, name, raises):
+    program = f"""
+        import signal, threading
+
+        def interrupt(*_):
+            signal.signal(signal.SIGINT, lambda *_: None)
+            stop.set()
+            held.release()
+            if {raises}:
+                raise KeyboardInterrupt
+
+        def keep_pressing():
+            while not stop.wait(0.2):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        stop, data = threading.Event(), np.arange(100_000)
+        with gputask.connect() as other, gputask.connect() as gpu:
+            held = other.zeros(2**22, name="{name}-gate").acquire()
+            held.result()
+            gpu.open("{name}-gate").upload(np.ones(2**22))  # It takes all the staging memory.
+            cell(gpu).fill(1)
+            signal.signal(signal.SIGINT, interrupt)
+            try:
+                threading.Thread(target=keep_pressing).start()
+                gpu.array(data, name="{name}")
+            except KeyboardInterrupt:
+                print("interrupted")
+                gpu.array(data, name="{name}", exist_ok=True)
+            gpu.submit().result()
+            print(np.array_equal(other.open("{name}").numpy(), data))
+            gpu.remove("{name}-gate")
+    """
+    assert finish(start_python(socket, program)) == "interrupted\n" * raises + "True\n"
 
 
 def square_sum(socket, name, number):

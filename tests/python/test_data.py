@@ -61,6 +61,12 @@ def test_other_types_are_refused_by_name(gpu, dtype):
         (lambda gpu: gpu.zeros(4).download(3, 2), "3 to 5 are not in"),
         (lambda gpu: gpu.zeros(1, "u1").upload([256]), "256 does not fit in uint8"),
         (lambda gpu: gpu.zeros(1, "i4").fill(1.5), "1.5 does not fit in int32"),
+        (lambda gpu: gpu.array(np.array([1, 300]), "u1"), "300 does not fit in uint8"),
+        (lambda gpu: gpu.array([1.5], "i4"), "1.5 does not fit in int32"),
+        (lambda gpu: gpu.array([2**63, -1], "u8"), "-1 does not fit in uint64"),
+        (lambda gpu: gpu.array([2**63, np.nan], "u8"), "nan does not fit in uint64"),
+        (lambda gpu: gpu.array(np.array([1j]), "f8"), "cannot hold complex128"),
+        (lambda gpu: gpu.array([1], "f64"), "cannot hold f64"),
         (lambda gpu: gpu.zeros(2).fill([1, 2]), "one value"),
         (lambda gpu: gpu.zeros(2).copy_from(np.zeros(2)), "not ndarray"),
         (lambda gpu: gpu.zeros(2).copy_from(gpu.zeros(3)), "must agree"),
@@ -101,6 +107,13 @@ def test_parts_fills_and_conversions(gpu):
     assert_array_equal(buffer.download(1, 3).result(), [7, 1, 2])
     assert_array_equal(buffer.download(4).result(), [7, 7])
     assert (buffer.ndim, buffer.size, buffer.nbytes) == (2, 6, 24)
+
+
+@pytest.mark.parametrize("dtype, values", [("u8", [2**63 + 1, 1]), ("i8", [2**53 + 1, 1.0])])
+def test_whole_numbers_in_a_list_stay_exact(gpu, dtype, values):
+    uploaded = gpu.zeros(2, dtype)
+    uploaded.upload(values)
+    assert uploaded.numpy().tolist() == gpu.array(values, dtype).numpy().tolist() == values
 
 
 def test_a_dropped_download_still_has_its_memory(gpu, socket, name):

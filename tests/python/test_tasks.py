@@ -180,6 +180,25 @@ def test_a_receiver_that_raises_loses_no_other_array(gpu, kernels):
     assert frames == [6, 3]
 
 
+def test_a_receiver_may_use_the_client(gpu, kernels):
+    x, seen = cell(gpu), []
+    with gpu.repeat(500):
+        kernels.count[1, 1](x.rw)
+        x.save(lambda array: seen.append(gpu.array(array).item()))
+    gpu.sync()
+    assert seen == list(range(1, 501))
+
+
+def test_threads_counts_with_any_integer(gpu, kernels):
+    x = cell(gpu)
+    for kind in int, np.int8, np.uint8, np.uint32, np.uint64:
+        kernels.count.threads(kind(1), kind(1))(x.rw)
+    assert x.item() == 5
+    for count in -1, 2.0:
+        with pytest.raises(gputask.ArgumentError, match=f"{count} is not a whole number"):
+            kernels.count.threads(count)(x.rw)
+
+
 def test_trace_and_priority(gpu, kernels):
     x, spans = cell(gpu), []
     gpu.trace(spans.append)

@@ -135,14 +135,17 @@ class Client(Unique):
         exist_ok: bool = False,
     ) -> Buffer:
         """A copy of `data`. With `exist_ok`, an existing buffer of that name is left as it is."""
-        given = as_array(data, dtype)
-        type = type_of(given.dtype)
-        array = converted(given, DTYPES[type])
+        if dtype is None:
+            data = as_array(data)
+            dtype = data.dtype
+        type = type_of(dtype)
+        array = converted(data, DTYPES[type])
         if name is None:
             buffer = self.zeros(array.shape, array.dtype)
             buffer.upload(array)
             return buffer
-        id = self._add(self._native.named_create, name, type, array.shape, array.data, exist_ok)
+        create = self._native.named_create
+        id = self._session.add_apart(create, name, type, array.shape, array.data, exist_ok)
         return Buffer(self._session, id, name)
 
     def token(self) -> Buffer:

@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Self
 
+import numpy as np
+
 from ._arguments import Argument
 from ._errors import ArgumentError
 from ._session import Handle
@@ -49,7 +51,10 @@ class Kernel:
 
     def threads(self, count: int, block: int = 256) -> Callable[..., None]:
         """Likewise, with enough blocks for `count` threads."""
-        return self.configure(-(-count // max(block, 1)), block)
+        for size in count, block:
+            if not isinstance(size, int | np.integer) or size < 0:
+                raise ArgumentError(f"{size} is not a whole number of threads")
+        return self.configure(-(-int(count) // max(int(block), 1)), block)
 
 
 class Module:

@@ -92,6 +92,7 @@ class Session(Unique):
         self._garbage: deque[Callable[[], None]] = deque()
         self._savers: weakref.WeakValueDictionary[int, Saver] = weakref.WeakValueDictionary()
         self._saves = 0
+        self._saving = False
         self._tracer: Saver | None = None
         self.plan_savers: list[Saver] | None = None  # Of the plan being recorded.
         # Ordered sets of batches that are running, or whose failure nobody has seen:
@@ -117,6 +118,17 @@ class Session(Unique):
                     self._open.raised.add((error.code, str(error)))
                     raise
             self.flush()
+
+    def add_apart(self, call: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """For a call that reports all its failures itself, but may fail its batch as well."""
+
+        def apart() -> T:
+            if not self.native.depth:
+                self._cut()
+                self._open.raised.add(ANY_FAILURE)
+            return call(*arguments)
+
+        return self.add(apart)
 
     def _persist(self, call: Callable[[], T]) -> T:
         while True:
@@ -297,10 +309,16 @@ class Session(Unique):
 
     def settle(self) -> None:
         """Passes on what the library's calls have brought: saved arrays first, then completions."""
+        if self._saving:
+            return  # A saver is using the client, and the next must wait its turn.
         while snapshot := self.native.snapshot():
             key, data = snapshot
             if saver := self._savers.get(key):
-                saver(data)
+                try:
+                    self._saving = True
+                    saver(data)
+                finally:
+                    self._saving = False
         completed = self.native.completed
         while completed:
             self._retire(completed.pop())

@@ -1,5 +1,6 @@
 """The enumerations of gputask.h, and NumPy's arrays and types as the library wants them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
@@ -44,10 +45,19 @@ def shape_of(shape: Any) -> tuple[int, ...]:
     return tuple(shape) if np.iterable(shape) else (shape,)
 
 
-def as_array(data: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+def as_array(data: ArrayLike) -> Array:
     if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
         raise ArgumentError("a buffer has no mask: say what masked elements become, with filled()")
-    return np.asarray(data, dtype)
+    return np.asarray(data)
+
+
+def _whole_numbers(data: Sequence[Any], dtype: np.dtype[Any]) -> Array:
+    """NumPy makes floats of a list such as [2**63 + 1, 1], which loses digits."""
+    given, limits = np.asarray(data, object), np.iinfo(dtype)
+    for value in given.flat:
+        if not (math.isfinite(value) and limits.min <= int(value) <= limits.max and value % 1 == 0):
+            raise InvalidError(f"{value} does not fit in {dtype}")
+    return given.astype(dtype, order="C")
 
 
 def converted(data: ArrayLike, dtype: np.dtype[Any]) -> Array:
@@ -55,6 +65,9 @@ def converted(data: ArrayLike, dtype: np.dtype[Any]) -> Array:
     given = as_array(data)
     if given.dtype == dtype:
         return np.asarray(given, order="C")
+    may_be_rounded = given.dtype.kind == "f" and dtype.kind in "iu"
+    if may_be_rounded and isinstance(data, list | tuple) and np.any(abs(given) >= 2**53):
+        return _whole_numbers(data, dtype)
     type_of(given.dtype)
     with np.errstate(invalid="ignore"):
         array = given.astype(dtype, order="C")

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from ._session import PAUSE, Batch, Session, growing_slices
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
+    from asyncio import AbstractEventLoop, Future
 
 SPIN_MS = 10  # In the library, which learns of a completion soonest.
 LONGEST_SLEEP_MS = 1000  # In case an exception kept another thread from waking this one.
@@ -76,36 +76,59 @@ def wait(session: Session, batch: Batch, deadline: float) -> bool:
             _sleep(session, batch, _left_ms(deadline, LONGEST_SLEEP_MS))
 
 
-# The descriptor that each loop reads for a session, and the number of its waiters.
-_readers: dict[tuple["AbstractEventLoop", Session], tuple[int, int]] = {}
+class _Reader:
+    """Collects for the waiters of one session in one event loop."""
+
+    def __init__(self, loop: "AbstractEventLoop", session: Session) -> None:
+        self.loop = loop
+        self.session = session
+        self.waiters: dict[Future[None], Batch] = {}
+        self.fd = os.dup(session.fd)  # The original may be closed before the loop lets go of it.
+        loop.add_reader(self.fd, self.collect)
+
+    def collect(self) -> None:
+        try:
+            self.session.collect()
+        except Exception as error:  # A receiver's. The descriptor will not tell of what is left.
+            self.loop.call_soon(self.collect)
+            waiting = [done for done in self.waiters if not done.done()]
+            if not waiting:
+                raise
+            max(waiting, key=lambda done: bool(self.waiters[done].savers)).set_exception(error)
+
+
+_readers: dict[tuple["AbstractEventLoop", Session], _Reader] = {}
 
 
 @contextmanager
-def _reading(loop: "AbstractEventLoop", session: Session) -> Iterator[None]:
-    fd, waiters = _readers.get((loop, session), (-1, 0))
-    if not waiters:
-        fd = os.dup(session.fd)  # The original may be closed before the loop lets go of it.
-        loop.add_reader(fd, session.collect)
-    _readers[loop, session] = fd, waiters + 1
+def _reading(session: Session, batch: Batch, done: "Future[None]") -> Iterator[None]:
+    key = done.get_loop(), session
+    if not (reader := _readers.get(key)):
+        reader = _readers[key] = _Reader(*key)
+    reader.waiters[done] = batch
     try:
         yield
     finally:
-        fd, waiters = _readers.pop((loop, session))
-        if waiters > 1:
-            _readers[loop, session] = fd, waiters - 1
-        else:
-            loop.remove_reader(fd)
-            os.close(fd)
+        del reader.waiters[done]
+        if not reader.waiters:
+            del _readers[key]
+            reader.loop.remove_reader(reader.fd)
+            os.close(reader.fd)
 
 
 async def wait_async(session: Session, batch: Batch) -> None:
     import asyncio  # It is slow to import, and most programs do without.
 
-    loop, done = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    done: Future[None] = loop.create_future()
+
+    def finish() -> None:
+        if not done.done():
+            done.set_result(None)
 
     def wake() -> None:
         with suppress(RuntimeError):  # The loop was closed with this still waiting.
-            loop.call_soon_threadsafe(done.set)
+            loop.call_soon_threadsafe(finish)
 
     with ExitStack() as stack:
         with session.lock:
@@ -113,5 +136,5 @@ async def wait_async(session: Session, batch: Batch) -> None:
             if batch.outcome:
                 return
             stack.enter_context(_waking(session, batch, wake))
-            stack.enter_context(_reading(loop, session))
-        await done.wait()
+            stack.enter_context(_reading(session, batch, done))
+        await done

@@ -77,7 +77,7 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py
     if ((self->pending = PyDict_New()) && (self->completed = PyList_New(0)) &&
         (self->uploads = PyList_New(0))) {
         struct absence absence = connection_leave(self);
-        sigset_t mask = signals_hold(true);
+        sigset_t mask = signals_hold();
         gputask_status status = gputask_connect(&options, &absence.client);
         signals_restore(&mask);
         connection_return(self, absence);

@@ -180,8 +180,7 @@ PyObject *do_named_create(struct connection *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "siO&z*p", &name, &type, to_shape, &shape, &data, &exist_ok))
         return NULL;
     struct absence absence = connection_leave(self);
-    /* Ctrl-C too waits for the upload, which would otherwise fail the open batch. */
-    sigset_t mask = signals_hold(false);
+    sigset_t mask = signals_hold();
     gputask_status status = gputask_named_create(absence.client, name, type, shape.rank,
                                                  shape.sizes, data.buf, exist_ok, &buffer);
     signals_restore(&mask);

@@ -113,15 +113,13 @@ PyObject *from_layout(const gputask_layout *layout)
     return Py_BuildValue("iN", layout->type, shape);
 }
 
-sigset_t signals_hold(bool interruptible)
+sigset_t signals_hold(void)
 {
     sigset_t held, before;
 
     sigfillset(&held);
-    if (interruptible) {
-        sigdelset(&held, SIGINT);
-        sigdelset(&held, SIGTERM);
-    }
+    sigdelset(&held, SIGINT);
+    sigdelset(&held, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &held, &before);
     return before;
 }
@@ -147,7 +145,7 @@ static PyObject *daemon_status(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "y", &options.socket))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    sigset_t mask = signals_hold(true);
+    sigset_t mask = signals_hold();
     gputask_status status = gputask_daemon_status(&options, &text);
     signals_restore(&mask);
     PyEval_RestoreThread(thread);
