@@ -100,7 +100,7 @@ void connection_close(struct connection *connection, const struct error *reason)
         stop_watching(worker, find_watched(connection));
     DL_DELETE(worker->connections, connection);
     worker->connection_count--;
-    worker->stirred = worker->compile_due = true;
+    worker->stirred = true;
 
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     uv_close((uv_handle_t *)&connection->time_limit, on_closed);
@@ -195,8 +195,14 @@ static bool grant_credit(struct connection *connection)
 {
     if (connection->received + CREDIT_WINDOW / 2 < connection->credit)
         return true;
-    if (!client_make_room(connection->client))
+    if (!client_make_room(connection->client)) {
+        /* It can send nothing more, and its tasks may be waiting for these kernels. */
+        if (connection->asker.held && connection->received >= connection->credit) {
+            programs_admit(connection->worker->programs, &connection->asker);
+            connection->worker->stirred = true;
+        }
         return false;
+    }
     Wire__Credit credit = WIRE__CREDIT__INIT;
     credit.limit = connection->credit = connection->received + CREDIT_WINDOW;
     connection_put(connection, WIRE__REPLY__REPLY_CREDIT, &credit, -1);

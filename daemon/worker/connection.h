@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "daemon/engine/engine.h"
+#include "daemon/worker/compile/program.h"
 #include "daemon/worker/handles.h"
 #include "proto/channel.h"
 #include "proto/page.h"
@@ -31,6 +32,7 @@ struct connection {
     uint64_t staging_size;
 
     handles buffers, modules, kernels, maps, plans;
+    struct asker asker;
     unsigned loops; /* Open ones. */
     bool planning;
     /* Of a transfer that has promised another part; else `parts_of` is NULL. */

@@ -71,11 +71,11 @@ static void found(void *kernel, const struct device_function *function, const st
     kernel_resolve(kernel, function, error);
 }
 
-struct kernel *request_kernel(struct worker *worker, struct program *program, const char *name,
-                              const char *label)
+struct kernel *request_kernel(struct connection *connection, struct program *program,
+                              const char *name, const char *label)
 {
-    struct kernel *kernel = kernel_create(worker->engine, label);
-    program_find(program, name, found, kernel);
+    struct kernel *kernel = kernel_create(connection->worker->engine, label);
+    program_find(program, &connection->asker, name, found, kernel);
     return kernel;
 }
 
@@ -85,8 +85,7 @@ bool serve_kernel_get(struct connection *connection, const void *message, struct
     struct module *module = request_object(&connection->modules, "module", get->module, error);
     if (!module || !request_new_id(&connection->kernels, "kernel", get->id, error))
         return false;
-    struct kernel *kernel =
-        request_kernel(connection->worker, module->program, get->name, get->name);
+    struct kernel *kernel = request_kernel(connection, module->program, get->name, get->name);
     VECTOR_PUSH(&module->kernels, get->id);
     handle_set(&connection->kernels, get->id, kernel);
     add_kernel_check(connection->client, kernel);

@@ -39,8 +39,9 @@ void maps_release(struct connection *connection)
     free(connection->maps.items);
 }
 
-static void compile(struct worker *worker, struct map *map)
+static void compile(struct connection *connection, struct map *map)
 {
+    const struct worker *worker = connection->worker;
     struct error error;
     char *text = map_source(&map->definition, &error);
     if (!text) {
@@ -52,9 +53,9 @@ static void compile(struct worker *worker, struct map *map)
         &(struct program_source){.name = "map.cu", .data = text, .size = strlen(text)});
     uint64_t scratch = map_scratch_size(&map->definition, worker->device);
     layout_init(&map->scratch, GPUTASK_U8, 1, &scratch, &error);
-    map->kernel = request_kernel(worker, program, MAP_KERNEL, "map");
+    map->kernel = request_kernel(connection, program, MAP_KERNEL, "map");
     if (scratch)
-        map->fold = request_kernel(worker, program, MAP_FOLD_KERNEL, "map");
+        map->fold = request_kernel(connection, program, MAP_FOLD_KERNEL, "map");
     program_release(program);
     free(text);
 }
@@ -85,7 +86,7 @@ bool serve_map_define(struct connection *connection, const void *message, struct
             seen[operand->seen].name = from->name;
         }
     }
-    compile(connection->worker, map);
+    compile(connection, map);
     map->definition.body = NULL;
     for (size_t i = 0; i < count; i++)
         seen[i].name = NULL;

@@ -25,7 +25,7 @@ static const struct request {
     REQUEST(MODULE_CREATE, module_create, serve_module_create, COMPILES),
     REQUEST(MODULE_DESTROY, id, serve_module_destroy, ANYWHERE),
     REQUEST(KERNEL_GET, kernel_get, serve_kernel_get, COMPILES),
-    REQUEST(MAP_DEFINE, map_define, serve_map_define, ANYWHERE),
+    REQUEST(MAP_DEFINE, map_define, serve_map_define, COMPILES),
     REQUEST(LAUNCH, launch, serve_launch, ANYWHERE),
     REQUEST(MAP, map, serve_map, ANYWHERE),
     REQUEST(COPY, copy, serve_copy, ANYWHERE),
@@ -81,13 +81,15 @@ bool request_serve(struct connection *connection, uint32_t type, const unsigned 
 
     if (connection->parts_of && !(request->flags & AMID_PARTS) && type < WIRE_FIRST_NOTICE)
         transfer_break_off(connection, NULL);
-    connection->worker->compile_due |= !(request->flags & COMPILES);
+    if (connection->asker.held && !(request->flags & COMPILES))
+        programs_admit(connection->worker->programs, &connection->asker);
     return request->handler(connection, message, error) ||
            malformed(error, "bad %s: %s", request->name, error->text);
 }
 
 void requests_release(struct connection *connection)
 {
+    programs_withdraw(connection->worker->programs, &connection->asker);
     named_leave(connection);
     plans_release(connection);
     maps_release(connection);

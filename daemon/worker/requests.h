@@ -7,8 +7,6 @@
 
 #include "daemon/worker/connection.h"
 
-struct program;
-
 bool request_serve(struct connection *connection, uint32_t type, const unsigned char *payload,
                    size_t size, struct error *error);
 /* Lets go of all that the connection's requests have made. */
@@ -49,8 +47,8 @@ void buffers_release(struct connection *connection);
 /* kernels.c */
 request_handler serve_module_create, serve_module_destroy, serve_kernel_get, serve_launch;
 /* Asks the program for a kernel, which is called `label` in messages. */
-struct kernel *request_kernel(struct worker *worker, struct program *program, const char *name,
-                              const char *label);
+struct kernel *request_kernel(struct connection *connection, struct program *program,
+                              const char *name, const char *label);
 void kernels_release(struct connection *connection);
 
 /* maps.c */

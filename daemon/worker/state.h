@@ -4,7 +4,6 @@
 
 #include "daemon/engine/engine.h"
 #include "daemon/worker/compile/map.h"
-#include "daemon/worker/compile/program.h"
 #include "daemon/worker/connection.h"
 #include "daemon/worker/watchdog.h"
 #include "daemon/worker/worker.h"
@@ -23,7 +22,6 @@ struct worker {
     unsigned cores;
     struct engine *engine;
     struct programs *programs;
-    bool compile_due; /* The clients have asked for all the kernels that they need for now. */
 
     struct connection *connections;
     uint32_t connection_count;

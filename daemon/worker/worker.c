@@ -85,9 +85,7 @@ static enum progress advance(struct worker *worker, struct error *error)
 {
     meter_obey(worker);
     mailboxes_serve(worker);
-    if (worker->compile_due)
-        programs_start(worker->programs);
-    worker->compile_due = false;
+    programs_start(worker->programs);
     if (engine_runnable(worker->engine)) {
         engine_run(worker->engine);
         worker->stirred = true;
@@ -258,7 +256,7 @@ static void on_closed(uv_handle_t *handle)
 void worker_destroy(struct worker *worker)
 {
     named_free(worker);
-    programs_destroy(worker->programs);
+    programs_release(worker->programs);
     engine_destroy(worker->engine);
     arena_free(&worker->arena);
     free(worker->newcomers.items);

@@ -158,7 +158,7 @@ static void expect_reader_gone(int fd)
     close(fd);
 }
 
-START_TEST(a_stuck_compiler_holds_up_nothing_and_ends_with_the_programs)
+START_TEST(a_stuck_compiler_holds_up_nothing_and_ends_with_its_asker)
 {
     enum { MAX_COMPILERS = 8 };
     struct answer stuck[MAX_COMPILERS + 2];
@@ -174,7 +174,7 @@ START_TEST(a_stuck_compiler_holds_up_nothing_and_ends_with_the_programs)
 
     rig_restart();
     for (size_t i = 0; i < COUNT_OF(stuck); i++)
-        expect_failure(stuck[i], GPUTASK_CANCELLED, "ending");
+        expect_failure(stuck[i], GPUTASK_CANCELLED, "has gone");
     expect_reader_gone(fd);
     expect_reader_gone(second);
 }
@@ -233,7 +233,7 @@ void add_limit_tests(Suite *suite)
     tcase_add_test(tests, a_cache_that_cannot_be_used_fails_nothing);
     tcase_add_test(tests, the_cache_drops_its_oldest_files);
     tcase_add_test(tests, a_large_source_is_hashed_off_the_loop);
-    tcase_add_test(tests, a_stuck_compiler_holds_up_nothing_and_ends_with_the_programs);
+    tcase_add_test(tests, a_stuck_compiler_holds_up_nothing_and_ends_with_its_asker);
     tcase_add_loop_test(tests, the_host_refuses_by_name, 0, COUNT_OF(refused));
     tcase_add_test(tests, the_host_refuses_binary_modules);
     tcase_add_test(add_case(suite, "forking", rig_setup_threadless),

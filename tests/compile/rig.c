@@ -126,10 +126,16 @@ void rig_setup_threadless(void)
     start(&device);
 }
 
+static void end_programs(void)
+{
+    programs_withdraw(rig.programs, &rig.asker);
+    programs_release(rig.programs);
+    uv_run(&rig.loop, UV_RUN_DEFAULT);
+}
+
 void rig_restart(void)
 {
-    programs_destroy(rig.programs);
-    uv_run(&rig.loop, UV_RUN_DEFAULT);
+    end_programs();
     rig.programs = programs_create(&rig.loop, rig.device);
 }
 
@@ -142,8 +148,7 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 
 void rig_teardown(void)
 {
-    programs_destroy(rig.programs);
-    uv_run(&rig.loop, UV_RUN_DEFAULT);
+    end_programs();
     ck_assert_int_eq(uv_loop_close(&rig.loop), 0);
     if (own.stream) {
         rig.device->ops->stream_destroy(own.stream);
@@ -209,7 +214,8 @@ static void found(void *context, const struct device_function *function, const s
 void rig_ask(struct program *program, const char *name, struct answer *answer)
 {
     *answer = (struct answer){0};
-    program_find(program, name, found, answer);
+    program_find(program, &rig.asker, name, found, answer);
+    programs_admit(rig.programs, &rig.asker);
 }
 
 void rig_wait(const struct answer *answer)

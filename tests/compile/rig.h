@@ -17,6 +17,7 @@ struct rig {
     uv_loop_t loop;
     struct device *device;
     struct programs *programs;
+    struct asker asker;
     _Atomic unsigned loads; /* Of modules. */
 };
 

@@ -27,6 +27,7 @@ library_tests = {
   'algebra': ['host', 'checking', 'cuda'],
   'eviction': ['host', 'checking', 'weakest', 'cuda'],
   'refusals': ['host', 'checking', 'cuda'] + weak_gpus,
+  'compiling': ['host'],
   'waiting': ['host', 'checking', 'cuda'],
   'sharing': ['host', 'checking', 'cuda'] + weak_gpus,
   'faults': ['host', 'checking', 'cuda'],

@@ -130,7 +130,7 @@ static bool may_load_again(struct build *build, const char *variable)
            error_set(&build->error, GPUTASK_COMPILE,
                      "%s is loaded already without this kernel, and a second copy would not share "
                      "its device variables, such as '%s'. Get all the kernels of such a source "
-                     "before its first submit, or use an isolated worker.",
+                     "in a row, with no other call between them. An isolated worker starts anew.",
                      build->source->name, variable);
 }
 

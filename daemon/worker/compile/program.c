@@ -36,21 +36,22 @@ struct program {
     uv_work_t work;
 };
 
-struct request {
+struct program_request {
     struct program *program;
+    const struct asker *asker;
     char *name;
     program_found *found;
     void *context;
     struct turn *turn;
     const struct device_function *function;
-    struct request *prev, *next;
+    struct program_request *prev, *next;
 };
 
 /* A build and its place in the queue. It takes more names until it starts. */
 struct turn {
     struct build build;
     struct program *program;
-    bool started;
+    bool started, wanted;
     struct turn *prev, *next;
 };
 
@@ -59,8 +60,8 @@ struct programs {
     struct device *device;
     size_t references;
     struct contents *contents;
-    struct request *asked;   /* Since the last programs_start(). */
-    struct request *waiting; /* The rest. */
+    struct program_request *admitted; /* Since the last programs_start(). */
+    struct program_request *waiting;  /* The rest. */
     struct turn *turns;
     unsigned free_compilers;
 };
@@ -79,7 +80,7 @@ struct programs *programs_create(uv_loop_t *loop, struct device *device)
     return programs;
 }
 
-static void programs_release(struct programs *programs)
+void programs_release(struct programs *programs)
 {
     if (--programs->references > 0)
         return;
@@ -123,21 +124,23 @@ void program_release(struct program *program)
     programs_release(programs);
 }
 
-void program_find(struct program *program, const char *name, program_found *found, void *context)
+void program_find(struct program *program, struct asker *asker, const char *name,
+                  program_found *found, void *context)
 {
-    struct request *request = must(calloc(1, sizeof *request));
+    struct program_request *request = must(calloc(1, sizeof *request));
 
     request->program = program;
     program->references++;
     request->name =
         program->source.format == FORMAT_CUDA ? name_normalize(name) : must(strdup(name));
+    request->asker = asker;
     request->found = found;
     request->context = context;
-    DL_APPEND(program->programs->asked, request);
+    DL_APPEND(asker->held, request);
 }
 
 /* The request is on no list, and all else is in order: the callback may call anything here. */
-static void answer(struct request *request, const struct error *error)
+static void answer(struct program_request *request, const struct error *error)
 {
     request->found(request->context, request->function, request->function ? NULL : error);
     program_release(request->program);
@@ -217,7 +220,7 @@ static void on_built(struct build *build)
     struct turn *turn = CONTAINER_OF(build, struct turn, build);
     struct programs *programs = turn->program->programs;
     struct contents *contents = turn->program->contents;
-    struct request *failed = NULL, *request, *next;
+    struct program_request *failed = NULL, *request, *next;
 
     programs->free_compilers += needs_compiler(turn);
     contents->loaded = build->loaded;
@@ -246,7 +249,7 @@ static void on_built(struct build *build)
     turn_free(turn);
 }
 
-static void join_turn(struct request *request, struct contents *contents)
+static void join_turn(struct program_request *request, struct contents *contents)
 {
     struct program *program = request->program;
 
@@ -281,7 +284,7 @@ static void start_turns(struct programs *programs)
 
 static void advance(struct programs *programs)
 {
-    struct request *ready = NULL, *request, *next;
+    struct program_request *ready = NULL, *request, *next;
 
     DL_FOREACH_SAFE (programs->waiting, request, next) {
         struct contents *contents = request->turn ? NULL : contents_of(request->program);
@@ -301,24 +304,36 @@ static void advance(struct programs *programs)
         answer(request, NULL);
 }
 
+void programs_admit(struct programs *programs, struct asker *asker)
+{
+    DL_CONCAT(programs->admitted, asker->held);
+    asker->held = NULL;
+}
+
 void programs_start(struct programs *programs)
 {
-    if (!programs->asked)
+    if (!programs->admitted)
         return;
-    DL_CONCAT(programs->waiting, programs->asked);
-    programs->asked = NULL;
+    DL_CONCAT(programs->waiting, programs->admitted);
+    programs->admitted = NULL;
     advance(programs);
 }
 
-void programs_destroy(struct programs *programs)
+static void end_unwanted_turns(struct programs *programs)
 {
-    struct request *unanswered = programs->waiting, *request, *next_request;
-    struct turn *turn, *next_turn;
-    struct error error;
+    struct program_request *request;
+    struct turn *turn, *next;
 
-    DL_CONCAT(unanswered, programs->asked);
-    programs->waiting = programs->asked = NULL;
-    DL_FOREACH_SAFE (programs->turns, turn, next_turn) {
+    DL_FOREACH (programs->turns, turn)
+        turn->wanted = false;
+    DL_FOREACH (programs->waiting, request) {
+        const struct contents *contents = request->program->contents;
+        if (contents && contents->turn)
+            contents->turn->wanted = true;
+    }
+    DL_FOREACH_SAFE (programs->turns, turn, next) {
+        if (turn->wanted)
+            continue;
         if (turn->started) {
             build_cancel(&turn->build);
         } else {
@@ -326,8 +341,33 @@ void programs_destroy(struct programs *programs)
             turn_free(turn);
         }
     }
-    error_set(&error, GPUTASK_CANCELLED, "the worker is ending");
-    DL_FOREACH_SAFE (unanswered, request, next_request)
+}
+
+static void move_requests(struct program_request **to, struct program_request **from,
+                          const struct asker *asker)
+{
+    struct program_request *request, *next;
+
+    DL_FOREACH_SAFE (*from, request, next) {
+        if (request->asker == asker) {
+            DL_DELETE(*from, request);
+            DL_APPEND(*to, request);
+        }
+    }
+}
+
+void programs_withdraw(struct programs *programs, struct asker *asker)
+{
+    struct program_request *withdrawn = NULL, *request, *next;
+    struct error error;
+
+    move_requests(&withdrawn, &programs->waiting, asker);
+    move_requests(&withdrawn, &programs->admitted, asker);
+    move_requests(&withdrawn, &asker->held, asker);
+    if (!withdrawn)
+        return;
+    end_unwanted_turns(programs);
+    error_set(&error, GPUTASK_CANCELLED, "the client that asked for it has gone");
+    DL_FOREACH_SAFE (withdrawn, request, next)
         answer(request, &error);
-    programs_release(programs);
 }

@@ -28,9 +28,15 @@ struct program_source {
 struct programs;
 struct program;
 
+/* One who asks for kernels. All zeros at first, and withdrawn before it goes. */
+struct asker {
+    struct program_request *held;
+};
+
 struct programs *programs_create(uv_loop_t *loop, struct device *device);
-/* Every program has been released. Kills the compilers; the loop must run on until it is empty. */
-void programs_destroy(struct programs *programs);
+/* Every program has been released, and every asker withdrawn. The loop must run on until it is
+ * empty. */
+void programs_release(struct programs *programs);
 
 /* Copies the source. It cannot fail: what is wrong with it is told to those who ask for a kernel.
  */
@@ -41,11 +47,16 @@ void program_release(struct program *program);
 /* `function` is NULL on failure. */
 typedef void program_found(void *context, const struct device_function *function,
                            const struct error *error);
-/* Answers exactly once, from programs_start() or later from the loop. */
-void program_find(struct program *program, const char *name, program_found *found, void *context);
-/* Sets to work on all that was asked for since the last call, so that the kernels of one source
- * compile together. Those that are loaded already are answered before it returns. */
+/* Answers exactly once, but never from within this call. The request is held, so that the kernels
+ * of one source can compile together. */
+void program_find(struct program *program, struct asker *asker, const char *name,
+                  program_found *found, void *context);
+/* Lets the next programs_start() have the asker's held requests. */
+void programs_admit(struct programs *programs, struct asker *asker);
+/* Sets to work on those. Kernels that are loaded already are answered before it returns. */
 void programs_start(struct programs *programs);
+/* Fails the asker's unanswered requests, and ends the compiling that nobody else waits for. */
+void programs_withdraw(struct programs *programs, struct asker *asker);
 
 /* The compiling child: `gputask-worker --compile ...`, given the arguments after that flag. */
 int program_compiler_main(int argc, char **argv);
