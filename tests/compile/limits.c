@@ -225,6 +225,25 @@ START_TEST(the_host_refuses_binary_modules)
 }
 END_TEST
 
+/* The array's far end lies in memory that is mapped: unchecked, the store would go unnoticed. */
+START_TEST(a_frame_larger_than_the_stack_is_a_fault)
+{
+    const struct device_function *function =
+        expect_found(rig_compile("__global__ void deep(char *target) {\n"
+                                 "    char *here = (char *)__builtin_frame_address(0);\n"
+                                 "    volatile char array[here - target];\n"
+                                 "    array[0] = 1;\n"
+                                 "}",
+                                 "deep"));
+    static char below_every_stack[1 << 16];
+    char *target = below_every_stack + sizeof below_every_stack / 2;
+    struct error error;
+
+    ck_assert(!rig_try(function, gputask_threads(1, 1), &target, sizeof target, &error));
+    expect_error(&error, GPUTASK_FAULT, "illegal address");
+}
+END_TEST
+
 void add_limit_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "limits", rig_setup);
@@ -236,6 +255,7 @@ void add_limit_tests(Suite *suite)
     tcase_add_test(tests, a_stuck_compiler_holds_up_nothing_and_ends_with_its_asker);
     tcase_add_loop_test(tests, the_host_refuses_by_name, 0, COUNT_OF(refused));
     tcase_add_test(tests, the_host_refuses_binary_modules);
+    tcase_add_test(tests, a_frame_larger_than_the_stack_is_a_fault);
     tcase_add_test(add_case(suite, "forking", rig_setup_threadless),
                    a_compiler_ends_with_its_worker);
 }

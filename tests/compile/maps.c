@@ -172,6 +172,7 @@ static const struct {
     {{"total += 1;", 1, {REDUCED("total", F32, SUM)}}, {1 << 25}, {1 << 25}},
     {{"total += (i + 1) * (j + 1) * (k + 1);", 3, {REDUCED("total", I64, SUM)}},
      {301, 7, 1103}, {45451.0 * 28 * 608856}},
+    {{"total += gridDim;", 1, {REDUCED("total", I32, SUM), SCALAR("gridDim", I32, 2)}}, {3}, {6}},
     {{"total += 1;", 2, {REDUCED("total", I32, SUM)}}, {5, 0}, {0}},
     /* clang-format on */
 };

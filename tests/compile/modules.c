@@ -175,6 +175,52 @@ START_TEST(every_standard_and_option_is_taken)
 }
 END_TEST
 
+START_TEST(macros_of_the_source_break_no_prelude)
+{
+    static const char *const options[] = {"-Dblock_size=1", "-Dgrid_size=1", "-Dblock=1",
+                                          "-Dthread=1",     "-Dplace=1",     "-Dkernel=1",
+                                          "-Dentry=1",      "-Dused=1",      "-Dvisibility=1",
+                                          "-Dsection=1",    "-Dreal=double", "-Dbits=8"};
+    static const char text[] =
+        "#include <cuda_fp16.h>\n"
+        "struct __align__(16) pair { int a, b; };\n"
+        "__constant__ pair both = {1, 2};\n"
+        "__global__ void one(real *out)\n"
+        "{ *out = both.a + threadIdx.x + blockIdx.x + blockDim.x + gridDim.x; }";
+
+    expect_found(rig_find_in(
+        (struct program_source){"test.cu", TEXT(text), COUNT_OF(options), options}, "one"));
+}
+END_TEST
+
+START_TEST(ndebug_needs_no_header)
+{
+    static const char *const option = "-DNDEBUG";
+
+    expect_found(rig_find_in(
+        (struct program_source){"test.cu", TEXT("__global__ void one() { assert(nope); }"), 1,
+                                &option},
+        "one"));
+}
+END_TEST
+
+START_TEST(a_header_reached_by_two_paths_is_one)
+{
+    static const char once[] = "#pragma once\nstruct once {};";
+    struct program_header headers[] = {
+        {"once.h", TEXT(once)},
+        {"../common/other.h", TEXT("#include \"../source/once.h\"")},
+        {"../source/once.h", TEXT(once)},
+    };
+
+    expect_found(rig_find_in(
+        (struct program_source){"test.cu",
+                                TEXT("#include \"once.h\"\n#include \"../common/other.h\"\n" PLAIN),
+                                .header_count = COUNT_OF(headers), headers},
+        "one"));
+}
+END_TEST
+
 START_TEST(a_source_that_includes_a_fifo_meets_the_time_limit)
 {
     char text[512], directory[128];
@@ -213,6 +259,9 @@ void add_module_tests(Suite *suite, void (*setup)(void))
     tcase_add_test(tests, each_program_hears_its_own_name);
     tcase_add_test(tests, bad_requests_are_refused);
     tcase_add_loop_test(tests, every_standard_and_option_is_taken, 0, 2);
+    tcase_add_test(tests, macros_of_the_source_break_no_prelude);
+    tcase_add_test(tests, ndebug_needs_no_header);
+    tcase_add_test(tests, a_header_reached_by_two_paths_is_one);
     tcase_add_test(tests, a_source_that_includes_a_fifo_meets_the_time_limit);
     tcase_add_test(tests, a_source_that_grows_meets_the_memory_limit);
 }

@@ -170,21 +170,30 @@ void *rig_memory(size_t size)
     return memory;
 }
 
-void rig_run(const struct device_function *function, gputask_geometry geometry, const void *values,
-             size_t size)
+bool rig_try(const struct device_function *function, gputask_geometry geometry, const void *values,
+             size_t size, struct error *error)
 {
     const struct device_ops *ops = rig.device->ops;
-    struct error error;
 
     ops->run(own.stream,
              &(struct device_op){.kind = DEVICE_KERNEL,
                                  .kernel = {function, geometry, (uint32_t)size, values}});
     ops->signal(own.stream, ++own.signals);
     while (ops->reached(own.stream) < own.signals) {
-        if (!ops->poll(rig.device, &error))
-            ck_abort_msg("%s", error.text);
+        if (!ops->poll(rig.device, error))
+            return false;
         usleep(100);
     }
+    return true;
+}
+
+void rig_run(const struct device_function *function, gputask_geometry geometry, const void *values,
+             size_t size)
+{
+    struct error error;
+
+    if (!rig_try(function, geometry, values, size, &error))
+        ck_abort_msg("%s", error.text);
 }
 
 int rig_value(const struct device_function *function)

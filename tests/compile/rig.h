@@ -37,6 +37,9 @@ void rig_restart(void);
 
 /* Zeroed, and at the same address on the device. It lasts until the end of the test. */
 void *rig_memory(size_t size);
+/* False if the device fails. */
+bool rig_try(const struct device_function *function, gputask_geometry geometry, const void *values,
+             size_t size, struct error *error);
 void rig_run(const struct device_function *function, gputask_geometry geometry, const void *values,
              size_t size);
 /* Runs one thread of a kernel that takes an `int *`, and returns what it stored. */

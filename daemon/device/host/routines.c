@@ -58,8 +58,8 @@ static bool load(struct error *error)
                              dlerror());
         memcpy(symbols[i].pointer, &address, sizeof address);
     }
-    /* OpenBLAS ends its threads at every fork, busy or not, and the worker forks to compile. The
-     * calls of different streams still run side by side. */
+    /* The cores are shared out among streams, whose calls run side by side. OpenBLAS's own threads
+     * would compete with those, and no guard would catch their crashes. */
     set_thread_count(1);
     return true;
 }

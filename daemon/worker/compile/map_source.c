@@ -231,8 +231,7 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
     fputs(", visit", out);
     write_each(out, map, (struct formats){.buffer = ", a@n"});
     fputs(");\n", out);
-    write_each(out, map,
-               (struct formats){.reduced = "    r@n.store(slots);\n    slots += gridDim.x;\n"});
+    write_each(out, map, (struct formats){.reduced = "    r@n.store(slots);\n"});
     fputs("}\n", out);
 }
 
@@ -241,9 +240,7 @@ static void write_fold_kernel(FILE *out, const struct map_definition *map)
     fputs("extern \"C\" __global__ void GPUTASK_BOUNDS " MAP_FOLD_KERNEL "(int count", out);
     write_each(out, map, (struct formats){.reduced = ", @T *a@n"});
     fputs(", const gputask::slot *slots)\n{\n", out);
-    write_each(out, map,
-               (struct formats){.reduced = REDUCER "    r@n.fold(slots, count, a@n);\n"
-                                                   "    slots += count;\n"});
+    write_each(out, map, (struct formats){.reduced = REDUCER "    r@n.fold(slots, count, a@n);\n"});
     fputs("}\n", out);
 }
 

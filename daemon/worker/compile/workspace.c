@@ -42,8 +42,8 @@ static bool cannot_write(const char *name, struct error *error)
                      strerror(errno));
 }
 
-/* Makes its directories too. */
-static FILE *create(const char *name)
+/* Those that lead to the file. */
+static void make_directories(const char *name)
 {
     char *path = must(strdup(name));
 
@@ -52,6 +52,11 @@ static FILE *create(const char *name)
         mkdir(path, 0700);
     }
     free(path);
+}
+
+static FILE *create(const char *name)
+{
+    make_directories(name);
     return fopen(name, "we");
 }
 
@@ -145,7 +150,8 @@ static bool write_file(const char *path, const char *name, const char *macros, s
     if (!file)
         return cannot_write(name, error);
     if (macros) {
-        fprintf(file, "#include <gputask/prelude.h>\n#line 1 \"options\"\n%s#line 1 \"", macros);
+        fprintf(file, "#include <gputask/prelude.h>\n#line 1 \"options\"\n%s", macros);
+        fputs("#include <assert.h>\n#line 1 \"", file); /* For -DNDEBUG. */
         for (const char *at = name; *at; at++)
             fprintf(file, strchr("\"\\", *at) ? "\\%c" : "%c",
                     (unsigned char)*at < ' ' ? '?' : *at);
@@ -172,6 +178,29 @@ static int levels_up(const char *path)
     }
 }
 
+/* A path that goes up may come down again to a file that has come by another path, and then
+ * `#pragma once` must see one file. Returns that other path, among the headers before this one. */
+static const char *same_file(struct bytes headers, const char *path, struct bytes text)
+{
+    for (const char *other; (other = record_take(&headers).data) != path;) {
+        struct bytes contents = record_take(&headers);
+        if (contents.size == text.size && (levels_up(path) > 0 || levels_up(other) > 0) &&
+            strcmp(basename(other), basename(path)) == 0 &&
+            memcmp(contents.data, text.data, text.size) == 0)
+            return other;
+    }
+    return NULL;
+}
+
+static bool write_header(const struct source *source, const char *path, struct bytes text,
+                         struct error *error)
+{
+    const char *same = same_file(source->headers, path, text);
+
+    make_directories(path);
+    return (same && link(same, path) == 0) || write_file(path, path, NULL, text, error);
+}
+
 bool workspace_fill(struct workspace *workspace, const struct compiler *compiler,
                     const struct source *source, const char *macros, struct error *error)
 {
@@ -192,7 +221,7 @@ bool workspace_fill(struct workspace *workspace, const struct compiler *compiler
         ok = enter("gputask-source", error);
     for (struct bytes rest = source->headers; ok && rest.size;) {
         const char *path = record_take(&rest).data;
-        ok = write_file(path, path, NULL, record_take(&rest), error);
+        ok = write_header(source, path, record_take(&rest), error);
     }
     return ok && write_file(WORKSPACE_SOURCE, source->name, macros, source->text, error);
 }

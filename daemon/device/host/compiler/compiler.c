@@ -26,6 +26,8 @@ static const char *const arguments[] = {
     "-fsigned-char", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off",
     "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-builtin-printf",
     "-Wno-narrowing", "-Werror=return-type",
+    /* A large array would step over the stack's guard page, into other memory. */
+    "-fstack-clash-protection",
     /* Keep variables that these kernels do not use, so that the object shows that it has them. */
     "-fno-toplevel-reorder",
     "-fmax-errors=8", "-ftrack-macro-expansion=0", "-fno-show-column", "-fdiagnostics-plain-output",
@@ -98,10 +100,11 @@ static bool write_unit(const struct compilation *compilation)
     /* The compiler cannot tell this of a template's instance. */
     for (size_t i = 0; i < compilation->name_count; i++)
         if (!strchr(compilation->names[i], '<'))
-            fprintf(unit,
-                    NAME_LINE
-                    "static_assert(__builtin_has_attribute(%s, used), \"it is not __global__\");\n",
-                    compilation->names[i]);
+            fprintf(
+                unit,
+                NAME_LINE
+                "static_assert(__builtin_has_attribute(%s, __used__), \"it is not __global__\");\n",
+                compilation->names[i]);
     return fclose(unit) == 0;
 }
 

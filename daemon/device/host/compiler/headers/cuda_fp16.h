@@ -1,12 +1,8 @@
-/* The scalar part of the toolkit's header. */
+/* The scalar part of the toolkit's header. It follows the source's macros, so it uses no plain
+ * word. */
 #pragma once
 
 typedef _Float16 __half, half;
-
-namespace gputask
-{
-GPUTASK_NUMBER(__half, float, float)
-}
 
 /* clang-format off */
 inline float __half2float(__half _a) { return _a; }
@@ -14,8 +10,8 @@ inline __half __float2half(float _a) { return _a; }
 inline __half __float2half_rn(float _a) { return _a; }
 inline __half __double2half(double _a) { return _a; }
 inline __half __int2half_rn(int _a) { return _a; }
-GPUTASK_BITS(__half_as_ushort, unsigned short, __half)
-GPUTASK_BITS(__ushort_as_half, __half, unsigned short)
+inline unsigned short __half_as_ushort(__half _a) { return __builtin_bit_cast(unsigned short, _a); }
+inline __half __ushort_as_half(unsigned short _a) { return __builtin_bit_cast(__half, _a); }
 
 #define GPUTASK_HALF_BINARY(Result, name, result) inline Result name(__half _a, __half _b) { return result; }
 GPUTASK_HALF_BINARY(__half, __hadd, _a + _b)

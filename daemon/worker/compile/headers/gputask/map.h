@@ -1,4 +1,4 @@
-/* What the source of a map is made of. map.c lays out `space` and `shapes` as they are here. */
+/* What the source of a map is made of. map_launch.c lays out `space` and `shapes` likewise. */
 #pragma once
 
 #include <gputask/std.h>
@@ -120,14 +120,16 @@ template <class Reduction> struct reducer : Reduction {
         total = Reduction::combine(total, part);
     }
 
-    void store(slot *slots)
+    /* These two step on to the slots of the next reduction. */
+    void store(slot *&slots)
     {
         total = combine_block<Reduction>(total);
         if (threadIdx.x == 0)
             slots[blockIdx.x] = bits<slot>(total);
+        slots += gridDim.x;
     }
 
-    template <class T> void fold(const slot *slots, int count, T *result)
+    template <class T> void fold(const slot *&slots, int count, T *result)
     {
 #pragma unroll 8
         for (int n = threadIdx.x; n < count; n += BLOCK)
@@ -135,6 +137,7 @@ template <class Reduction> struct reducer : Reduction {
         total = combine_block<Reduction>(total);
         if (threadIdx.x == 0)
             *result = total;
+        slots += count;
     }
 };
 

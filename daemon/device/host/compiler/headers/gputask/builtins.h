@@ -52,6 +52,8 @@ GPUTASK_DEFINE_UNARY(cospi, sinpi(0.5 - fabs(fmod(a, 2.0))))
 namespace gputask
 {
 
+GPUTASK_NUMBER(_Float16, float, float)
+
 template <class T> unsigned short f16_encode(T number) { return bits<unsigned short>((_Float16)number); }
 inline float f16_decode(unsigned short encoded) { return bits<_Float16>(encoded); }
 /* clang-format on */

@@ -1,5 +1,5 @@
 /* Makes CUDA source plain C++. It includes no system header, which would take longer to compile
- * than most sources do. */
+ * than most sources do. Its macros expand to no word that a source might define as a macro too. */
 #pragma once
 
 #include <gputask/abi.h>
@@ -7,13 +7,13 @@
 
 #define __CUDACC__ 1
 /* All else is hidden, so the visible functions of an object are its kernels. */
-#define __global__ __attribute__((used, visibility("protected")))
+#define __global__ __attribute__((__used__, __visibility__("protected")))
 #define __device__
 #define __host__
 /* Kept out of the sections that hold variables. Each has its own, since a const one and another
  * cannot share one. */
 #define __constant__ GPUTASK_SECTION(__COUNTER__)
-#define GPUTASK_SECTION(number) __attribute__((section(".constant." GPUTASK_STRING(number))))
+#define GPUTASK_SECTION(number) __attribute__((__section__(".constant." GPUTASK_STRING(number))))
 #define GPUTASK_STRING(text) #text
 #define __managed__
 #define __grid_constant__
@@ -55,11 +55,6 @@ __attribute__((const, noinline)) inline const gputask_place *place()
     return gputask_exported.place();
 }
 
-inline uint3 as_uint3(gputask_index index)
-{
-    return {index.x, index.y, index.z};
-}
-
 template <class T> T take(const unsigned char *&values)
 {
     alignas(T) unsigned char aligned[sizeof(T)];
@@ -93,7 +88,7 @@ struct kernel<void (*)(Parameter...), Kernel> {
 
     static constexpr unsigned sizes[] = {sizeof(Parameter)..., 0};
 
-    static constexpr gputask_entry entry(const char *name)
+    static constexpr gputask_entry gputask_describe(const char *name)
     {
         return {name, run_block, sizeof...(Parameter), sizes};
     }
@@ -102,15 +97,27 @@ struct kernel<void (*)(Parameter...), Kernel> {
 template <class... Parameter, void (*Kernel)(Parameter...)>
 constexpr unsigned kernel<void (*)(Parameter...), Kernel>::sizes[];
 
-template <class... Parameter>
-auto without_noexcept(void (*pointer)(Parameter...)) -> decltype(pointer);
-
 } // namespace gputask
 
-#define GPUTASK_ENTRY(...)                                                                         \
-    gputask::kernel<decltype(gputask::without_noexcept(&__VA_ARGS__)), &__VA_ARGS__>::entry
+template <class Pointer, Pointer Kernel> using gputask_kernel = gputask::kernel<Pointer, Kernel>;
+template <class... Parameter>
+auto gputask_without_noexcept(void (*pointer)(Parameter...)) -> decltype(pointer);
 
-#define threadIdx (gputask::as_uint3(gputask::place()->thread))
-#define blockIdx (gputask::as_uint3(gputask::place()->block))
-#define blockDim (dim3(gputask::as_uint3(gputask::place()->block_size)))
-#define gridDim (dim3(gputask::as_uint3(gputask::place()->grid_size)))
+#define GPUTASK_ENTRY(...)                                                                         \
+    gputask_kernel<decltype(gputask_without_noexcept(&__VA_ARGS__)), &__VA_ARGS__>::gputask_describe
+
+#define GPUTASK_PLACE(Type, member)                                                                \
+    inline Type gputask_##member()                                                                 \
+    {                                                                                              \
+        const gputask_index &index = gputask::place()->member;                                     \
+        return {index.x, index.y, index.z};                                                        \
+    }
+GPUTASK_PLACE(uint3, thread)
+GPUTASK_PLACE(uint3, block)
+GPUTASK_PLACE(dim3, block_size)
+GPUTASK_PLACE(dim3, grid_size)
+
+#define threadIdx (gputask_thread())
+#define blockIdx (gputask_block())
+#define blockDim (gputask_block_size())
+#define gridDim (gputask_grid_size())
