@@ -120,6 +120,8 @@ struct client_stats {
 };
 
 struct client *client_create(struct engine *engine, void *owner, gputask_executor executor);
+/* Before dropping one whose process may still use its staging memory and snapshots. */
+void client_condemn_loans(struct client *client);
 /* Cancels its work and ends its acquisitions. No event follows. */
 void client_drop(struct client *client);
 const struct client_stats *client_stats(const struct client *client);

@@ -213,6 +213,16 @@ void exchange_reply(struct client *client, const struct reply *reply)
         host_give(client->engine, reply->block, reply->size);
 }
 
+void client_condemn_loans(struct client *client)
+{
+    struct pool *pool = &client->engine->host.pool;
+    if (client->staging)
+        pool_condemn(pool, client->staging);
+    for (size_t i = 0; i < client->snapshot_count; i++)
+        if (client->snapshots[i].block)
+            pool_condemn(pool, client->snapshots[i].block);
+}
+
 void exchange_free(struct client *client)
 {
     while (client->snapshot_count)

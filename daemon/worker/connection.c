@@ -92,6 +92,7 @@ void connection_close(struct connection *connection, const struct error *reason)
     if (reason) {
         reply_answer(connection, WIRE__REPLY__REPLY_GOODBYE, reason);
         channel_send(&connection->channel);
+        client_condemn_loans(connection->client);
     }
     requests_release(connection);
     client_drop(connection->client);

@@ -28,6 +28,7 @@ library_tests = {
   'eviction': ['host', 'checking', 'weakest', 'cuda'],
   'refusals': ['host', 'checking', 'cuda'] + weak_gpus,
   'compiling': ['host'],
+  'dismissal': ['host', 'cuda'],
   'waiting': ['host', 'checking', 'cuda'],
   'sharing': ['host', 'checking', 'cuda'] + weak_gpus,
   'faults': ['host', 'checking', 'cuda'],

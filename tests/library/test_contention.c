@@ -232,48 +232,6 @@ START_TEST(dismissed_borrower_changes_nothing)
 }
 END_TEST
 
-/* Returns a client that holds the named cell "x" until its time limit ends it. */
-static gputask_client *hold_until_dismissed(void **data)
-{
-    for (uint64_t limit_ms = 100;; limit_ms *= 2) {
-        gputask_options options = {.size = sizeof options, .time_limit_ms = limit_ms};
-        gputask_client *client;
-        gputask_buffer x;
-        if (gputask_connect(&options, &client) == GPUTASK_OK &&
-            gputask_named_open(client, "x", &x) == GPUTASK_OK &&
-            gputask_acquire(client, x, GPUTASK_RW, data) == GPUTASK_OK)
-            return client;
-        gputask_disconnect(client);
-        OK(gputask_fill(gpu, named_cell("x"), &(int64_t){0}));
-        OK(gputask_sync(gpu));
-    }
-}
-
-START_TEST(dismissed_holder_changes_nothing)
-{
-    gputask_buffer x = named_cell("x");
-    void *stale, *data;
-    gputask_client *dismissed = hold_until_dismissed(&stale);
-    FAILS(try_read(x), GPUTASK_CANCELLED, "went away");
-
-    OK(gputask_fill(gpu, x, &(int64_t){5}));
-    OK(gputask_acquire(gpu, x, GPUTASK_RW, &data));
-    *(int64_t *)stale = 666; /* It has made no call since, and so knows nothing. */
-    OK(gputask_release(gpu, x));
-    ck_assert_int_eq(read_i64(x), 5);
-
-    OK(gputask_named_remove(gpu, "x"));
-    OK(gputask_buffer_destroy(gpu, x));
-    OK(gputask_sync(gpu));
-    gputask_buffer next = filled(sizeof(int64_t), 6);
-    OK(gputask_acquire(gpu, next, GPUTASK_RW, &data));
-    *(int64_t *)stale = 777;
-    OK(gputask_release(gpu, next));
-    ck_assert_int_eq(read_i64(next), 6);
-    gputask_disconnect(dismissed);
-}
-END_TEST
-
 START_TEST(many_lent_at_once)
 {
     enum { COUNT = 300 };
@@ -394,8 +352,7 @@ int main(void)
     EACH_EXECUTOR(suite, random_programs_beside_a_rival);
     ONCE(suite, killed_between_mixed_writes, workers_share_one_quota,
          withdrawn_acquisition_spoils_nothing, cancelled_while_queued_spoils_nothing,
-         stale_borrower_changes_nothing, dismissed_borrower_changes_nothing,
-         dismissed_holder_changes_nothing, many_lent_at_once);
+         stale_borrower_changes_nothing, dismissed_borrower_changes_nothing, many_lent_at_once);
     /* The checking device makes its times up, and has nothing to add to the others. */
     if (!strstr(required_variable("GPUTASK_WORKER"), "checking"))
         ONCE(suite, time_limit_spares_many_short_kernels, two_workers_that_fit_never_fail,
