@@ -33,7 +33,7 @@ enum device_op_kind {
     DEVICE_COPY,
     DEVICE_FILL,
     DEVICE_CALL, /* On a stream only, as are cooperative kernels and those with clusters. */
-    DEVICE_JOIN, /* In a graph only: does nothing. */
+    DEVICE_JOIN, /* Does nothing, in order. */
     DEVICE_LOOP, /* In a graph only. */
 };
 

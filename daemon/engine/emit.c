@@ -90,13 +90,17 @@ static bool does_nothing(const struct task *task)
            (task->kind == TASK_COPY && buffer_of(task, 0) == buffer_of(task, 1));
 }
 
+/* Other tasks may be ordered only through one that has nothing to do, so it is a step too. */
+static void emit_nothing(struct flight *flight)
+{
+    segment_step(flight, DEVICE_JOIN, true, DURATION_BRIEF, NULL);
+}
+
 void emit_placed(struct turn *turn, const struct task *task)
 {
-    if (does_nothing(task)) {
-        turn->flight->weight++;
-        return;
-    }
-    if (task->kind == TASK_KERNEL)
+    if (does_nothing(task))
+        emit_nothing(turn->flight);
+    else if (task->kind == TASK_KERNEL)
         emit_kernel(turn, task);
     else
         emit_copy_or_fill(turn, task);
@@ -132,7 +136,8 @@ enum outcome emit_call(struct turn *turn, const struct task *task, int32_t *pivo
         return outcome;
     turn->client->stats.tasks++;
     if (out->size == 0) {
-        turn->flight->weight++;
+        emit_nothing(turn->flight);
+        end_step(turn, task);
         return OUTCOME_DONE;
     }
     struct device_op *op = segment_step(turn->flight, DEVICE_CALL, false, DURATION_SLOW, NULL);
@@ -149,11 +154,13 @@ void emit_transfer(struct flight *flight, struct buffer *buffer, uint64_t offset
                    device_address host, bool upload)
 {
     flight->weight += TRANSFER_WEIGHT;
-    if (size == 0)
-        return;
-    struct device_op *op = segment_step(flight, DEVICE_COPY, false, DURATION_LONG, NULL);
-    op->copy.to = upload ? buffer->address + offset : host;
-    op->copy.from = upload ? host : buffer->address + offset;
-    op->copy.size = size;
+    if (size == 0) {
+        emit_nothing(flight);
+    } else {
+        struct device_op *op = segment_step(flight, DEVICE_COPY, false, DURATION_LONG, NULL);
+        op->copy.to = upload ? buffer->address + offset : host;
+        op->copy.from = upload ? host : buffer->address + offset;
+        op->copy.size = size;
+    }
     segment_use(&buffer->engine->segment, buffer, upload ? GPUTASK_WRITE : GPUTASK_READ);
 }

@@ -45,7 +45,7 @@ static inline void op_words(const struct device_op *op, uint64_t words[OP_WORDS]
         words[1] = op->fill.count;
         words[2] = op->fill.element;
         words[3] = op->fill.element_size;
-    } else {
+    } else if (op->kind == DEVICE_LOOP) {
         words[0] = op->loop.condition;
         words[1] = op->loop.condition_size * 2 + op->loop.limit_fails;
         words[2] = op->loop.limit;

@@ -69,10 +69,8 @@ enum outcome whole_run_plan(struct turn *turn)
         for (size_t i = 0; i < body->tasks.count; i++)
             emit_placed(turn, body->tasks.items[i]);
         segment_seal(flight);
-        if (turn->engine->segment.body.list.count) {
-            plan->graph = graph_run(flight, plan->loop->serial);
-            plan->graph->plan = plan;
-        }
+        plan->graph = graph_run(flight, plan->loop->serial);
+        plan->graph->plan = plan;
     }
     segment_clear(flight);
     turn->client->stats.tasks += body->counted;

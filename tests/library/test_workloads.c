@@ -233,6 +233,51 @@ START_TEST(ordered_by_a_token)
 }
 END_TEST
 
+/* Adds a task with nothing to do that follows the readers of `from`. Returns what it writes. */
+static gputask_buffer do_nothing_after(gputask_buffer from, int way)
+{
+    gputask_buffer to = matrix(GPUTASK_F64, 0, 0, NULL);
+    if (way == 0) {
+        LAUNCH_OVER(0, count, gputask_write(to), gputask_also(gputask_write(from)));
+        return to;
+    }
+    if (way == 1)
+        OK(gputask_fill(gpu, from, &(double){0}));
+    else if (way == 2)
+        OK(gputask_copy(gpu, from, to));
+    else if (way == 3)
+        OK(gputask_upload(gpu, from, &(double){0}));
+    else
+        OK(gputask_syrk(gpu, 0, 1, to, 0, from));
+    return from;
+}
+
+START_TEST(ordered_through_an_empty_task)
+{
+    for (int way = 0; way < 5; way++) {
+        gputask_buffer link = matrix(GPUTASK_F64, 0, 0, NULL), seen = cell(0);
+        OK(gputask_sync(gpu));
+        LAUNCH(post, gputask_i64(200 + way), gputask_u32(20), gputask_also(gputask_read(link)));
+        link = do_nothing_after(link, way);
+        LAUNCH(fetch, gputask_write(seen), gputask_also(gputask_read(link)));
+        ck_assert_int_eq(read_i64(seen), 200 + way);
+    }
+}
+END_TEST
+
+START_TEST(ordered_through_an_empty_task_in_a_loop)
+{
+    gputask_buffer link = matrix(GPUTASK_F64, 0, 0, NULL), seen = cell(0), go = cell(1);
+    LAUNCH(post, gputask_i64(0), gputask_u32(0), gputask_also(gputask_write(link)));
+    OK(gputask_while_begin(gpu, go, 1, GPUTASK_CONTINUE_ON_LIMIT));
+    LAUNCH(post, gputask_i64(300), gputask_u32(20), gputask_also(gputask_read(link)));
+    link = do_nothing_after(link, 0);
+    LAUNCH(fetch, gputask_write(seen), gputask_also(gputask_read(link)));
+    OK(gputask_loop_end(gpu));
+    ck_assert_int_eq(read_i64(seen), 300);
+}
+END_TEST
+
 enum { MAX_TREE = 16 };
 
 /* Task i adds `amount` to the result of task i - 1, or in a bushy tree to that of task i / 2. */
@@ -486,7 +531,8 @@ int main(void)
     EACH_EXECUTOR(suite, same_buffer_in_and_out, axpy_three_times, swap_through_temporaries,
                   readers_between_writers, all_read_all, ticket_covers_the_download,
                   ticket_covers_the_destruction, tasks_finish_before_destruction,
-                  border_in_reused_memory, ordered_by_a_token, structure_is_cached,
+                  border_in_reused_memory, ordered_by_a_token, ordered_through_an_empty_task,
+                  ordered_through_an_empty_task_in_a_loop, structure_is_cached,
                   chain_needs_no_waits, accumulations_are_unordered, fibonacci, nested_repeats,
                   periodic_diffusion, sum_of_products, jacobi, conjugate_gradients);
     return run_suite(suite, "");

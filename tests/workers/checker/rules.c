@@ -130,7 +130,7 @@ static const char *judge(const struct checker *checker, const struct device_op *
             return "may not be in a graph";
         return checker->routines_loaded ? judge_call(&op->call, list) : "came before routines_load";
     case DEVICE_JOIN:
-        return in_graph ? NULL : "must be in a graph";
+        return NULL;
     case DEVICE_LOOP:
         return in_graph ? judge_loop(&op->loop, list) : "must be in a graph";
     }

@@ -51,7 +51,6 @@ START_TEST(bad_ops)
         {cooperative_op(1), true, "is cooperative"},
         {potrf_op(), true, "a call may not be in a graph"},
         {potrf_op(), false, "before routines_load"},
-        {{.kind = DEVICE_JOIN}, false, "a join must be in a graph"},
         {loop_op(1), false, "a loop must be in a graph"},
         {touch_op(&both), false, "not read, write or accumulate"},
         {touch_op(&beyond), false, "outside mapped or registered memory"},
@@ -249,7 +248,7 @@ TCase *rule_tests(void)
     TCase *tests = tcase_create("rules");
 
     tcase_add_checked_fixture(tests, open_checker, rig_close);
-    tcase_add_loop_test(tests, bad_ops, 0, 15);
+    tcase_add_loop_test(tests, bad_ops, 0, 14);
     tcase_add_test(tests, wait_before_record);
     tcase_add_test(tests, record_while_awaited);
     tcase_add_loop_test(tests, event_destroyed_early, 0, 2);
