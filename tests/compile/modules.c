@@ -221,6 +221,23 @@ START_TEST(a_header_reached_by_two_paths_is_one)
 }
 END_TEST
 
+START_TEST(equal_headers_in_two_folders_are_two)
+{
+    static const char all[] = "#pragma once\n#include \"own.h\"";
+    struct program_header headers[] = {
+        {"../a/all.h", TEXT(all)}, {"../a/own.h", TEXT("struct a {};")},
+        {"../b/all.h", TEXT(all)}, {"../b/own.h", TEXT("struct b {};")},
+        {"c/all.h", TEXT(all)},    {"c/own.h", TEXT("struct c {};")},
+    };
+    static const char text[] = "#include \"../a/all.h\"\n#include \"../b/all.h\"\n"
+                               "#include \"c/all.h\"\nstruct all : a, b, c {};\n" PLAIN;
+
+    expect_found(rig_find_in(
+        (struct program_source){"test.cu", TEXT(text), .header_count = COUNT_OF(headers), headers},
+        "one"));
+}
+END_TEST
+
 START_TEST(a_source_that_includes_a_fifo_meets_the_time_limit)
 {
     char text[512], directory[128];
@@ -262,6 +279,7 @@ void add_module_tests(Suite *suite, void (*setup)(void))
     tcase_add_test(tests, macros_of_the_source_break_no_prelude);
     tcase_add_test(tests, ndebug_needs_no_header);
     tcase_add_test(tests, a_header_reached_by_two_paths_is_one);
+    tcase_add_test(tests, equal_headers_in_two_folders_are_two);
     tcase_add_test(tests, a_source_that_includes_a_fifo_meets_the_time_limit);
     tcase_add_test(tests, a_source_that_grows_meets_the_memory_limit);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utime.h>
 
 #include "common/util.h"
 
@@ -178,27 +179,47 @@ static int levels_up(const char *path)
     }
 }
 
-/* A path that goes up may come down again to a file that has come by another path, and then
- * `#pragma once` must see one file. Returns that other path, among the headers before this one. */
+/* Whether `far` goes up further than `near`, and may come down again to the same place. */
+static bool may_lead_to(const char *far, const char *near)
+{
+    int far_levels = levels_up(far), near_levels = levels_up(near);
+
+    if (far_levels <= near_levels)
+        return false;
+    far += far_levels * strlen("../");
+    for (int level = far_levels; level > near_levels; level--) {
+        if (!(far = strchr(far, '/')))
+            return false;
+        far++;
+    }
+    return strcmp(far, near + near_levels * strlen("../")) == 0;
+}
+
+/* `#pragma once` must see one file where two paths lead to it. Returns the other path, among the
+ * headers before this one. */
 static const char *same_file(struct bytes headers, const char *path, struct bytes text)
 {
     for (const char *other; (other = record_take(&headers).data) != path;) {
         struct bytes contents = record_take(&headers);
-        if (contents.size == text.size && (levels_up(path) > 0 || levels_up(other) > 0) &&
-            strcmp(basename(other), basename(path)) == 0 &&
+        if (contents.size == text.size && strcmp(basename(other), basename(path)) == 0 &&
+            (may_lead_to(path, other) || may_lead_to(other, path)) &&
             memcmp(contents.data, text.data, text.size) == 0)
             return other;
     }
     return NULL;
 }
 
-static bool write_header(const struct source *source, const char *path, struct bytes text,
-                         struct error *error)
+/* To g++, files with equal contents and times are one. So each has its number for a time. */
+static bool write_header(const struct source *source, time_t number, const char *path,
+                         struct bytes text, struct error *error)
 {
     const char *same = same_file(source->headers, path, text);
 
     make_directories(path);
-    return (same && link(same, path) == 0) || write_file(path, path, NULL, text, error);
+    if (same && link(same, path) == 0)
+        return true;
+    return write_file(path, path, NULL, text, error) &&
+           (utime(path, &(struct utimbuf){number, number}) == 0 || cannot_write(path, error));
 }
 
 bool workspace_fill(struct workspace *workspace, const struct compiler *compiler,
@@ -219,9 +240,10 @@ bool workspace_fill(struct workspace *workspace, const struct compiler *compiler
     bool ok = write_includes(workspace, compiler, error);
     for (int level = 0; ok && level <= depth; level++)
         ok = enter("gputask-source", error);
+    time_t number = 0;
     for (struct bytes rest = source->headers; ok && rest.size;) {
         const char *path = record_take(&rest).data;
-        ok = write_header(source, path, record_take(&rest), error);
+        ok = write_header(source, ++number, path, record_take(&rest), error);
     }
     return ok && write_file(WORKSPACE_SOURCE, source->name, macros, source->text, error);
 }
