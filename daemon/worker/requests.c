@@ -81,7 +81,8 @@ bool request_serve(struct connection *connection, uint32_t type, const unsigned 
 
     if (connection->parts_of && !(request->flags & AMID_PARTS) && type < WIRE_FIRST_NOTICE)
         transfer_break_off(connection, NULL);
-    if (connection->asker.held && !(request->flags & COMPILES))
+    /* The library sends notices of its own accord, also between two kernels of a row. */
+    if (connection->asker.held && !(request->flags & COMPILES) && type < WIRE_FIRST_NOTICE)
         programs_admit(connection->worker->programs, &connection->asker);
     return request->handler(connection, message, error) ||
            malformed(error, "bad %s: %s", request->name, error->text);

@@ -64,6 +64,9 @@ START_TEST(kernels_got_in_a_row_compile_together)
                   "template <int N> __global__ void set(long long *) { shared = N; }\n"
                   "template <int N> __global__ void add(long long *out) { *out = shared + N; }\n");
 
+    /* A client that holds something tells the worker of its waits for credit. */
+    OK(gputask_acquire(gpu, cell(0), GPUTASK_READ, &(void *){0}));
+
     /* The worker hears of the first alone, and then from another client. */
     gputask_kernel set = get(module, "set<40>");
     module_of(blank);
