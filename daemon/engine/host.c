@@ -147,12 +147,31 @@ static bool make_room(struct engine *engine, uint64_t size, uint64_t limit)
     return host->used + size <= limit;
 }
 
-/* Whether some may come free without any client asking for that. */
-static bool may_come_free(const struct turn *turn)
+/* No more host memory than this comes free by the flight's end. */
+static uint64_t kept_by(const struct flight *flight)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < flight->replies.count; i++)
+        size += pool_round(flight->replies.items[i].size);
+    for (size_t i = 0; i < flight->pins.count; i++)
+        if (flight->pins.items[i]->host_block)
+            size += pool_round(flight->pins.items[i]->size);
+    return size;
+}
+
+/* Whether that much may come free without any client asking for it. Another client's work may go on
+ * for ever, so it counts only for what it keeps. */
+static bool may_come_free(const struct turn *turn, uint64_t size)
 {
     const struct segment *segment = &turn->engine->segment;
-    return turn->engine->flights || turn->flight->streams || segment->body.list.count ||
-           segment->prologue.list.count || turn->client->snapshot_count;
+    uint64_t kept = 0;
+    for (const struct flight *flight = turn->engine->flights; flight; flight = flight->next) {
+        kept += kept_by(flight);
+        if (kept >= size || flight->client == turn->client || !flight->client->owner)
+            return true;
+    }
+    return turn->flight->streams || segment->body.list.count || segment->prologue.list.count ||
+           turn->client->snapshot_count;
 }
 
 static enum outcome find_allowance(struct turn *turn, const struct task *task, uint64_t size)
@@ -161,22 +180,25 @@ static enum outcome find_allowance(struct turn *turn, const struct task *task, u
     const struct host *host = &engine->host;
     const struct allowance *allowance = &engine->allowances[MEMORY_HOST];
     struct error error;
+    uint64_t lacking;
     if (make_room(engine, pool_round(size), host->limit)) {
         enum allowed allowed = allowance_gather(turn->task, MEMORY_HOST, pool_round(size));
         if (allowed == ASKED)
             return OUTCOME_PARKED;
         if (allowed == ALLOWED || make_room(engine, pool_round(size), host->used + allowance->kept))
             return OUTCOME_DONE;
+        lacking = pool_round(size) - allowance->kept;
         error_set(&error, GPUTASK_NO_MEMORY, "it needs %s of host memory: %s",
                   bytes_describe(size).text, allowance->refusal->text);
     } else {
+        lacking = host->used + pool_round(size) - host->limit;
         error_set(&error, GPUTASK_NO_MEMORY,
                   "it needs %s of host memory, beside %s in use, and the host-memory limit is %s",
                   bytes_describe(size).text, bytes_describe(host->used).text,
                   bytes_describe(host->limit).text);
     }
-    return size <= host->limit && may_come_free(turn) ? OUTCOME_PARKED
-                                                      : turn_fail(turn, task, &error);
+    return size <= host->limit && may_come_free(turn, lacking) ? OUTCOME_PARKED
+                                                               : turn_fail(turn, task, &error);
 }
 
 enum outcome host_take(struct turn *turn, const struct task *task, uint64_t size,

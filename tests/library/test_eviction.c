@@ -356,6 +356,57 @@ START_TEST(host_memory_runs_out)
 }
 END_TEST
 
+START_TEST(host_memory_runs_out_beside_endless_work)
+{
+    struct daemon daemon = daemon_start("[limits]\nhost-memory = 8M\n");
+    gputask_client *busy = client_open((gputask_options){0});
+    gputask_buffer passes = cell(0);
+    linger(passes, 0);
+    OK(gputask_sync(gpu));
+    OK(gputask_repeat_begin(gpu, UINT32_MAX));
+    linger(passes, 2);
+    OK(gputask_loop_end(gpu));
+    gputask_ticket endless = submit();
+    stats();
+
+    client_open((gputask_options){0});
+    void *data;
+    OK(gputask_acquire(gpu, filled(5 * PIECE, 1), GPUTASK_READ, &data));
+    FAILS(gputask_acquire(gpu, filled(5 * PIECE, 2), GPUTASK_READ, &data), GPUTASK_NO_MEMORY,
+          "host", "8388608");
+    client_close(gpu);
+    gpu = busy;
+    OK(gputask_cancel(gpu, endless));
+    FAILS(wait_for(endless), GPUTASK_CANCELLED, "cancelled");
+    client_close(gpu);
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
+START_TEST(host_memory_is_awaited_from_another_client)
+{
+    struct daemon daemon = daemon_start("[limits]\nhost-memory = 8M\n");
+    gputask_client *busy = client_open((gputask_options){0});
+    gputask_buffer x = filled(5 * PIECE, 1);
+    void *data;
+    linger(x, 0);
+    OK(gputask_acquire(gpu, x, GPUTASK_READ, &data));
+    OK(gputask_release(gpu, x));
+    linger(x, 300);
+    OK(gputask_submit(gpu, NULL));
+    stats();
+
+    client_open((gputask_options){0});
+    OK(gputask_acquire(gpu, filled(5 * PIECE, 2), GPUTASK_READ, &data));
+    ck_assert_int_eq(*(int64_t *)data, 2);
+    client_close(gpu);
+    gpu = busy;
+    OK(gputask_sync(gpu));
+    client_close(gpu);
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
 START_TEST(host_memory_is_regrouped)
 {
     struct daemon daemon = daemon_start("[limits]\nhost-memory = 24M\n");
@@ -413,7 +464,9 @@ int main(void)
     /* Each needs a new worker, which is slow to come on a GPU. */
     ONCE_ON_GPU(suite, host_memory_is_regrouped);
     if (!on_gpu())
-        EACH_EXECUTOR(suite, host_memory_runs_out, named_buffers_give_back_host_memory);
+        EACH_EXECUTOR(suite, host_memory_runs_out, host_memory_runs_out_beside_endless_work,
+                      host_memory_is_awaited_from_another_client,
+                      named_buffers_give_back_host_memory);
     return run_suite(suite, on_gpu() ? "[daemon]\ncontext-memory = 1M\n[limits]\nmemory = 5M\n"
                                      : "[limits]\nmemory = 4M\n");
 }
