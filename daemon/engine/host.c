@@ -125,7 +125,8 @@ void host_give(struct engine *engine, struct block *block, uint64_t size)
     engine->host.used -= pool_round(size);
     allowance_refund(engine, MEMORY_HOST, pool_round(size));
     pool_give(&engine->host.pool, block);
-    if (condemned && pool_remove_condemned(&engine->host.pool, &piece))
+    /* Without clients the engine may be ending, which no errand may outlive. */
+    if (condemned && engine->clients && pool_remove_condemned(&engine->host.pool, &piece))
         discard(engine, piece);
 }
 

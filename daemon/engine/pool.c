@@ -136,7 +136,7 @@ static bool remove_from(struct pool *pool, struct block *block, struct piece *pi
 
 bool pool_remove(struct pool *pool, struct piece *piece)
 {
-    if (remove_from(pool, pool->undivided, piece))
+    if (pool_remove_condemned(pool, piece) || remove_from(pool, pool->undivided, piece))
         return true;
     for (unsigned bit = highest_bit(pool->granularity); bit < COUNT_OF(pool->by_size); bit++)
         if (remove_from(pool, pool->by_size[bit], piece))

@@ -47,8 +47,9 @@ void pool_add(struct pool *pool, const struct piece *piece);
 /* Takes out a piece that has no block in use, if there is one. */
 bool pool_remove(struct pool *pool, struct piece *piece);
 
-/* Keeps the piece of a block in use from serving any other. Only the second takes it out. */
+/* Keeps the piece of a block in use from serving any other. */
 void pool_condemn(struct pool *pool, struct block *block);
+/* As pool_remove(), among those pieces alone. */
 bool pool_remove_condemned(struct pool *pool, struct piece *piece);
 
 #endif

@@ -1,6 +1,7 @@
 /* A client that its time limit ends learns so only at a later call. Until then it uses the host
  * memory that it was lent. */
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/library/fixture.h"
 
@@ -141,10 +142,29 @@ START_TEST(its_last_snapshot_is_intact)
 }
 END_TEST
 
+/* The last user of the memory that was lent is a named buffer, which goes with the worker. */
+START_TEST(the_worker_ends_in_order_afterwards)
+{
+    struct daemon daemon = daemon_start("");
+    client_open((gputask_options){0});
+    void *data;
+    gputask_buffer kept = named_cell("kept");
+    OK(gputask_acquire(gpu, kept, GPUTASK_READ, &data));
+    OK(gputask_release(gpu, kept));
+    dismiss_victim(GPUTASK_RW, NULL);
+    gputask_disconnect(victim.client);
+    client_close(gpu);
+    usleep(200000); /* A worker that still has clients exits without cleaning up. */
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("dismissal");
     ONCE(suite, its_acquisition_changes_nothing, its_upload_changes_nothing,
          its_last_download_is_intact, its_last_snapshot_is_intact);
+    if (!on_gpu())
+        ONCE(suite, the_worker_ends_in_order_afterwards);
     return run_suite(suite, "");
 }
