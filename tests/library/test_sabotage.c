@@ -272,12 +272,35 @@ START_TEST(chains_may_be_slower_beside_another_client)
 }
 END_TEST
 
+/* With one queue, the last to be launched has the last word. */
+START_TEST(higher_priorities_are_launched_first)
+{
+    struct daemon daemon = start_with("GPUTASK_CHECK_SINGLE_QUEUE", "1");
+    client_open((gputask_options){0});
+    gputask_buffer gate = cell(0), seen = cell(0);
+    for (int higher = GPUTASK_NORMAL; higher <= GPUTASK_HIGH; higher++) {
+        OK(gputask_acquire(gpu, gate, GPUTASK_RW, &(void *){0}));
+        for (int priority = higher - 1; priority <= higher; priority++) {
+            OK(gputask_priority_set(gpu, (gputask_priority)priority));
+            LAUNCH(post, gputask_i64(10 + priority), gputask_u32(0),
+                   gputask_also(gputask_read(gate)));
+        }
+        LAUNCH(fetch, gputask_write(seen), gputask_also(gputask_write(gate)));
+        OK(gputask_submit(gpu, NULL));
+        stats();
+        OK(gputask_release(gpu, gate));
+        ck_assert_int_eq(read_i64(seen), 10 + higher - 1);
+    }
+    stop(&daemon);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("sabotage");
     EACH_EXECUTOR(suite, lost_dependency_is_found, device_has_no_memory,
                   device_has_less_than_the_limit, host_memory_is_refused, routines_are_missing,
-                  launch_fails);
+                  launch_fails, higher_priorities_are_launched_first);
     ONCE(suite, brief_kernels_refill_graphs, long_kernels_are_not_serialized,
          one_late_sample_ends_no_chains, two_slow_chains_end_them, chains_go_after_the_last_client,
          the_same_chain_gets_its_own_graph, chains_may_be_slower_beside_another_client);
