@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+from fractions import Fraction
 
 import gputask
 import numpy as np
@@ -65,6 +66,11 @@ def test_other_types_are_refused_by_name(gpu, dtype):
         (lambda gpu: gpu.array([1.5], "i4"), "1.5 does not fit in int32"),
         (lambda gpu: gpu.array([2**63, -1], "u8"), "-1 does not fit in uint64"),
         (lambda gpu: gpu.array([2**63, np.nan], "u8"), "nan does not fit in uint64"),
+        (lambda gpu: gpu.array([2**64], "u8"), "18446744073709551616 does not fit in uint64"),
+        (lambda gpu: gpu.array([2**64], bool), "18446744073709551616 does not fit in bool"),
+        (lambda gpu: gpu.array([10**400], "i8"), "0 does not fit in int64"),
+        (lambda gpu: gpu.array([10**400], "f8"), "too large"),
+        (lambda gpu: gpu.array([1, None], "f8"), "cannot hold None"),
         (lambda gpu: gpu.array(np.array([1j]), "f8"), "cannot hold complex128"),
         (lambda gpu: gpu.array([1], "f64"), "cannot hold f64"),
         (lambda gpu: gpu.zeros(2).fill([1, 2]), "one value"),
@@ -107,6 +113,23 @@ def test_parts_fills_and_conversions(gpu):
     assert_array_equal(buffer.download(1, 3).result(), [7, 1, 2])
     assert_array_equal(buffer.download(4).result(), [7, 7])
     assert (buffer.ndim, buffer.size, buffer.nbytes) == (2, 6, 24)
+
+
+@pytest.mark.parametrize(
+    "data, dtype",
+    [
+        (np.array([0.1]), "f2"),
+        ([True, False], "f4"),
+        ([1, 0.0], "?"),
+        ([2**70, 1], "f8"),
+        ([Fraction(1, 3), np.True_], "f4"),
+        (np.array([1, 2.0, np.True_], object), "i2"),
+        (np.ones(2, np.longdouble), "f8"),
+        (range(2**63 - 1, 2**63 + 1), "u8"),
+    ],
+)
+def test_numbers_convert_as_in_numpy(gpu, data, dtype):
+    assert gpu.array(data, dtype).numpy().tolist() == np.array(data, dtype).tolist()
 
 
 @pytest.mark.parametrize("dtype, values", [("u8", [2**63 + 1, 1]), ("i8", [2**53 + 1, 1.0])])

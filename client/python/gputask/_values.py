@@ -1,6 +1,7 @@
 """The enumerations of gputask.h, and NumPy's arrays and types as the library wants them."""
 
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
@@ -51,24 +52,32 @@ def as_array(data: ArrayLike) -> Array:
     return np.asarray(data)
 
 
-def _whole_numbers(data: Sequence[Any], dtype: np.dtype[Any]) -> Array:
-    """NumPy makes floats of a list such as [2**63 + 1, 1], which loses digits."""
-    given, limits = np.asarray(data, object), np.iinfo(dtype)
+def _from_objects(given: Array, dtype: np.dtype[Any]) -> Array:
     for value in given.flat:
-        if not (math.isfinite(value) and limits.min <= int(value) <= limits.max and value % 1 == 0):
-            raise InvalidError(f"{value} does not fit in {dtype}")
-    return given.astype(dtype, order="C")
+        if not isinstance(value, numbers.Real | np.bool_):
+            raise ArgumentError(f"a buffer cannot hold {value!r}: it holds real numbers")
+    if dtype.kind != "f":
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        for value in given.flat:
+            if not (abs(value) < math.inf and value % 1 == 0 and least <= int(value) <= most):
+                raise InvalidError(f"{value} does not fit in {dtype}")
+    try:
+        return given.astype(dtype, order="C")
+    except OverflowError as error:
+        raise InvalidError(str(error)) from None
 
 
 def converted(data: ArrayLike, dtype: np.dtype[Any]) -> Array:
-    """A row-major array of that type. Floats may be rounded; whole numbers must stay exact."""
+    """A row-major array of that type. Floats round; integers and bools take only exact values."""
     given = as_array(data)
     if given.dtype == dtype:
         return np.asarray(given, order="C")
-    may_be_rounded = given.dtype.kind == "f" and dtype.kind in "iu"
-    if may_be_rounded and isinstance(data, list | tuple) and np.any(abs(given) >= 2**53):
-        return _whole_numbers(data, dtype)
-    type_of(given.dtype)
+    # NumPy makes floats of a list such as [2**63 + 1, 1], which loses digits.
+    may_be_rounded = given.dtype.kind == "f" and dtype.kind in "iu" and isinstance(data, Sequence)
+    if given.dtype.kind == "O" or (may_be_rounded and np.any(abs(given) >= np.float64(2**53))):
+        return _from_objects(np.asarray(data, object), dtype)
+    if given.dtype.kind != "f":  # A long double can be rounded too.
+        type_of(given.dtype)
     with np.errstate(invalid="ignore"):
         array = given.astype(dtype, order="C")
     if dtype.kind != "f" and not np.array_equal(array, given):
