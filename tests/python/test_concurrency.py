@@ -226,6 +226,63 @@ def test_what_a_receiver_raises_comes_out_of_an_await(gpu, kernels, socket, name
     assert seen == [1, 2, 3]
 
 
+def fail_after(buffer):
+    """A receiver that raises once all the work on `buffer` has been collected."""
+
+    def receive(_):
+        ticket = buffer.download()
+        ticket.result()
+        ticket.done()
+        raise KeyError
+
+    return receive
+
+
+def test_a_receiver_that_raises_in_a_blocking_call_leaves_no_await_hanging(gpu, socket, name):
+    async def main(gate, acquisition):
+        gate.save(fail_after(gate))
+        gate.fill(1)
+        bystander = asyncio.ensure_future(gate.download())
+        await asyncio.sleep(0)
+        gate.fill(2)
+        acquisition.release()
+        with pytest.raises(KeyError):
+            gpu.sync()
+        async with asyncio.timeout(PATIENCE):
+            assert await bystander == 1
+
+    with blocked(socket, gpu, name) as gate:
+        asyncio.run(main(*gate))
+
+
+def test_each_failure_of_a_receiver_comes_out_of_an_await(gpu, socket, name):
+    async def main(gate, acquisition):
+        with gpu.repeat(3):
+            gate.save(fail_after(gate))
+        ticket = gpu.submit()
+        asyncio.get_running_loop().call_soon(acquisition.release)
+        for _ in range(3):
+            with pytest.raises(KeyError):
+                await ticket
+        await ticket
+
+    with blocked(socket, gpu, name) as gate:
+        asyncio.run(main(*gate))
+
+
+def test_receivers_that_use_the_client_keep_their_order_among_threads(gpu, kernels):
+    def work(_):
+        x, seen = cell(gpu), []
+        with gpu.repeat(50):
+            kernels.count[1, 1](x.rw)
+            x.save(lambda array: seen.append(gpu.array(array).item()))
+        gpu.submit().result(PATIENCE)
+        return seen.copy()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(8))) == [list(range(1, 51))] * 8
+
+
 def test_closing_wakes_an_event_loop(socket):
     async def main():
         gpu = gputask.connect(socket, isolated=True)

@@ -6,7 +6,7 @@ import gputask
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from rig import FOREVER, Kernels, cell, endless
+from rig import FOREVER, Kernels, blocked, cell, endless
 
 SCALE = '#include "factor.h"\ntemplate <int N> __global__ void scale(double *x) { *x *= N * F; }'
 
@@ -187,6 +187,46 @@ def test_a_receiver_may_use_the_client(gpu, kernels):
         x.save(lambda array: seen.append(gpu.array(array).item()))
     gpu.sync()
     assert seen == list(range(1, 501))
+
+
+def test_a_receivers_tasks_join_no_loop(gpu, kernels):
+    x, calls = cell(gpu), cell(gpu)
+    x.save(lambda _: kernels.count[1, 1](calls.rw))
+    ticket = gpu.submit()
+    with gpu.repeat(10):
+        ticket.result()  # As a launch does that waits for room.
+        kernels.count[1, 1](x.rw)
+    ticket.result()
+    assert (x.item(), calls.item()) == (10, 1)
+
+
+def test_leaving_the_block_finishes_what_receivers_add(socket, gpu, name):
+    with gputask.connect(socket) as other:
+        x = cell(other, name=name)
+        x.save(lambda _: x.save(lambda _: other.map("x = 5;", x=x.write)))
+    assert gpu.open(name).item() == 5
+
+
+def test_a_receiver_leaves_its_threads_tasks_to_that_threads_ticket(gpu, socket, name):
+    cell(gpu).save(lambda _: gpu.submit())
+    with blocked(socket, gpu, name) as (gate, _):
+        saving = gpu.submit()
+        gate.fill(1)
+        saving.result()
+        with pytest.raises(gputask.TimeoutError):
+            gpu.submit().result(0.1)
+
+
+def test_creating_a_named_buffer_hides_no_failure_of_a_receivers(gpu, socket, name, monkeypatch):
+    x, singular = cell(gpu, name=name), gpu.zeros((1, 1))
+    x.save(lambda _: gpu.potrf(singular))
+    gpu.submit()
+    with gputask.connect(socket) as other, other.open(name).acquire():
+        monkeypatch.setattr("gputask._session.COLLECT_EVERY", 1)
+    cell(gpu, name=name + "-next")
+    with pytest.raises(gputask.Error, match="pivot"):
+        gpu.sync()
+        gpu.sync()  # The receiver may have run only in the first.
 
 
 def test_threads_counts_with_any_integer(gpu, kernels):

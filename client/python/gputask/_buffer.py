@@ -126,7 +126,8 @@ class Buffer(Unique):
         """A download that may stand in a loop or a plan. Each run gives `receiver` a new array.
 
         It is called in order, before the ticket completes, by a thread that waits on the client.
-        It may use the client. What it raises comes out of that wait, which can then be repeated.
+        What it raises comes out of that wait, which can then be repeated. It may use the client,
+        but other threads cannot meanwhile. None is called while a loop or a plan is recorded.
         """
         dtype, shape = self.dtype, self.shape
 

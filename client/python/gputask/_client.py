@@ -308,6 +308,9 @@ class Client(Unique):
         try:
             if kind is None and not self._session.closed:
                 self._session.release_all()
-                self.sync()
+                deliveries = None
+                while deliveries != self._session.deliveries:  # Receivers may have added work.
+                    deliveries = self._session.deliveries
+                    self.sync()
         finally:
             self.close()

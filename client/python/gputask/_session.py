@@ -59,6 +59,10 @@ class Batch(_native.Batch):
             return outcome
         return None
 
+    def wake(self) -> None:
+        for wake in self.waiters.copy():
+            wake()
+
 
 class Hold(Protocol):
     """An acquisition that is held or asked for."""
@@ -93,6 +97,8 @@ class Session(Unique):
         self._savers: weakref.WeakValueDictionary[int, Saver] = weakref.WeakValueDictionary()
         self._saves = 0
         self._saving = False
+        self._savers_first = 0  # While a saver runs, the number of the first batch that is its own.
+        self.deliveries = 0  # Calls of savers.
         self._tracer: Saver | None = None
         self.plan_savers: list[Saver] | None = None  # Of the plan being recorded.
         # Ordered sets of batches that are running, or whose failure nobody has seen:
@@ -124,7 +130,8 @@ class Session(Unique):
 
         def apart() -> T:
             if not self.native.depth:
-                self._cut()
+                while self._open.author is not None:  # A cut may run a saver, which adds more.
+                    self._cut()
                 self._open.raised.add(ANY_FAILURE)
             return call(*arguments)
 
@@ -171,12 +178,14 @@ class Session(Unique):
         """Returns this author's batches since its last submit, but for those known to be done.
 
         An asyncio task may have been started to wait for its parent's, so it gets those as well.
+        A saver likewise gets, and does not claim, those of the author that it has interrupted.
         """
 
         def cut_and_claim() -> list[Batch]:
             self._cut()
             local = [batch for batch in self._unclaimed if batch.thread == get_ident()]
-            mine = self._claim([batch for batch in local if is_mine(batch.author)])
+            mine = [batch for batch in local if is_mine(batch.author)]
+            self._claim([batch for batch in mine if batch.number >= self._savers_first])
             inherited = [each for each in local if is_ancestor(each.author) and not each.reported]
             return sorted({*mine, *inherited}, key=lambda batch: batch.number)
 
@@ -210,6 +219,7 @@ class Session(Unique):
     def recording(self, begin: Callable[[], None], end: Callable[[], None]) -> Iterator[None]:
         """Other threads wait meanwhile, or their tasks would be recorded too."""
         with self.lock:
+            self.settle()  # Or a program that only ever waits for room in here would hoard arrays.
             outer = self.native.depth
             try:
                 self.add(begin)
@@ -311,25 +321,34 @@ class Session(Unique):
         """Passes on what the library's calls have brought: saved arrays first, then completions."""
         if self._saving:
             return  # A saver is using the client, and the next must wait its turn.
-        while snapshot := self.native.snapshot():
-            key, data = snapshot
-            if saver := self._savers.get(key):
-                try:
-                    self._saving = True
-                    saver(data)
-                finally:
-                    self._saving = False
         completed = self.native.completed
-        while completed:
-            self._retire(completed.pop())
+        try:
+            if not self.native.depth:  # Or a saver's tasks would be recorded too.
+                while snapshot := self.native.snapshot():
+                    self._deliver(*snapshot)
+                while completed:
+                    self._retire(completed.pop())
+        finally:
+            # The descriptor will not tell of what is left, so their waiters must settle it.
+            for batch in completed:
+                batch.wake()
+
+    def _deliver(self, key: int, data: bytearray) -> None:
+        if saver := self._savers.get(key):
+            self.deliveries += 1
+            try:
+                self._saving = True
+                self._savers_first = self._open.number + (self._open.author is not None)
+                saver(data)
+            finally:
+                self._saving, self._savers_first = False, 0
 
     def _retire(self, batch: Batch) -> None:
         batch.savers.clear()
         if not batch.failure:
             self._unclaimed.pop(batch, None)
             self._claimed.pop(batch, None)
-        for wake in batch.waiters.copy():
-            wake()
+        batch.wake()
 
     def report(self, batches: list[Batch], failure: Outcome) -> None:
         """Notes that the user is told of a failure, which may have spread from another batch."""

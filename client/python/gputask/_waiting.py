@@ -89,8 +89,7 @@ class _Reader:
     def collect(self) -> None:
         try:
             self.session.collect()
-        except Exception as error:  # A receiver's. The descriptor will not tell of what is left.
-            self.loop.call_soon(self.collect)
+        except Exception as error:  # A receiver's.
             waiting = [done for done in self.waiters if not done.done()]
             if not waiting:
                 raise
