@@ -1,5 +1,6 @@
 #include "client/job/call.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "client/job/results.h"
@@ -138,12 +139,20 @@ static bool check_copy(struct reader *reader, const struct operands *operands)
                   layout_describe(to).text);
 }
 
+/* As in %05d or %i, but not in 5%damping. */
+static bool is_printf_counter(const char *spec)
+{
+    const char *end = spec + strspn(spec, "0123456789.l");
+
+    return strspn(end, "diu") > 0 && (*spec == '0' || !isalpha((unsigned char)end[1]));
+}
+
 /* Taken as it stands, such a name would leave only the last snapshot. */
 static bool has_foreign_counter(const char *name)
 {
     for (const char *c = name; (c = strpbrk(c, "{%")); c++)
         if (*c == '{' ? strncmp(c, JOB_COUNTER, strlen(JOB_COUNTER)) != 0
-                      : c[1 + strspn(c + 1, "0123456789")] == 'd')
+                      : is_printf_counter(c + 1))
             return true;
     return false;
 }
@@ -156,7 +165,9 @@ static bool read_save(struct reader *reader, const struct node *node, struct job
     if (!read_required(reader, node, "to", &to) || !read_destination(reader, to, &file))
         return false;
     if (has_foreign_counter(basename(file.path)))
-        return refuse(reader, to, "only " JOB_COUNTER " counts snapshots in a file's name");
+        return refuse(reader, to,
+                      "only " JOB_COUNTER
+                      " counts snapshots: a file's name can have no other braces, and no %%d");
     task->save = reader->job->saves.count;
     VECTOR_PUSH(&reader->job->saves, file);
     return true;

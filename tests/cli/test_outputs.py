@@ -106,3 +106,16 @@ def test_links_and_permissions_are_kept(gputask):
     assert np.load(target).tolist() == [3, 3]
     assert target.stat().st_mode & 0o777 == 0o604
     assert (gputask.folder / "a.npy").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("name", ["5%damping-{n}.npy", "50%.npy", "my%20data.npy", "{a}/x-{n}.npy"])
+def test_what_is_no_counter_stays_in_a_snapshots_name(gputask, tmp_path, name):
+    (tmp_path / "{a}").mkdir()
+    job = """
+        params: {to: x.npy}
+        buffers: {x: {type: i32}}
+        tasks: {call: save, from: x, to: $to}
+    """
+    gputask("run", gputask.write(job), f"--set=to={name}")
+    assert np.load(tmp_path / name.replace("{n}", "00000")) == 0
+    assert "only {n} counts" in gputask("check", "job.yaml", "--set=to={i}.npy", status=65).stderr
