@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libsmartcols.h>
+#include <locale.h>
 #include <stdlib.h>
 
 #include "client/job/text.h"
@@ -70,8 +71,9 @@ void table_print(FILE *out, const json_t *rows, const struct column *columns)
             free(text);
         }
     }
-    /* The cells are escaped already, and the same in every locale and on every terminal. */
-    scols_table_enable_noencoding(table, 1);
+    /* The cells are escaped already, and the same in every locale and on every terminal. But
+     * libsmartcols can loop for ever as it measures text that its locale cannot decode. */
+    scols_table_enable_noencoding(table, setlocale(LC_CTYPE, "C.UTF-8") != NULL);
     scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
     scols_table_set_stream(table, out);
     if (scols_table_set_column_separator(table, "  ") != 0 || scols_print_table(table) == -ENOMEM)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -67,3 +68,20 @@ def test_user_is_checked(gputask, verb):
     assert "belongs to" in gputask(verb, job, f"--user={os.geteuid() + 1}", status=66).stderr
     assert "no user" in gputask(verb, job, "--user=no-such-user", status=64).stderr
     gputask(verb, job, f"--user={os.geteuid()}")
+
+
+def test_tables_line_up_names_in_any_script(tmp_path):
+    widths = {"café": 4, "run-日本": 8, "e\u0301": 1}
+    np.save(tmp_path / "x.npy", np.int8(0))
+    with serving() as socket:
+        gputask = Command(tmp_path, socket)
+        gputask.env["LC_ALL"] = "C"
+        for name in widths:
+            gputask("buffers", "put", name, "x.npy")
+        tables = [gputask("buffers").stdout]
+        gputask("drain")
+        for name in widths:
+            submit(gputask, FILL | {"name": name})
+        tables += [gputask(verb).stdout for verb in ("jobs", "status")]
+    for name, width in widths.items():
+        assert all(re.search(f"{name} {{{10 - width}}}[^ ]", table) for table in tables)
