@@ -95,7 +95,7 @@ static const struct section {
      COLUMNS({"ID", "id", CELL_NUMBER}, {"USER", "user", CELL_TEXT}, {"STATE", "state", CELL_TEXT},
              {"KIND", "kind", CELL_TEXT}, {"DEVICES", "devices", CELL_TEXT},
              {"MEMORY", "memory", CELL_BYTES}, {"USES", "memory_used", CELL_BYTES},
-             {"TIME", "seconds", CELL_SECONDS}, {"NAME", "name", CELL_TEXT},
+             {"TIME", "seconds", CELL_SECONDS}, {"NAME", "name", CELL_NAME},
              {"REASON", "reason", CELL_TEXT})},
     {"Other processes on the GPUs", "processes", "memory_used", NULL,
      COLUMNS({"PID", "pid", CELL_NUMBER}, {"USER", "user", CELL_TEXT},

@@ -4,10 +4,30 @@
 #include <libsmartcols.h>
 #include <locale.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/job/text.h"
 #include "common/must.h"
 #include "common/quantity.h"
+
+enum { NAME_HEAD = 18, NAME_TAIL = 19, MAX_NAME = NAME_HEAD + 3 + NAME_TAIL };
+
+/* libsmartcols would cut by the locale, and so within a character. Both ends stay, since the
+ * names of a sweep often differ only at one. */
+static void shorten(char *text)
+{
+    VECTOR(char *) starts = {0};
+
+    for (char *c = text; *c; c++)
+        if ((*c & 0xc0) != 0x80)
+            VECTOR_PUSH(&starts, c);
+    if (starts.count > MAX_NAME) {
+        const char *tail = starts.items[starts.count - NAME_TAIL];
+
+        memmove(stpcpy(starts.items[NAME_HEAD], "..."), tail, strlen(tail) + 1);
+    }
+    free(starts.items);
+}
 
 /* These return text to free(). */
 
@@ -58,7 +78,7 @@ void table_print(FILE *out, const json_t *rows, const struct column *columns)
 
     for (const struct column *column = columns; column->key; column++)
         must(scols_table_new_column(table, column->heading, 0,
-                                    column->cell == CELL_TEXT ? 0 : SCOLS_FL_RIGHT));
+                                    column->cell <= CELL_NAME ? 0 : SCOLS_FL_RIGHT));
     for (size_t row = 0; row < json_array_size(rows); row++) {
         struct libscols_line *line = must(scols_table_new_line(table, NULL));
 
@@ -66,6 +86,8 @@ void table_print(FILE *out, const json_t *rows, const struct column *columns)
             const json_t *value = json_object_get(json_array_get(rows, row), columns[i].key);
             char *text = cell_text(value, columns[i].cell);
 
+            if (columns[i].cell == CELL_NAME)
+                shorten(text);
             if (scols_line_set_data(line, i, text) != 0)
                 out_of_memory();
             free(text);

@@ -5,7 +5,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-enum cell { CELL_TEXT, CELL_NUMBER, CELL_BYTES, CELL_SECONDS, CELL_PERCENT };
+/* CELL_NAME is text that loses its middle if it is long, for a row that its id identifies. */
+enum cell { CELL_TEXT, CELL_NAME, CELL_NUMBER, CELL_BYTES, CELL_SECONDS, CELL_PERCENT };
 
 struct column {
     const char *heading;

@@ -52,6 +52,17 @@ def test_closed_standard_error_costs_no_result(gputask):
     assert gputask("wait", *jobs, preexec_fn=lambda: os.close(2)).stdout == "x = 7\n" * 2
 
 
+def test_a_long_name_does_not_widen_the_tables(tmp_path):
+    with serving() as socket:
+        gputask = Command(tmp_path, socket)
+        gputask("drain")
+        for name in "a" + "é" * 126 + "z", "n" * 255, "w" * 40:
+            submit(gputask, FILL | {"name": name})
+        for verb in "jobs", "status":
+            words = gputask(verb).stdout.split()
+            assert {f"a{'é' * 17}...{'é' * 18}z", f"{'n' * 18}...{'n' * 19}", "w" * 40} <= {*words}
+
+
 def test_json_escapes_every_control_character(gputask):
     name = "".join(map(chr, range(1, 0xA0)))
     job = {"name": name, "buffers": {name: {"type": "i32"}}, "tasks": [], "print": name}

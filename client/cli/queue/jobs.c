@@ -135,7 +135,7 @@ static void print_table(const json_t *rows)
                 COLUMNS({"ID", "id", CELL_NUMBER}, {"USER", "user", CELL_TEXT},
                         {"STATE", "state", CELL_TEXT}, {"DEVICE", "devices", CELL_TEXT},
                         {"MEMORY", "memory", CELL_BYTES}, {"TIME", "seconds", CELL_SECONDS},
-                        {"NAME", "name", CELL_TEXT}, {"REASON", "reason", CELL_TEXT}));
+                        {"NAME", "name", CELL_NAME}, {"REASON", "reason", CELL_TEXT}));
 }
 
 static bool list_jobs(const struct options *options, struct failure *failure)
