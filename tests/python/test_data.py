@@ -1,5 +1,6 @@
 """Arrays in and out, named buffers, and acquired views."""
 
+import asyncio
 import copy
 import gc
 import pickle
@@ -73,6 +74,9 @@ def test_other_types_are_refused_by_name(gpu, dtype):
         (lambda gpu: gpu.array([1, None], "f8"), "cannot hold None"),
         (lambda gpu: gpu.array(np.array([1j]), "f8"), "cannot hold complex128"),
         (lambda gpu: gpu.array([1], "f64"), "cannot hold f64"),
+        (lambda gpu: gpu.zeros(2).save("x.npy"), "a plain function"),
+        (lambda gpu: gpu.zeros(2).save(asyncio.Queue().put), "a plain function"),
+        (lambda gpu: gpu.trace("trace.json"), "a plain function"),
         (lambda gpu: gpu.zeros(2).fill([1, 2]), "one value"),
         (lambda gpu: gpu.zeros(2).copy_from(np.zeros(2)), "not ndarray"),
         (lambda gpu: gpu.zeros(2).copy_from(gpu.zeros(3)), "must agree"),

@@ -12,7 +12,7 @@ from ._device import DeviceView, Mapping
 from ._errors import ArgumentError, InvalidError
 from ._session import Handle, Session, Unique
 from ._ticket import Ticket
-from ._values import DTYPES, REDUCTIONS, TOKEN, Array, choose, converted
+from ._values import DTYPES, REDUCTIONS, TOKEN, Array, check_receiver, choose, converted
 
 Mode = Literal["read", "write", "rw"]
 
@@ -129,6 +129,7 @@ class Buffer(Unique):
         What it raises comes out of that wait, which can then be repeated. It may use the client,
         but other threads cannot meanwhile. None is called while a loop or a plan is recorded.
         """
+        check_receiver(receiver)
         dtype, shape = self.dtype, self.shape
 
         def saver(data: bytearray) -> None:

@@ -27,6 +27,7 @@ from ._values import (
     TRANSPOSE_B,
     ShapeLike,
     as_array,
+    check_receiver,
     choose,
     converted,
     shape_of,
@@ -289,6 +290,7 @@ class Client(Unique):
 
     def trace(self, receiver: Callable[[Span], object]) -> None:
         """Times all later steps, which then run on streams. `receiver` is called as for save()."""
+        check_receiver(receiver)
         numbers = struct.Struct("3Q")
 
         def tracer(data: bytearray) -> None:

@@ -1,5 +1,6 @@
 """The enumerations of gputask.h, and NumPy's arrays and types as the library wants them."""
 
+import inspect
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,12 @@ def choose(what: str, word: str, choices: Mapping[str, int]) -> int:
     if word not in choices:
         raise InvalidError(f"the {what} {word!r} is none of {', '.join(choices)}")
     return choices[word]
+
+
+def check_receiver(receiver: object) -> None:
+    """Nothing would await a coroutine, so its arrays would be lost."""
+    if not callable(receiver) or inspect.iscoroutinefunction(receiver):
+        raise ArgumentError(f"a receiver is a plain function of one argument, not {receiver!r}")
 
 
 def type_of(dtype: DTypeLike) -> int:
