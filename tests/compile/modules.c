@@ -101,6 +101,7 @@ static const struct {
     {PLAIN "int main() { one<<<1, 1>>>(0); }", "nvcc -fatbin"},
     {"__device__ int f(); __global__ void one(int *out) { *out = f(); }", "f"},
     {"", "has no usable kernel 'one'"},
+    {"template <class T> __global__ void one(T *) {}", "A template needs its arguments"},
 };
 
 START_TEST(errors_name_their_place)

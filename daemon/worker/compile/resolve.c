@@ -329,6 +329,9 @@ static void put_failure(const struct resolver *resolver, const struct candidate 
         if (resolver->kernels.items[i].symbol)
             error_set(&message, message.status, "%s%s%.80s", message.text,
                       shown++ ? ", " : "; it has ", resolver->kernels.items[i].name);
+    if (name_is_plain(failed->name) && strstr(resolver->request->source.text.data, "template"))
+        error_set(&message, message.status,
+                  "%s. A template needs its arguments, as in step<float>.", message.text);
     error_set(&message, message.status, "%s\n%s", message.text, failed->error->text);
     record_put_number(reply, message.status);
     record_put_text(reply, message.text);
