@@ -464,9 +464,11 @@ int main(void)
     /* Each needs a new worker, which is slow to come on a GPU. */
     ONCE_ON_GPU(suite, host_memory_is_regrouped);
     if (!on_gpu())
-        EACH_EXECUTOR(suite, host_memory_runs_out, host_memory_runs_out_beside_endless_work,
-                      host_memory_is_awaited_from_another_client,
+        EACH_EXECUTOR(suite, host_memory_runs_out, host_memory_is_awaited_from_another_client,
                       named_buffers_give_back_host_memory);
+    /* With one queue, each of its steps would wait seconds behind the endless work. */
+    if (!on_gpu() && !getenv("GPUTASK_CHECK_SINGLE_QUEUE"))
+        EACH_EXECUTOR(suite, host_memory_runs_out_beside_endless_work);
     return run_suite(suite, on_gpu() ? "[daemon]\ncontext-memory = 1M\n[limits]\nmemory = 5M\n"
                                      : "[limits]\nmemory = 4M\n");
 }
