@@ -110,10 +110,11 @@ static struct principal look_up(const struct parser *parser, const char *name, b
     return principal;
 }
 
-/* Other programs' notations, which would name nobody and so leave a limit without effect. */
+/* Other programs' notations would name nobody, and so leave a limit without effect. A comment with
+ * no space before it would name those whom it was to leave out. */
 static bool check_names(const char *names, struct error *error)
 {
-    const char *mark = strpbrk(names, "\"'[];%*");
+    const char *mark = strpbrk(names, "\"'[];#%*");
 
     return !mark ||
            error_set(
