@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from stage import FOR_GOOD, HERE, succeeds
+from stage import FOR_GOOD, HERE, eventually, succeeds
 
 # Unless this is 0, a test tries only so many allocations, evenly spread.
 SAMPLES = int(os.environ["GPUTASK_TEST_SAMPLES"])
@@ -116,10 +116,16 @@ def test_worker(served, lasting):
         if served.start():
             served.tour()
 
+    def all_respond():
+        status = json.loads(succeeds(served.gputask("status", "--json")))
+        return all(worker["responding"] for worker in status["workers"])
+
     def recover():
         if not served.is_running():
             assert served.stop()[1]
             assert served.start()
+        # A worker that leaves a named buffer gets a successor, which may have run short too.
+        eventually(all_respond)
         succeeds(served.tour())
 
     sweep(served, "gputask-worker", lasting, suffer, recover)
