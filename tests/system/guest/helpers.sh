@@ -34,8 +34,11 @@ has() {
   same "$(property "$1")" "$2"
 }
 
+# The pid comes first: until there is a new one, "active" may still speak of the old daemon.
 runs_anew() {
-  has ActiveState active && [[ $(property MainPID) != "$1" ]]
+  local daemon
+  daemon=$(property MainPID)
+  ((daemon != 0 && daemon != $1)) && has ActiveState active
 }
 
 logged() {
