@@ -94,8 +94,9 @@ void table_print(FILE *out, const json_t *rows, const struct column *columns)
         }
     }
     /* The cells are escaped already, and the same in every locale and on every terminal. But
-     * libsmartcols can loop for ever as it measures text that its locale cannot decode. */
-    scols_table_enable_noencoding(table, setlocale(LC_CTYPE, "C.UTF-8") != NULL);
+     * libsmartcols can loop for ever as it measures text that its locale cannot decode.
+     * Given "C.UTF-8", glibc would leak its own spelling of the name if memory ran out. */
+    scols_table_enable_noencoding(table, setlocale(LC_CTYPE, "C.utf8") != NULL);
     scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
     scols_table_set_stream(table, out);
     if (scols_table_set_column_separator(table, "  ") != 0 || scols_print_table(table) == -ENOMEM)
