@@ -191,23 +191,34 @@ static void watch(struct connection *connection, int events)
     connection->polled_events = events;
 }
 
+static void put_credit(struct connection *connection, uint64_t bytes)
+{
+    Wire__Credit credit = WIRE__CREDIT__INIT;
+    credit.limit = connection->credit = connection->received + bytes;
+    connection_put(connection, WIRE__REPLY__REPLY_CREDIT, &credit, -1);
+}
+
 /* False if it is owed credit that has to wait until tasks have been launched. */
 static bool grant_credit(struct connection *connection)
 {
     if (connection->received + CREDIT_WINDOW / 2 < connection->credit)
         return true;
-    if (!client_make_room(connection->client)) {
-        /* It can send nothing more, and its tasks may be waiting for these kernels. */
-        if (connection->asker.held && connection->received >= connection->credit) {
-            programs_admit(connection->worker->programs, &connection->asker);
-            connection->worker->stirred = true;
-        }
-        return false;
+    if (client_make_room(connection->client)) {
+        put_credit(connection, CREDIT_WINDOW);
+        return true;
     }
-    Wire__Credit credit = WIRE__CREDIT__INIT;
-    credit.limit = connection->credit = connection->received + CREDIT_WINDOW;
-    connection_put(connection, WIRE__REPLY__REPLY_CREDIT, &credit, -1);
-    return true;
+    if (connection->received < connection->credit)
+        return false;
+    /* It can send nothing more, and its tasks may be waiting for these kernels. */
+    if (connection->asker.held) {
+        programs_admit(connection->worker->programs, &connection->asker);
+        connection->worker->stirred = true;
+    }
+    /* A transfer holds its buffer until its last part, and whoever holds up this client's other
+     * tasks may be waiting for that buffer. */
+    if (connection->parts_of)
+        put_credit(connection, 1);
+    return false;
 }
 
 static void flush(struct connection *connection)

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 from harness import descriptors, eventually, is_sanitized, process_field, wait_until_asleep
-from wire import F64, NUMBERS, U8, frame, hello, request
+from wire import F64, NUMBERS, U8, frame, hello, request, unpack
 
 U32_MAX, U64_MAX = 2**32 - 1, 2**64 - 1
 READ, WRITE = 1, 2
@@ -258,3 +258,43 @@ def test_a_client_that_never_reads_is_stopped(daemon, flood):
     daemon.serves()
     assert daemon.worker() == worker
     assert is_sanitized(worker) or int(process_field(worker, "VmHWM")) - before < 128 << 10
+
+
+def test_a_transfer_that_has_begun_gets_credit_to_end(daemon):
+    """Else it would keep its buffer until the holder of the gate lets go, who may be waiting."""
+    gate = request("NAMED_OPEN", id=1, name="gate", create=True, exist_ok=True, type=U8)
+    holder = daemon.client().send(gate, request("ACQUIRE", ticket=1, buffer=1, mode=READ))
+    while holder.reply().kind != "DONE":
+        pass
+    peer = daemon.connect().send(hello())
+    credit, spent = peer.expect("WELCOME").credit, 0
+
+    def send(data):
+        nonlocal spent
+        spent += len(data)
+        peer.send(data)
+
+    def receive(kind):
+        while (received := peer.receive())[0] != NUMBERS["REPLY_" + kind.upper()]:
+            pass
+        return unpack(kind, received[1])
+
+    def part(offset):
+        fields = {"buffer": 2, "offset": offset, "size": 1, "staged": True, "more": offset == 0}
+        return request("UPLOAD", "Transfer", id=offset, **fields)
+
+    send(gate + request("BUFFER_CREATE", id=2, type=U8, shape=[2]))
+    send(frame(NUMBERS["REQUEST_STAGING"]))
+    assert receive("Staging").size > 0
+    fill = request("FILL", buffer=1, element=1)
+    assert len(fill) <= len(part(0))
+    # Each credit ends in mid-transfer, until the held fills leave room for no other.
+    while spent < credit:
+        assert spent < 64 << 20
+        send(fill * ((credit - spent - 1) // len(fill)) + part(0))
+        credit = receive("Credit").limit
+        send(part(1))
+    holder.send(request("RELEASE", "Id", id=1))
+    assert receive("Credit").limit > spent
+    peer.send(request("SUBMIT", ticket=1))
+    assert receive("Done").status == 0
