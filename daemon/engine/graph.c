@@ -149,7 +149,9 @@ static bool patch(struct engine *engine, struct graph *graph, const struct steps
 
 static uint64_t key_of(const struct flight *flight, uint64_t hash)
 {
-    return hash_word(hash_word(hash, flight->client->serial), (uint64_t)flight->priority);
+    /* A plan gives its serial, which an unmixed serial of its client could cancel. */
+    uint64_t owner = hash_word(hash_word(0, flight->client->serial), (uint64_t)flight->priority);
+    return hash_word(owner, hash);
 }
 
 static struct graph *run_cached(struct flight *flight, uint64_t key)

@@ -450,6 +450,40 @@ START_TEST(plan_runs_again_unchanged)
 }
 END_TEST
 
+/* Clients that start alike get serials that differ alike. */
+START_TEST(clients_keep_their_own_plans)
+{
+    enum { CLIENTS = 6, PLANS = 32 };
+    gputask_client *clients[CLIENTS];
+    gputask_plan plans[CLIENTS][PLANS];
+    executor = GPUTASK_GRAPH;
+    for (int i = 0; i < CLIENTS; i++)
+        clients[i] = client_open((gputask_options){0});
+    for (int j = 0; j < PLANS; j++) {
+        for (int i = 0; i < CLIENTS; i++) {
+            gpu = clients[i];
+            gputask_buffer x = cell(0);
+            OK(gputask_plan_begin(gpu));
+            increment(x);
+            OK(gputask_plan_end(gpu, &plans[i][j]));
+            OK(gputask_sync(gpu));
+        }
+    }
+    uint64_t built[2] = {0};
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < CLIENTS; i++) {
+            gpu = clients[i];
+            for (int j = 0; j < PLANS; j++)
+                OK(gputask_plan_run(gpu, plans[i][j], NULL, 0));
+            OK(gputask_sync(gpu));
+            built[round] += stats().graphs_built;
+        }
+    }
+    ck_assert_uint_ge(built[0], CLIENTS * PLANS);
+    ck_assert_uint_eq(built[1], built[0]);
+}
+END_TEST
+
 START_TEST(aliasing_orders_a_plan)
 {
     gputask_buffer a = cell(0), b = cell(0);
@@ -532,5 +566,6 @@ int main(void)
                   loop_ends_with_its_client, others_run_beside_a_loop, others_run_beside_a_plan,
                   large_tasks_run_beside_a_loop, pauses_change_no_count,
                   runs_of_a_plan_save_in_order);
+    ONCE(suite, clients_keep_their_own_plans);
     return run_suite(suite, "");
 }
