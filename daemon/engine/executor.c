@@ -74,8 +74,8 @@ void execute_on_streams(struct flight *flight, const struct steps *steps, bool s
         if (taken)
             engine->device->ops->record(stream, taken->end);
         route_leave(engine, i);
-        /* Cancelled work that shows progress is not taken for a kernel that never ends. */
-        if (sample && engine->segment.longest >= DURATION_SLOW) {
+        /* Work that shows progress is not taken for a kernel that never ends. */
+        if (sample && (engine->watched || engine->segment.longest >= DURATION_SLOW)) {
             stream_signal(engine, route_mark(engine, i));
             flight->silent -= op->kind == DEVICE_KERNEL || op->kind == DEVICE_CALL;
         }

@@ -1,5 +1,5 @@
 /* What samples have shown of how long each function runs, whichever client launched it. This
- * steers only how work is launched, so a wrong guess costs time and nothing else. */
+ * steers only how work is launched, and so never changes a result. */
 #ifndef ENGINE_TIMING_H
 #define ENGINE_TIMING_H
 

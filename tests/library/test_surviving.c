@@ -151,11 +151,29 @@ START_TEST(time_limit_ends_one_kernel)
 }
 END_TEST
 
+START_TEST(time_limit_is_for_each_kernel_on_a_stream)
+{
+    struct daemon daemon = daemon_start("[limits]\ntime = 200ms\n");
+    executor = GPUTASK_STREAM;
+    client_open((gputask_options){0});
+    gputask_buffer x = cell(0);
+    /* It is sampled as brief, and then these together take over 8 times the limit. */
+    for (int round = 0; round <= 4; round++) {
+        for (int i = 0; i < 192; i++)
+            linger(x, round == 4 ? 16 : 0);
+        OK(gputask_sync(gpu));
+    }
+    ck_assert_int_eq(read_i64(x), 5 * 192);
+    client_close(gpu);
+    ck_assert(daemon_stop(&daemon, true));
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("surviving");
     ONCE_ON_GPU(suite, fault_spoils_only_what_was_being_written, released_write_reaches_the_device);
-    ONCE(suite, time_limit_ends_one_kernel);
+    ONCE(suite, time_limit_ends_one_kernel, time_limit_is_for_each_kernel_on_a_stream);
     if (!on_gpu())
         EACH_EXECUTOR(suite, spoiled_stays_spoiled, killed_at_any_moment);
     return run_suite(suite, "[daemon]\ngrace = 200ms\n");
