@@ -195,8 +195,10 @@ static bool factor(const struct routine *r)
     cusolverStatus_t status = libraries.cusolverDnXpotrf(
         solver, NULL, CUBLAS_FILL_MODE_LOWER, n, type, a, n, type, pointer(pivot + PIVOT_ROOM),
         device_size, host, host_size, pointer(pivot));
+    /* Nothing says that the call has finished with the host's workspace when it returns. */
+    bool ended = !host || gpu_check(r->gpu, driver.cuStreamSynchronize(r->stream));
     free(host);
-    return solver_check(r->gpu, status);
+    return solver_check(r->gpu, status) && ended;
 }
 
 /* cuSOLVER takes over twice as long on its upper triangle, far more than two transposes do. */
