@@ -137,6 +137,7 @@ static bool read_one(struct reader *reader, const struct node *node, struct job_
 
     if (!read_keys(reader, node,
                    WORDS("type", "shape", "from", "values", "like", "shared", "token")) ||
+        !check_not_flag(reader, node_get(node, "shared"), "the name to share it under") ||
         !read_name(reader, node_get(node, "shared"), &buffer->shared) ||
         !read_flag(reader, node_get(node, "token"), 1, &token) ||
         !check_exclusive(reader, node, "from", WORDS("values")) ||

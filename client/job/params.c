@@ -8,6 +8,16 @@ static bool convert(struct reader *reader, struct param *param)
            read_element(reader, &param->value, param->number.type, &param->number.scalar);
 }
 
+static gputask_type type_of_default(const struct node *value)
+{
+    if (value->quoted)
+        return GPUTASK_TOKEN;
+
+    gputask_type type = element_type_of(value->text);
+    bool is_flag = type == GPUTASK_TOKEN && element_parse(value->text, GPUTASK_BOOL, &(bool){0});
+    return is_flag ? GPUTASK_BOOL : type;
+}
+
 static bool declare(struct reader *reader, const struct entry *entry)
 {
     const struct node *value = &entry->value;
@@ -18,7 +28,7 @@ static bool declare(struct reader *reader, const struct entry *entry)
     reader->subject = param.number.name;
     if (value->kind != NODE_SCALAR || node_is_null(value))
         return refuse_found(reader, value, "a number or text as the default");
-    param.number.type = (uint8_t)(value->quoted ? GPUTASK_TOKEN : element_type_of(value->text));
+    param.number.type = (uint8_t)type_of_default(value);
     if (!convert(reader, &param))
         return false;
     names_set(&reader->param_names, param.number.name, reader->params.count);

@@ -118,6 +118,17 @@ bool read_name(struct reader *reader, const struct node *node, const char **name
            refuse(reader, node, "a name is limited to %d bytes", WIRE_MAX_NAME);
 }
 
+bool check_not_flag(struct reader *reader, const struct node *node, const char *expected)
+{
+    const char *const *words = WORDS("true", "false", "yes", "no", "on", "off", "1", "0");
+
+    for (; node && node->kind == NODE_SCALAR && !node->quoted && *words; words++)
+        if (strcasecmp(node->text, *words) == 0)
+            return refuse(reader, node, "expected %s, found '%s'; put it in quotes if it is one",
+                          expected, node->text);
+    return true;
+}
+
 bool read_choice(struct reader *reader, const struct node *node, const char *what,
                  const char *const *words, size_t *index)
 {
@@ -163,7 +174,7 @@ static bool mentions_parameter(const struct reader *reader, const char *text)
 
 bool read_path(struct reader *reader, const struct node *node, const char **path)
 {
-    if (!read_text(reader, node, path))
+    if (!check_not_flag(reader, node, "a file's name") || !read_text(reader, node, path))
         return false;
     if (!node || node->from_flag)
         return true;

@@ -47,6 +47,8 @@ size_t list_items(const struct node *node, const struct node **items);
 bool read_text(struct reader *reader, const struct node *node, const char **text);
 /* Text no longer than a name may be. */
 bool read_name(struct reader *reader, const struct node *node, const char **name);
+/* Refuses a bare yes or no, in any spelling, which would pass for a name. */
+bool check_not_flag(struct reader *reader, const struct node *node, const char *expected);
 bool read_choice(struct reader *reader, const struct node *node, const char *what,
                  const char *const *words, size_t *index);
 bool read_path(struct reader *reader, const struct node *node, const char **path);

@@ -94,6 +94,25 @@ def test_parameters(gputask):
     assert report["name"] == "$n=1"
 
 
+def test_a_parameter_may_be_true_or_false(gputask):
+    job = """
+        params: {clip: false}
+        buffers: {x: {type: i32}, flag: {type: bool, values: $clip}}
+        tasks: {map: "x = clip ? 1 : 2;", write: x}
+        print: [x, flag]
+    """
+    assert gputask.values(job) == {"x": 2, "flag": False}
+    assert gputask.values(job, "--set=clip=True") == {"x": 1, "flag": True}
+    refusal = gputask.error(job, "--set=clip=banana", status=65)
+    assert "'banana' does not fit the type bool" in refusal
+
+
+def test_yes_in_quotes_is_a_name(gputask):
+    job = "{buffers: {x: {type: u8, values: 7, shared: 'yes'}}, tasks: [], print: x}"
+    assert gputask.values(job) == {"x": 7}
+    gputask("buffers", "rm", "yes")
+
+
 def test_paths_follow_the_file_and_settings_the_current_directory(gputask):
     job = """
         params: {source: in.npy, result: out.npy}
