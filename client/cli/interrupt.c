@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 static volatile sig_atomic_t caught;
+static gputask_status meaning;
 
 /* The signal may come just before a call starts to wait. The alarm interrupts that wait too. */
 static void note(int number)
@@ -13,11 +14,12 @@ static void note(int number)
     alarm(1);
 }
 
-void interrupt_catch(void)
+void interrupt_catch(bool cancels)
 {
     struct sigaction action = {.sa_handler = note};
     struct sigaction hangup;
 
+    meaning = cancels ? GPUTASK_CANCELLED : GPUTASK_INTERRUPTED;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGALRM, &action, NULL);
@@ -32,7 +34,7 @@ bool interrupted(struct failure *failure)
 {
     if (!caught)
         return false;
-    fail_status(failure, GPUTASK_CANCELLED, "interrupted");
+    fail_status(failure, meaning, "interrupted");
     failure->exit_status = EX_SIGNAL + caught;
     return true;
 }

@@ -4,7 +4,8 @@
 
 #include "client/job/failure.h"
 
-void interrupt_catch(void);
+/* `cancels` says whether a job ends with the command. */
+void interrupt_catch(bool cancels);
 /* Sets the failure if a signal has asked the command to end. */
 bool interrupted(struct failure *failure);
 

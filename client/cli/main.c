@@ -41,7 +41,7 @@ static void describe(const struct verb *verb)
 static bool run_it(const struct options *options, struct failure *failure)
 {
     if (!options->verb->own_signals)
-        interrupt_catch();
+        interrupt_catch(options->verb->runs_job);
     return options->verb->run(options, failure);
 }
 

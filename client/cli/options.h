@@ -28,6 +28,7 @@ struct verb {
     size_t least_operands, most_operands;
     bool takes_command; /* All from the first operand on is left as it is, flags too. */
     bool own_signals;   /* It leaves signals as they were inherited. */
+    bool runs_job;      /* So interrupting it cancels one. */
     bool hidden;        /* The daemon runs it, and people do not. */
     bool (*run)(const struct options *options, struct failure *failure);
 };

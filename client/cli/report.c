@@ -87,12 +87,16 @@ const char *report_code(const struct failure *failure)
     return gputask_status_name(failure->status);
 }
 
+json_t *report_of_failure(const struct failure *failure)
+{
+    return must(json_pack("{ss s{ss so}}", "state", state_of(failure), "error", "code",
+                          report_code(failure), "message", report_string(failure->text)));
+}
+
 void report_failure(const struct failure *failure, bool json)
 {
     fprintf(stderr, "gputask: %s%s", failure->text,
             text_ends_with(failure->text, "\n") ? "" : "\n");
-    if (!json)
-        return;
-    report_json(json_pack("{ss s{ss so}}", "state", state_of(failure), "error", "code",
-                          report_code(failure), "message", report_string(failure->text)));
+    if (json)
+        report_json(report_of_failure(failure));
 }

@@ -16,6 +16,7 @@ void report_json(json_t *value);
 void report_array(FILE *out, const gputask_layout *layout, const void *data, bool json);
 /* "fault", say. */
 const char *report_code(const struct failure *failure);
+json_t *report_of_failure(const struct failure *failure);
 /* On standard error, and with `json` on standard output too. */
 void report_failure(const struct failure *failure, bool json);
 

@@ -208,5 +208,6 @@ const struct verb run_verb = {
     .flags = FLAGS(RUN_FLAGS),
     .least_operands = 1,
     .most_operands = 1,
+    .runs_job = true,
     .run = run_here,
 };

@@ -120,6 +120,8 @@ def test_a_detached_command_has_its_surroundings_and_a_log(lab, me):
     gate.open()
     assert me.finish(follower).stdout == "late\n"
     assert "exited with status 3" in me.refusal("wait", job, status=3)
+    report = me.json("wait", job, status=3)
+    assert (report["state"], report["exit_status"]) == ("FAILED", 3)
 
 
 @pytest.mark.parametrize("trap, note", [("echo saved; exit", "saved\n"), ("", "")])

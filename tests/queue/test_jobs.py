@@ -177,10 +177,11 @@ def test_cancel_a_running_job(me):
 
 def test_interrupting_wait_leaves_the_job(me):
     gate = me.hold("1M")
-    waiter = me.start("wait", me.detach(["echo", "hello"]), gate.id)
-    assert "COMPLETED" in waiter.stderr.readline()
+    waiter = me.start("wait", me.detach(["echo", "hello"]), gate.id, "--json")
+    assert "COMPLETED" in waiter.stdout.readline()
     waiter.send_signal(signal.SIGINT)
-    me.finish(waiter, 130)
+    report = json.loads(me.finish(waiter, 130).stdout)
+    assert (report["state"], report["error"]["code"]) == ("FAILED", "interrupted")
     assert me.state(gate.id) == "RUNNING"
 
 

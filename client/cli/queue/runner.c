@@ -236,6 +236,7 @@ const struct verb runner_verb = {
     .summary = "Run a job from the daemon's spool",
     .details = "Only the daemon has a use for this.",
     .flags = FLAGS(&device_flag),
+    .runs_job = true,
     .hidden = true,
     .run = run_queued,
 };

@@ -93,35 +93,44 @@ static bool collect(struct link *link, uint64_t id, bool is_own, bool json, stru
     return ok;
 }
 
-static void report_command(const Queue__Job *job, bool json)
+/* `failure` is NULL if it completed. */
+static void report_command(const Queue__Job *job, const struct failure *failure, bool json)
 {
     const char *device = job->n_devices > 0 ? job->devices[0] : "";
     double seconds = (double)(job->ended_ms - job->started_ms) / 1e3;
 
-    if (json)
-        report_json(json_pack("{ss so sf si}", "state", "COMPLETED", "device",
-                              report_string(device), "seconds", seconds, "exit_status", 0));
-    else
+    if (failure)
+        report_failure(failure, false);
+    else if (!json)
         fprintf(stderr, "COMPLETED: job %" PRIu64 " on %s in %.3f s\n", job->id, device, seconds);
+    if (!json)
+        return;
+
+    json_t *report = failure ? report_of_failure(failure)
+                             : must(json_pack("{ss so sf}", "state", "COMPLETED", "device",
+                                              report_string(device), "seconds", seconds));
+    json_object_set_new(report, "exit_status", json_integer(tell_exit_status(job)));
+    report_json(report);
 }
 
 /* Reports on a job that has ended, and returns its exit status. */
 static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_many)
 {
     bool json = options_have(link->options, &json_flag);
+    bool is_command = job->spec->kind != QUEUE__KIND__KIND_FILE;
     uint64_t id = job->id;
     int status = tell_exit_status(job);
     struct failure failure;
     bool ok = tell_outcome(job, &failure);
 
     tell_if_on_host(link->options, job);
-    if (ok && job->spec->kind != QUEUE__KIND__KIND_FILE)
-        report_command(job, json);
-    else if (ok && !(ok = collect(link, id, job->uid == geteuid(), json, &failure)))
+    if (ok && !is_command && !(ok = collect(link, id, job->uid == geteuid(), json, &failure)))
         status = failure.exit_status;
     if (!ok && is_one_of_many)
         fail_within(&failure, "job %" PRIu64, id);
-    if (!ok)
+    if (is_command)
+        report_command(job, ok ? NULL : &failure, json);
+    else if (!ok)
         report_failure(&failure, json);
     return status;
 }
@@ -143,6 +152,7 @@ static bool wait_for_all(struct link *link, const Queue__Selection *selection,
             return false;
 
         int status = conclude(link, job, selection->n_ids > 1);
+        fflush(stdout);
         if (first_failure == EX_OK)
             first_failure = status;
     }
