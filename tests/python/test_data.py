@@ -102,6 +102,17 @@ def test_misuse_is_named_and_raised_once(gpu, misuse, words):
     assert cell(gpu, 3).item() == 3
 
 
+@pytest.mark.parametrize("attribute, value", [("shape", (2,)), ("dtype", np.dtype(np.int64))])
+def test_a_layout_cannot_be_changed(gpu, name, attribute, value):
+    x = gpu.array(np.arange(6.0), name=name)
+    with x.acquire_device("read") as view:
+        for each in x, view:
+            with pytest.raises(AttributeError):
+                setattr(each, attribute, value)
+    assert x.numpy().tolist() == [0, 1, 2, 3, 4, 5]
+    gpu.remove(name)
+
+
 def test_an_array_may_change_once_it_is_uploaded(gpu):
     data = np.arange(10_000_000.0)
     buffer = gpu.array(data)

@@ -66,12 +66,16 @@ class Struct(_native.Argument):
 class Variable(_native.Argument):
     """A scalar that each run of a plan may set. Elsewhere it stands for `default`."""
 
-    __slots__ = ("dtype",)
+    __slots__ = ("_dtype",)
     _numbers = itertools.count()
 
     def __init__(self, default: Scalar) -> None:
         super().__init__(default, variable=next(self._numbers) % (2**32 - 1) + 1)
-        self.dtype = np.dtype(np.int64) if type(default) is int else np.asarray(default).dtype
+        self._dtype = np.dtype(np.int64) if type(default) is int else np.asarray(default).dtype
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
 
 
 Argument = Access | Struct | Variable | Scalar

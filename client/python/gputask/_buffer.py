@@ -26,10 +26,8 @@ class Buffer(Unique):
         self._session = session
         self._mapping: tuple[int, Mapping] | None = None  # With the id of its memory.
         with session.lock:
-            self._type, shape = session.native.buffer_layout(id)
-        self.name = name
-        self.shape = shape
-        self.dtype = DTYPES[self._type]
+            self._type, self._shape = session.native.buffer_layout(id)
+        self._name = name
 
     def __repr__(self) -> str:
         what = "token" if self._type == TOKEN else f"{self.dtype} {self.shape}"
@@ -37,6 +35,18 @@ class Buffer(Unique):
 
     def __bool__(self) -> bool:
         raise ArgumentError("a buffer is neither true nor false: use item(), or Client.while_()")
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self._type]
 
     @property
     def ndim(self) -> int:

@@ -105,7 +105,12 @@ class Client(Unique):
         self._session = session
         self._native = session.native
         self._add = session.add
-        self.device = session.native.device()
+        self._device = session.native.device()
+
+    @property
+    def device(self) -> str:
+        """Such as "cuda:0" or "host"."""
+        return self._device
 
     def __repr__(self) -> str:
         return f"<gputask.Client on {self.device}>"

@@ -55,11 +55,19 @@ class DeviceView:
         hold: "DeviceHold",
         owner: object,
     ) -> None:
-        self.dtype = dtype
-        self.shape = shape
+        self._dtype = dtype
+        self._shape = shape
         self._mapping = mapping
         self._hold = hold
         self._owner = owner
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._mapping.device

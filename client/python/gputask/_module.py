@@ -14,10 +14,14 @@ class Kernel:
     """Launched as `kernel[grid, block](*arguments)`, or `kernel[grid, block, shared_memory]`."""
 
     def __init__(self, module: Handle, id: int, name: str) -> None:
-        self.name = name
+        self._name = name
         self._module = module
         self._id = id
         self._last: dict[object, Callable[..., None]] = {}  # Spares a loop the set-up.
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     def __repr__(self) -> str:
         return f"<gputask.Kernel {self.name}>"
