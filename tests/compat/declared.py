@@ -11,6 +11,8 @@ from rig import ROOT, output
 CC = ["cc", "-std=c11", "-D_GNU_SOURCE", f"-I{ROOT}"]
 # The caller says how large its own are, so these may grow at the end.
 SIZED = {"gputask_options", "gputask_stats"}
+# Limits that bind only what a client sends. The others bind replies too, so they must stay.
+GROWING = r"WIRE_MAX_(?!FRAME|INLINE)\w+"
 # The Python classes that programs call. The package makes the others.
 CONSTRUCTED = {"Struct", "Variable"}
 
@@ -31,6 +33,8 @@ def layouts(*headers):
     for body in re.findall(r"enum \w* ?\{(.*?)\}", text, re.S):
         for name in re.findall(r"(\w+)(?:\s*=[^,]*)?", body):
             lines.append(f'printf("constant {name} = %d\\n", {name});')
+    for name in re.findall(r"^#define (\w+) +(?:\d|\(?UINT)", text, re.M):
+        lines.append(f'printf("constant {name} = %ju\\n", (uintmax_t){name});')
     for tag, body in re.findall(r"struct (\w+) \{\n(.*?)^\}", text, re.S | re.M):
         if tag not in SIZED:
             lines.append(f'printf("struct {tag} has %zu bytes\\n", sizeof(struct {tag}));')
@@ -53,6 +57,14 @@ def prototypes():
         yield f"function {head}({', '.join(types)})"
 
 
+def macros():
+    header = without_comments(ROOT / "include/gputask.h")
+    defined = output(*CC, "-E", "-dM", ROOT / "include/gputask.h")
+    yield from (f"macro {name}" for name in re.findall(r"#define (GPUTASK_(?!H\b)\w+)", defined))
+    for name, kind in re.findall(r"^GPUTASK_DEFINE_SCALAR\((\w+), (\w+)", header, re.M):
+        yield f"function gputask_{name}({kind})"
+
+
 def library():
     path = os.environ["GPUTASK_TEST_LIBRARY"]
     yield "soname " + re.search(r"SONAME +(\S+)", output("objdump", "-p", path))[1]
@@ -60,11 +72,14 @@ def library():
     # Once a symbol has a newer version, its old one has a single @.
     yield from ("symbol " + symbol.replace("@@", "@") for symbol in symbols.split())
     yield from prototypes()
+    yield from macros()
     yield from layouts("include/gputask.h")
 
 
 def protocol():
-    yield from layouts("proto/page.h", "proto/mailbox.h")
+    for fact in layouts("proto/page.h", "proto/mailbox.h", "proto/wire.h"):
+        if not fact.startswith("constant WIRE_VERSION "):
+            yield re.sub(rf"^constant ({GROWING}) =", r"limit \1 is at least", fact)
     for schema in "session", "queue":
         scope = []
         for statement in re.findall(
@@ -88,10 +103,31 @@ def parameters(owner, function):
             keyword = f" is {parameter.arg}" if parameter in given.args else ""
             yield f"{name}: parameter {position}{keyword}"
     yield from (f"{name}: keyword {parameter.arg}" for parameter in given.kwonlyargs)
+    yield from [f"{name}: takes any further values"] * bool(given.vararg)
+    yield from [f"{name}: takes any further keywords"] * bool(given.kwarg)
+    # So that a new parameter which callers must give breaks a fact.
+    needed = [
+        p.arg for p, value in zip(given.kwonlyargs, given.kw_defaults, strict=True) if not value
+    ]
+    most = len(positional) - bool(owner)
+    for count in range(most - len(given.defaults), most + 1):
+        yield " and ".join([f"{name}: can be called with {count}", *needed])
     defaults = [*zip(positional[::-1], given.defaults[::-1], strict=False)]
     for parameter, value in [*defaults, *zip(given.kwonlyargs, given.kw_defaults, strict=True)]:
         if value:
             yield f"{name}: {parameter.arg} defaults to {ast.unparse(value)}"
+
+
+def members_of(owner):
+    hidden = r"_[a-z]|__del__|__repr__" + ("" if owner.name in CONSTRUCTED else "|__init")
+    fields = [member for member in owner.body if isinstance(member, ast.AnnAssign)]
+    yield from (f"{owner.name}: field {i} is {field.target.id}" for i, field in enumerate(fields))
+    for member in owner.body:
+        if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+            if not re.match(hidden, member.name):
+                yield from parameters(owner.name + ".", member)
+        elif isinstance(member, ast.Assign) and not member.targets[0].id.startswith("_"):
+            yield f"{owner.name}.{ast.unparse(member)}"
 
 
 def python():
@@ -106,7 +142,4 @@ def python():
         elif isinstance(node, ast.ClassDef) and node.name in public:
             if node.name.endswith("Error"):
                 yield from (f"{node.name} is a {ast.unparse(base)}" for base in node.bases)
-            hidden = r"_[a-z]|__del__|__repr__" + ("" if node.name in CONSTRUCTED else "|__init")
-            for member in node.body:
-                if isinstance(member, ast.FunctionDef) and not re.match(hidden, member.name):
-                    yield from parameters(node.name + ".", member)
+            yield from members_of(node)

@@ -4,7 +4,7 @@ import importlib.util
 import re
 
 import pytest
-from rig import HERE, finish, start_python
+from rig import DEVICE, HERE, finish, start_python
 
 ROOT = HERE.parent.parent
 
@@ -16,6 +16,12 @@ def test_example(socket, example):
     path = ROOT / "examples/python" / f"{example}.py"
     program = f"os.execv(sys.executable, [sys.executable, '-B', {str(path)!r}])"
     assert "right" in finish(start_python(socket, program), may_warn=example == "shared_weights")
+
+
+@pytest.mark.skipif(DEVICE != "host", reason="they ask for the host device")
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/compat/*/program.py")), ids=str)
+def test_the_program_of_a_release(socket, path):
+    assert finish(start_python(socket, path.read_text())) == "right\n"
 
 
 def test_the_manuals_first_program(socket):

@@ -1,5 +1,5 @@
 # Maps and loops.
-params: {step: 2}
+params: {step: 2, counted: true}
 buffers:
   m: {type: i32, shape: [2, 3]}
   count: {type: u32}
@@ -15,7 +15,7 @@ tasks:
   - {name: start, map: "m[i][j] = i * m.shape[1] + j;", write: m}
   - repeat: 2
     tasks:
-      - {map: "atomicAdd(&count, step);", over: [2, 3, 4], accumulate: [count]}
+      - {map: "atomicAdd(&count, counted ? step : 0);", over: [2, 3, 4], accumulate: [count]}
       - {call: save, from: count, to: "count-{n}.npy"}
   - while: go
     limit: 3
