@@ -75,9 +75,11 @@ void execute_on_streams(struct flight *flight, const struct steps *steps, bool s
             engine->device->ops->record(stream, taken->end);
         route_leave(engine, i);
         /* Work that shows progress is not taken for a kernel that never ends. */
-        if (sample && (engine->watched || engine->segment.longest >= DURATION_SLOW)) {
+        bool may_not_end = op->kind == DEVICE_KERNEL || op->kind == DEVICE_CALL;
+        if ((may_not_end && engine->watched) ||
+            (sample && engine->segment.longest >= DURATION_SLOW)) {
             stream_signal(engine, route_mark(engine, i));
-            flight->silent -= op->kind == DEVICE_KERNEL || op->kind == DEVICE_CALL;
+            flight->silent -= may_not_end;
         }
     }
     trace_pop(engine->trace);

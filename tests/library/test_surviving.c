@@ -164,6 +164,12 @@ START_TEST(time_limit_is_for_each_kernel_on_a_stream)
         OK(gputask_sync(gpu));
     }
     ck_assert_int_eq(read_i64(x), 5 * 192);
+
+    /* Nor does one kernel get the time of those beside it. */
+    linger(x, 1000);
+    for (int i = 0; i < 6; i++)
+        linger(x, 0);
+    FAILS(gputask_sync(gpu), GPUTASK_TIMEOUT, "time limit of 200 ms");
     client_close(gpu);
     ck_assert(daemon_stop(&daemon, true));
 }
