@@ -27,7 +27,7 @@ static bool declare(struct reader *reader, const struct entry *entry)
         return false;
     reader->subject = param.number.name;
     if (value->kind != NODE_SCALAR || node_is_null(value))
-        return refuse_found(reader, value, "a number or text as the default");
+        return refuse_found(reader, value, "a number, a bool or text as the default");
     param.number.type = (uint8_t)type_of_default(value);
     if (!convert(reader, &param))
         return false;

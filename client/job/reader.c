@@ -122,7 +122,10 @@ bool check_not_flag(struct reader *reader, const struct node *node, const char *
 {
     const char *const *words = WORDS("true", "false", "yes", "no", "on", "off", "1", "0");
 
-    for (; node && node->kind == NODE_SCALAR && !node->quoted && *words; words++)
+    if (!node || node->kind != NODE_SCALAR || node->quoted ||
+        (node->substituted && element_type_of(node->text) == GPUTASK_I64))
+        return true;
+    for (; *words; words++)
         if (strcasecmp(node->text, *words) == 0)
             return refuse(reader, node, "expected %s, found '%s'; put it in quotes if it is one",
                           expected, node->text);

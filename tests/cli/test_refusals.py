@@ -139,7 +139,7 @@ FILES = [
     ("tasks: []\n^buffer: {}", "did you mean 'buffers'?"),
     ("version: ^2\nnew: 1", "version 1, not 2"),
     ("tasks: []\nprint: ^x", "unknown buffer 'x'; the job has none"),
-    ("tasks: []\nparams: {n: ^[1]}", "parameter 'n': expected a number or text"),
+    ("tasks: []\nparams: {n: ^[1]}", "parameter 'n': expected a number, a bool or text"),
     ("tasks: []\nparams: {n: ^9223372036854775808}", "does not fit the type i64"),
     ("tasks: {map: a}\nparams: {^k: 1}", "cannot be called 'k'"),
     ("buffers: {int: {type: u8}}\ntasks: {map: a, read: ^int}", "a reserved word"),

@@ -113,6 +113,12 @@ def test_yes_in_quotes_is_a_name(gputask):
     gputask("buffers", "rm", "yes")
 
 
+def test_a_numeric_parameter_is_a_name(gputask):
+    job = "{params: {id: 1}, buffers: {x: {type: u8, shared: $id}}, tasks: [], print: x}"
+    assert gputask.values(job) == {"x": 0}
+    gputask("buffers", "rm", "1")
+
+
 def test_paths_follow_the_file_and_settings_the_current_directory(gputask):
     job = """
         params: {source: in.npy, result: out.npy}
