@@ -219,6 +219,28 @@ def test_the_keeper_from_an_old_queue_ends_nothing_in_a_new_one(lab, me):
     assert me.states() == {1: "RUNNING"}
 
 
+def test_the_keeper_from_an_old_queue_starts_nothing_in_a_new_one(lab, me):
+    def suspended(word):
+        me("drain")
+        keeper = me.start("exec", "--memory", "1M", "echo", word)
+        eventually(me.states)
+        keeper.send_signal(signal.SIGSTOP)
+        eventually(lambda: stat_of(keeper.pid)[0] == "T")
+        return keeper
+
+    old = suspended("old")
+    lab.stop()
+    lab.spool.rename(lab.folder / "old")
+    lab.resume()
+    new = suspended("new")
+    me("resume")
+    me.reaches(1, "RUNNING")
+    old.send_signal(signal.SIGCONT)
+    assert me.finish(old, None).stdout == ""
+    new.send_signal(signal.SIGCONT)
+    assert me.finish(new).stdout == "new\n"
+
+
 @pytest.mark.parametrize("depth", [1, 120])
 def test_a_daemon_with_a_relative_socket(lab, depth):
     folder = lab.folder / ("d" * depth)

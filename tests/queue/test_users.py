@@ -4,9 +4,10 @@ import os
 import pwd
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
-from lab import ENDLESS, FILL, as_root, eventually
+from lab import ENDLESS, FILL, Gate, as_root, eventually, is_gone
 
 pytestmark = as_root
 ANN, BOB = 61001, 61002
@@ -119,6 +120,44 @@ def test_another_user_s_stream_of_small_jobs_starves_nobody(lab, ann, bob):
     small.open()
     bob.reaches(large, "RUNNING")
     bob("cancel", large)
+
+
+def test_room_is_kept_again_for_a_user_whose_access_returns(lab, ann, bob):
+    lab.start()
+    lab.me("drain")
+    large = ann.submit(ENDLESS, "--set", f"n={800 << 20}")
+    lab.reload(allow=BOB)
+    lab.me("resume")
+    eventually(lambda: "no longer allowed" in lab.me.show(large)["reason"])
+    bob.hold("400M")
+    lab.reload()
+    eventually(lambda: "waiting for memory" in ann.show(large)["reason"])
+    for _ in range(8):
+        bob("exec", "--memory", "1M", "true")
+    assert f"kept for job {large}" in bob.show(bob.hold("400M").id)["reason"]
+
+
+def test_cancel_ends_roots_command_under_any_user(lab, ann):
+    lab.start()
+    job = lab.me.detach(["setpriv", f"--reuid={ANN}", *Gate(lab).command])
+    pid = lab.me.pid(job)
+    eventually(lambda: os.stat(f"/proc/{pid}").st_uid == ANN)
+    lab.me("cancel", job)
+    assert is_gone(pid)
+
+
+def test_cancel_returns_though_a_command_has_become_another_user(lab, ann):
+    switch = shutil.copy(shutil.which("setpriv"), ann.home)
+    os.chown(switch, BOB, BOB)
+    os.chmod(switch, 0o4755)
+    if os.statvfs(switch).f_flag & os.ST_NOSUID:
+        pytest.skip("set-user-ID programs do not work there")
+    lab.start(grace="100ms")
+    job = ann.detach([switch, f"--reuid={BOB}", *Gate(lab).command])
+    pid = ann.pid(job)
+    eventually(lambda: f"Uid:\t{BOB}" in Path(f"/proc/{pid}/status").read_text())
+    ann("cancel", job)
+    assert "may still be running" in ann.show(job)["error"]["message"] and not is_gone(pid)
 
 
 def test_no_room_is_kept_while_a_user_is_at_the_running_limit(lab, ann, bob):

@@ -182,8 +182,12 @@ void admission_review(struct queue *queue)
 
     if (!queue->may_admit || supervisor->stopping)
         return;
-    for (size_t i = 0; i < queue->owners.count; i++)
-        has_jobs |= has_turn(queue->owners.items[i]);
+    for (size_t i = 0; i < queue->owners.count; i++) {
+        struct owner *owner = queue->owners.items[i];
+
+        /* Not only once a job fits, since no room is kept for a user who is denied. */
+        has_jobs |= has_turn(owner) && (!owner->denied_until_ms || is_still_allowed(owner));
+    }
     FOR_EACH_DEVICE (&supervisor->devices, device) {
         has_devices |= !device->drained;
         device->wanted = false;

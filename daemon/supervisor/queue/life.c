@@ -240,6 +240,17 @@ void life_stop(struct job *job, gputask_status status, const char *message)
     }
 }
 
+void life_give_up(struct job *job, const char *why)
+{
+    Queue__Outcome *outcome = job->record->outcome;
+    struct error both;
+
+    error_set(&both, outcome->status, "%s, but %s", outcome->message, why);
+    free(outcome->message);
+    outcome->message = must(strndup(both.text, QUEUE__LIMIT__LIMIT_MESSAGE));
+    life_end(job, outcome);
+}
+
 /* Those that were cancelled are dropped before the list grows, so that it stays within the bound on
  * its user's records. */
 static void add_dependent(struct job *earlier, const struct job *job)

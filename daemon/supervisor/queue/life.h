@@ -23,6 +23,8 @@ void life_end(struct job *job, const Queue__Outcome *outcome);
 void life_fail(struct job *job, gputask_status status, const char *message);
 /* Ends a job now if it can, and else asks its processes to end. */
 void life_stop(struct job *job, gputask_status status, const char *message);
+/* Ends a job that was told to stop and cannot be made to. */
+void life_give_up(struct job *job, const char *why);
 
 /* Deletes and frees each job that has ended and for which `test` is true. Returns how many. */
 size_t life_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),

@@ -81,8 +81,10 @@ static enum presence look_for(struct relative process)
     return presence == PRESENT && facts.start != process.start ? ABSENT : presence;
 }
 
-/* By the real uid, as for kill(). */
-static bool belongs_to(pid_t pid, uid_t uid)
+enum reach { UNTOLD, WITHIN_REACH, OUT_OF_REACH };
+
+/* Of that user's own kill(): the daemon lends nobody its power over others' processes. */
+static enum reach reach_of(pid_t pid, uid_t uid)
 {
     char path[32], text[1024];
 
@@ -90,7 +92,10 @@ static bool belongs_to(pid_t pid, uid_t uid)
     read_text(path, text, sizeof text);
 
     const char *line = strstr(text, "\nUid:");
-    return line && strtoul(line + strlen("\nUid:"), NULL, 10) == uid;
+    if (!line)
+        return UNTOLD;
+    return uid == 0 || strtoul(line + strlen("\nUid:"), NULL, 10) == uid ? WITHIN_REACH
+                                                                         : OUT_OF_REACH;
 }
 
 Queue__Process *process_identify(pid_t pid)
@@ -112,6 +117,19 @@ bool process_lives(const Queue__Process *process)
 {
     return process && !is_of_another_boot(process) &&
            look_for((struct relative){(pid_t)process->pid, process->start}) != ABSENT;
+}
+
+bool process_is_out_of_reach(const Queue__Process *process, uid_t uid)
+{
+    return process_lives(process) && reach_of((pid_t)process->pid, uid) == OUT_OF_REACH;
+}
+
+bool process_is_stranger(pid_t pid, const Queue__Process *to)
+{
+    struct facts facts;
+
+    return read_facts(pid, &facts) == PRESENT && to->pid != (uint32_t)pid &&
+           to->pid != (uint32_t)facts.parent;
 }
 
 static int by_parent(const void *a, const void *b)
@@ -165,7 +183,8 @@ void family_gather(struct family *family, const Queue__Process *root, uid_t uid)
 {
     size_t known = 0;
 
-    if (family->members.count == 0 && process_lives(root) && belongs_to((pid_t)root->pid, uid))
+    if (family->members.count == 0 && process_lives(root) &&
+        reach_of((pid_t)root->pid, uid) == WITHIN_REACH)
         VECTOR_PUSH(&family->members, (struct relative){(pid_t)root->pid, root->start});
     for (size_t i = 0; i < family->members.count; i++)
         if (look_for(family->members.items[i]) != ABSENT)
@@ -187,7 +206,7 @@ void family_gather(struct family *family, const Queue__Process *root, uid_t uid)
             struct relative child = {all.items[j].pid, all.items[j].start};
 
             if (!bsearch(&child, family->members.items, known, sizeof child, by_pid) &&
-                belongs_to(child.pid, uid))
+                reach_of(child.pid, uid) == WITHIN_REACH)
                 VECTOR_PUSH(&family->members, child);
         }
     }

@@ -13,6 +13,10 @@ Queue__Process *process_identify(pid_t pid);
 /* False for NULL. Here and in a family, a process that cannot be looked at counts as living, but
  * gets no signal. */
 bool process_lives(const Queue__Process *process);
+/* Whether it is known to have become a user whom `uid` cannot signal, as sudo does. */
+bool process_is_out_of_reach(const Queue__Process *process, uid_t uid);
+/* Whether `pid` is known to be neither that process nor its child. */
+bool process_is_stranger(pid_t pid, const Queue__Process *to);
 
 struct relative {
     pid_t pid;
@@ -25,7 +29,7 @@ struct family {
 };
 
 /* Starts from `root`, drops those that have ended, and adds the descendants of the rest. Only
- * processes of `uid` count. */
+ * processes that `uid` could signal count. */
 void family_gather(struct family *family, const Queue__Process *root, uid_t uid);
 void family_signal(const struct family *family, int signal);
 bool family_lives(const struct family *family);

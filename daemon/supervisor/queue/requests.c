@@ -267,10 +267,19 @@ static struct job *find_own_command(struct session *session, uint64_t id, struct
     return NULL;
 }
 
+/* A keeper may outlive its queue, and a new one gives the same id to another job. */
+static bool refuse_old_keeper(const struct job *job, struct error *error)
+{
+    return error_set(error, GPUTASK_DENIED, "job %" PRIu64 " is now another command",
+                     job->record->id);
+}
+
 static bool attach(struct session *session, const void *message, struct error *error)
 {
     struct job *job = find_own_command(session, ((const Queue__Watch *)message)->id, error);
 
+    if (job && process_is_stranger(session->pid, job->record->keeper))
+        return refuse_old_keeper(job, error);
     return job && running_attach(job, session->pid, error) && await_commit(session, job, 0);
 }
 
@@ -283,10 +292,8 @@ static bool finish(struct session *session, const void *message, struct error *e
         return false;
     if (!request->outcome)
         return error_set(error, GPUTASK_PROTOCOL, "the outcome is missing");
-    /* A keeper may outlive its queue, and a new one gives the same id to another job. */
     if (job->record->keeper->pid != (uint32_t)session->pid)
-        return error_set(error, GPUTASK_DENIED, "job %" PRIu64 " is now another command",
-                         request->id);
+        return refuse_old_keeper(job, error);
     running_finish(job, request->outcome);
     return await_commit(session, job, 0);
 }

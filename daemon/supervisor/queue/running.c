@@ -62,10 +62,13 @@ static void kill_now(struct job *job)
 {
     if (job->runner) {
         child_kill(job->runner, SIGKILL);
-    } else {
-        family_gather(&job->family, job->record->process, job->record->uid);
-        family_signal(&job->family, SIGKILL);
+        return;
     }
+    family_gather(&job->family, job->record->process, job->record->uid);
+    family_signal(&job->family, SIGKILL);
+    if (!family_lives(&job->family) &&
+        process_is_out_of_reach(job->record->process, job->record->uid))
+        life_give_up(job, "its command has become another user, and may still be running");
 }
 
 static void inspect(struct job *job)
