@@ -137,13 +137,30 @@ void host_drop_copy(struct buffer *buffer)
     buffer->on_host = false;
 }
 
+static bool has_spare_copy(const struct buffer *buffer)
+{
+    return buffer->host_block && buffer->on_device && !buffer->pins && !buffer->acquisitions;
+}
+
+void host_loosen(struct engine *engine)
+{
+    for (struct buffer *buffer = engine->memory.residents; buffer; buffer = buffer->next) {
+        if (!has_spare_copy(buffer))
+            continue;
+        const struct piece *piece = buffer->host_block->piece;
+        if (piece->condemned || (!engine->clients && !piece->undivided))
+            host_drop_copy(buffer);
+    }
+    allowances_relax(engine);
+}
+
 /* Takes host memory from buffers that can do without it, until `size` more is within `limit`. */
 static bool make_room(struct engine *engine, uint64_t size, uint64_t limit)
 {
     struct host *host = &engine->host;
     struct buffer *buffer = engine->memory.residents;
     for (; buffer && host->used + size > limit; buffer = buffer->next)
-        if (buffer->host_block && buffer->on_device && !buffer->pins && !buffer->acquisitions)
+        if (has_spare_copy(buffer))
             host_drop_copy(buffer);
     return host->used + size <= limit;
 }

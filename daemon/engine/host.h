@@ -20,6 +20,9 @@ enum outcome host_take(struct turn *turn, const struct task *task, uint64_t size
 void host_give(struct engine *engine, struct block *block, uint64_t size);
 /* Gives back the buffer's `host_block`. */
 void host_drop_copy(struct buffer *buffer);
+/* A small copy keeps a whole piece. Drops the spare ones that keep a condemned piece, or any piece
+ * once the clients have gone. */
+void host_loosen(struct engine *engine);
 /* Ends empty pieces until no more than `keep` bytes are reserved. */
 void host_trim(struct engine *engine, uint64_t keep);
 /* Blocks. */

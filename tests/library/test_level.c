@@ -127,6 +127,88 @@ START_TEST(clients_leave_no_descriptors)
 }
 END_TEST
 
+enum { KEPT = 24, KEPT_WORDS = MIB / sizeof(int64_t) };
+
+static const char *kept_name(int number)
+{
+    static char name[24];
+    snprintf(name, sizeof name, "kept-%d", number);
+    return name;
+}
+
+static gputask_buffer kept_open(int number)
+{
+    gputask_buffer buffer;
+    OK(gputask_named_create(gpu, kept_name(number), GPUTASK_I64, 1, &(uint64_t){KEPT_WORDS}, NULL,
+                            true, &buffer));
+    return buffer;
+}
+
+/* Returns how many descriptors the worker has then. */
+static unsigned kept_create(pid_t worker)
+{
+    for (int i = 0; i < KEPT; i++)
+        increment(kept_open(i));
+    OK(gputask_sync(gpu));
+    return process_descriptors(worker);
+}
+
+/* Leaves a copy in the worker's host memory. */
+static void kept_write(int number)
+{
+    gputask_buffer buffer = kept_open(number);
+    void *view;
+    OK(gputask_acquire(gpu, buffer, GPUTASK_RW, &view));
+    ((int64_t *)view)[KEPT_WORDS - 1] = number + 2;
+    OK(gputask_release(gpu, buffer));
+    increment(buffer);
+    OK(gputask_sync(gpu));
+}
+
+static void kept_check_and_remove(void)
+{
+    static int64_t words[KEPT_WORDS];
+    for (int i = 0; i < KEPT; i++) {
+        read_all(kept_open(i), words);
+        ck_assert_int_eq(words[0], 2);
+        ck_assert_int_eq(words[KEPT_WORDS - 1], i + 2);
+        OK(gputask_named_remove(gpu, kept_name(i)));
+    }
+}
+
+START_TEST(copies_keep_no_memory_that_a_writer_left_with)
+{
+    gputask_client *staying = gpu;
+    pid_t worker = (pid_t)stats().worker_pid;
+    unsigned before = kept_create(worker);
+    uint64_t used = stats().memory_used;
+    for (int i = 0; i < KEPT; i++) {
+        void *view;
+        kept_write(i);
+        client_open((gputask_options){0});
+        OK(gputask_acquire(gpu, cell(0), GPUTASK_RW, &view));
+        client_close(gpu);
+        gpu = staying;
+        EVENTUALLY(stats().memory_used == used);
+    }
+    EVENTUALLY(process_descriptors(worker) <= before + 1);
+    kept_check_and_remove();
+}
+END_TEST
+
+START_TEST(small_copies_keep_no_memory_without_clients)
+{
+    pid_t worker = (pid_t)stats().worker_pid;
+    unsigned before = kept_create(worker);
+    for (int i = 0; i < KEPT; i++)
+        kept_write(i);
+    close_clients();
+    EVENTUALLY(process_descriptors(worker) <= before);
+    client_open((gputask_options){0});
+    kept_check_and_remove();
+}
+END_TEST
+
 int main(void)
 {
     /* The sanitizer would otherwise hold on to all that is freed. */
@@ -134,6 +216,7 @@ int main(void)
     Suite *suite = suite_create("level");
     EACH_EXECUTOR(suite, clients_leave_no_descriptors);
     ONCE_ON_GPU(suite, million_tasks, many_structures);
-    ONCE(suite, million_buffers);
+    ONCE(suite, million_buffers, copies_keep_no_memory_that_a_writer_left_with,
+         small_copies_keep_no_memory_without_clients);
     return run_suite(suite, "");
 }
