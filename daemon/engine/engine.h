@@ -105,9 +105,9 @@ struct oldest {
 };
 
 struct oldest engine_oldest(const struct engine *engine);
-/* With no flight: gives back what is pooled and holds nothing. */
+/* With no flight: gives back what is pooled and holds nothing, or only spare host copies. */
 void engine_trim(struct engine *engine);
-/* The same for all that the account no longer covers. */
+/* Gives back the empty pieces that the account no longer covers. */
 void engine_shed(struct engine *engine);
 struct engine_usage engine_usage(const struct engine *engine);
 
