@@ -205,6 +205,8 @@ gputask_status gputask_download_part(gputask_client *client, gputask_buffer buff
                                      uint64_t count, void *data);
 /* The buffers have the same type and number of elements. */
 gputask_status gputask_copy(gputask_client *client, gputask_buffer to, gputask_buffer from);
+/* Exchanges the contents of two buffers of the same type and shape. */
+gputask_status gputask_swap(gputask_client *client, gputask_buffer a, gputask_buffer b);
 /* `element` points to one value of the buffer's type. */
 gputask_status gputask_fill(gputask_client *client, gputask_buffer buffer, const void *element);
 

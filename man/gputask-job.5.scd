@@ -63,7 +63,7 @@ for atomic updates in any order.
 	*{i32: $n}* and *{read: x}*.
 
 *call*
-	*copy*, *fill*, *save*, *gemm*, *syrk*, *trsm* or *potrf*.
+	*copy*, *swap*, *fill*, *save*, *gemm*, *syrk*, *trsm* or *potrf*.
 
 *repeat*, *while*
 	Run their own *tasks* a number of times, or while a scalar is not zero.

@@ -6,6 +6,7 @@ void visit_uses(const struct job *job, const struct job_task *task, use_visitor 
     /* In the order of job_task's buffers. */
     static const gputask_mode modes[JOB_LOOP_END + 1][3] = {
         [JOB_COPY] = {GPUTASK_WRITE, GPUTASK_READ},
+        [JOB_SWAP] = {GPUTASK_RW, GPUTASK_RW},
         [JOB_FILL] = {GPUTASK_WRITE},
         [JOB_SAVE] = {GPUTASK_READ},
         [JOB_GEMM] = {GPUTASK_READ, GPUTASK_READ, GPUTASK_RW},

@@ -8,7 +8,7 @@
 #include "common/util.h"
 
 /* In the order of job_task_kind, from JOB_COPY. */
-static const char *const call_names[] = {"copy", "fill", "save",  "gemm",
+static const char *const call_names[] = {"copy", "swap", "fill",  "save", "gemm",
                                          "syrk", "trsm", "potrf", NULL};
 
 #define KEYS(...) WORDS("call", "name", __VA_ARGS__)
@@ -18,6 +18,7 @@ static const struct {
     const char *const *keys;
 } calls[] = {
     [JOB_COPY] = {WORDS("to", "from"), KEYS("from", "to")},
+    [JOB_SWAP] = {WORDS("a", "b"), KEYS("a", "b")},
     [JOB_FILL] = {WORDS("to"), KEYS("to", "value")},
     [JOB_SAVE] = {WORDS("from"), KEYS("from", "to")},
     [JOB_GEMM] = {WORDS("a", "b", "c"),
@@ -139,6 +140,18 @@ static bool check_copy(struct reader *reader, const struct operands *operands)
                   layout_describe(to).text);
 }
 
+static bool check_swap(struct reader *reader, const struct operands *operands)
+{
+    const gputask_layout *a = &operands->layouts[0];
+    const gputask_layout *b = &operands->layouts[1];
+
+    return operands->unknown || layout_equal(a, b) ||
+           refuse(reader, &operands->nodes[1],
+                  "a swap needs one type and one shape, and '%s' is %s but '%s' is %s",
+                  operands->nodes[0].text, layout_describe(a).text, operands->nodes[1].text,
+                  layout_describe(b).text);
+}
+
 /* As in %05d or %i, but not in 5%damping. */
 static bool is_printf_counter(const char *spec)
 {
@@ -201,6 +214,8 @@ bool call_read(struct reader *reader, const struct node *node, struct job_task *
     switch (task->kind) {
     case JOB_COPY:
         return check_copy(reader, &operands);
+    case JOB_SWAP:
+        return check_swap(reader, &operands);
     case JOB_FILL:
         return read_required(reader, node, "value", &value) &&
                (operands.unknown ||

@@ -38,6 +38,7 @@ enum job_task_kind {
     JOB_MAP,
     JOB_LAUNCH,
     JOB_COPY,
+    JOB_SWAP,
     JOB_FILL,
     JOB_SAVE,
     JOB_GEMM,

@@ -210,6 +210,8 @@ static gputask_status add_task(struct run *run, const struct job_task *task)
                               args_of(run, task), task->arg_count);
     case JOB_COPY:
         return gputask_copy(client, first, second);
+    case JOB_SWAP:
+        return gputask_swap(client, first, second);
     case JOB_FILL:
         return gputask_fill(client, first, &task->element);
     case JOB_SAVE:

@@ -22,6 +22,7 @@ library_sources = files(
   'save.c',
   'sources.c',
   'staging.c',
+  'swap.c',
   'table.c',
   'task.c',
   'tickets.c',

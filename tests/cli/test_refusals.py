@@ -84,6 +84,8 @@ TASKS = [
     ("^{call: copy, to: x}", "'from' is missing"),
     ("{call: copy, from: wide, to: ^x}", "'wide' is f64[2, 3] but 'x' is f64[4]"),
     ("{call: copy, from: single, to: ^square}", "one type"),
+    ("{call: swap, a: wide, b: ^square}", "'wide' is f64[2, 3] but 'square' is f64[3, 3]"),
+    ("{call: swap, a: x, b: ^log}", "is a token"),
     ("{call: fill, to: count, value: ^256}", "'256' does not fit the type u8"),
     ("{call: fill, to: ^log, value: 1}", "is a token"),
     ("{call: save, from: x, to: ^x.png}", "a picture is u8"),

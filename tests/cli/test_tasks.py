@@ -35,6 +35,19 @@ def test_ranges(gputask):
     }
 
 
+def test_swap_between_steps(each_executor):
+    job = """
+        buffers: {u: {type: i32, values: [[0, 10], [20, 30]]}, v: {like: u}}
+        tasks:
+          - repeat: 5
+            tasks:
+              - {map: "v[i][j] = u[i][j] + 1;", read: u, write: v}
+              - {call: swap, a: u, b: v}
+        print: [u, v]
+    """
+    assert each_executor.values(job) == {"u": [[5, 15], [25, 35]], "v": [[4, 14], [24, 34]]}
+
+
 def test_a_body_is_compiled_once(tmp_path):
     job = """
         params: {n: 2, a: 1.5%s}

@@ -78,6 +78,67 @@ START_TEST(every_type_maps)
 }
 END_TEST
 
+/* The floats among these are signalling NaNs, which any conversion would change. */
+START_TEST(swaps_keep_every_bit)
+{
+    static const struct {
+        gputask_type type;
+        uint32_t rank;
+        uint64_t shape[GPUTASK_MAX_RANK], element;
+    } cases[] = {
+        {GPUTASK_BOOL, 0, {0}, 1},
+        {GPUTASK_F16, 2, {3, 5}, 0x7c01},
+        {GPUTASK_F32, 8, {2, 1, 3, 1, 2, 1, 5, 7}, 0xff800001},
+        {GPUTASK_F64, 1, {1001}, 0x7ff0000000000001},
+        {GPUTASK_F16, 2, {3, 0}, 0},
+    };
+    for (size_t n = 0; n < COUNT_OF(cases); n++) {
+        static unsigned char found[2][1001 * 8], second[1001 * 8];
+        const size_t size = gputask_type_size(cases[n].type);
+        gputask_buffer a, b;
+        gputask_layout layout;
+        OK(gputask_buffer_create(gpu, cases[n].type, cases[n].rank, cases[n].shape, &a));
+        OK(gputask_buffer_create(gpu, cases[n].type, cases[n].rank, cases[n].shape, &b));
+        OK(gputask_buffer_layout(gpu, a, &layout));
+        for (size_t i = 0; i < sizeof second; i++)
+            second[i] = (unsigned char)(i * 7);
+
+        OK(gputask_fill(gpu, a, &cases[n].element));
+        OK(gputask_upload(gpu, b, second));
+        OK(gputask_swap(gpu, a, b));
+        OK(gputask_swap(gpu, a, a));
+        read_all(a, found[0]);
+        read_all(b, found[1]);
+        ck_assert(memcmp(found[0], second, layout.elements * size) == 0);
+        for (size_t i = 0; i < layout.elements; i++)
+            REQUIRE(memcmp(found[1] + i * size, &cases[n].element, size) == 0,
+                    "element %zu of case %zu is wrong", i, n);
+    }
+}
+END_TEST
+
+START_TEST(swaps_in_loops_and_plans)
+{
+    gputask_buffer a = cell(0), b = cell(100), shared = named_cell("swapped");
+    gputask_plan plan;
+    OK(gputask_plan_begin(gpu));
+    OK(gputask_repeat_begin(gpu, 3));
+    increment(a);
+    OK(gputask_swap(gpu, a, b));
+    OK(gputask_loop_end(gpu));
+    OK(gputask_plan_end(gpu, &plan));
+
+    OK(gputask_plan_run(gpu, plan, NULL, 0));
+    ck_assert(read_i64(a) == 101 && read_i64(b) == 2);
+    OK(gputask_plan_run(gpu, plan, (gputask_binding[]){gputask_bind(b, shared)}, 1));
+    ck_assert(read_i64(a) == 1 && read_i64(b) == 2 && read_i64(shared) == 103);
+    OK(gputask_named_remove(gpu, "swapped"));
+
+    REFUSED(gputask_swap(gpu, a, vector(GPUTASK_I64, 1, NULL)), GPUTASK_INVALID, "swap", "i64[1]");
+    FAILS(try_read(a), GPUTASK_INVALID, "swap");
+}
+END_TEST
+
 /* Longer than the staging memory, and not a multiple of anything. */
 START_TEST(long_transfers)
 {
@@ -332,6 +393,6 @@ int main(void)
     EACH_EXECUTOR(suite, every_type_moves, every_type_maps, scalar_arguments,
                   structs_and_interior_pointers, launch_geometry, eight_dimensions,
                   integer_reductions, real_reductions_are_deterministic, empty_arrays,
-                  most_accesses, long_transfers);
+                  most_accesses, long_transfers, swaps_keep_every_bit, swaps_in_loops_and_plans);
     return run_suite(suite, "");
 }
