@@ -48,8 +48,8 @@ fails spoils the buffers that it was to write, until they are replaced whole.
 
 # COMPATIBILITY
 
-A program that is built against this release runs unchanged with later libraries
-and daemons.
+A program that follows this manual keeps working with later releases. Where one
+breaks it for its users' gain, the changelog gives the upgrade step.
 
 # SEE ALSO
 

@@ -1,4 +1,4 @@
-"""What the headers, the schemas and the Python package declare, as one fact on each line."""
+"""What the header, the stored records and the Python package declare, as one fact on each line."""
 
 import ast
 import os
@@ -11,8 +11,8 @@ from rig import ROOT, output
 CC = ["cc", "-std=c11", "-D_GNU_SOURCE", f"-I{ROOT}"]
 # The caller says how large its own are, so these may grow at the end.
 SIZED = {"gputask_options", "gputask_stats"}
-# Limits that bind only what a client sends. The others bind replies too, so they must stay.
-GROWING = r"WIRE_MAX_(?!FRAME|INLINE)\w+"
+# The parts of queue.proto that the queue's database and the spool hold.
+STORED = {"Archive", "Entry", "Job", "Kind", "Outcome", "Process", "Role", "Spec", "State"}
 # The Python classes that programs call. The package makes the others.
 CONSTRUCTED = {"Struct", "Variable"}
 
@@ -26,9 +26,9 @@ def members(body):
     return re.findall(r"(\w+)\s*[,;]", body)
 
 
-def layouts(*headers):
+def layouts(header):
     """Has the compiler measure each struct and constant."""
-    text = "".join(without_comments(ROOT / header) for header in headers)
+    text = without_comments(ROOT / header)
     lines = []
     for body in re.findall(r"enum \w* ?\{(.*?)\}", text, re.S):
         for name in re.findall(r"(\w+)(?:\s*=[^,]*)?", body):
@@ -41,7 +41,7 @@ def layouts(*headers):
         for name in members(body):
             measures = f"offsetof(struct {tag}, {name}), sizeof(((struct {tag} *)0)->{name})"
             lines.append(f'printf("struct {tag}.{name} at %zu has %zu bytes\\n", {measures});')
-    includes = "".join(f"#include <{header}>\n" for header in ["stdio.h", "stddef.h", *headers])
+    includes = "".join(f"#include <{name}>\n" for name in ["stdio.h", "stddef.h", header])
     with tempfile.TemporaryDirectory() as folder:
         source = includes + "int main(void) {" + "\n".join(lines) + "}"
         output(*CC, "-x", "c", "-", "-o", f"{folder}/measure", input=source)
@@ -76,22 +76,16 @@ def library():
     yield from layouts("include/gputask.h")
 
 
-def protocol():
-    for fact in layouts("proto/page.h", "proto/mailbox.h", "proto/wire.h"):
-        if not fact.startswith("constant WIRE_VERSION "):
-            yield re.sub(rf"^constant ({GROWING}) =", r"limit \1 is at least", fact)
-    for schema in "session", "queue":
-        scope = []
-        for statement in re.findall(
-            r"[^{};]*[{};]", without_comments(ROOT / f"proto/{schema}.proto")
-        ):
-            *words, end = re.findall(r"[^\s{};]+|[{};]", statement)
-            if end == "{":
-                scope.append(words[-1])
-            elif end == "}":
-                scope.pop()
-            elif scope:
-                yield f"{schema} {'.'.join(scope)}: {' '.join(words)}"
+def records():
+    scope = []
+    for statement in re.findall(r"[^{};]*[{};]", without_comments(ROOT / "proto/queue.proto")):
+        *words, end = re.findall(r"[^\s{};]+|[{};]", statement)
+        if end == "{":
+            scope.append(words[-1])
+        elif end == "}":
+            scope.pop()
+        elif scope and scope[0] in STORED:
+            yield f"queue {'.'.join(scope)}: {' '.join(words)}"
 
 
 def parameters(owner, function):

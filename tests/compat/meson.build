@@ -1,4 +1,4 @@
-# Each release has a folder here, which never changes afterwards. The last is the one to record.
+# Each release has a folder here. The last is the one to record.
 releases = ['0.1']
 
 release_programs = []
@@ -7,12 +7,11 @@ foreach release : releases
 endforeach
 
 compat_python = find_program('/usr/bin/python3', 'python3')
-compat_depends = [release_programs, gputask_cli, gputaskd, gputask_worker, checking_worker]
+compat_depends = [release_programs, gputask_cli, gputaskd, gputask_worker]
 compat_environment = {
   'GPUTASK_COMMAND': gputask_cli.full_path(),
   'GPUTASK_DAEMON': gputaskd.full_path(),
   'GPUTASK_WORKER': gputask_worker.full_path(),
-  'GPUTASK_TEST_CHECKING_WORKER': checking_worker.full_path(),
   'GPUTASK_TEST_LIBRARY': library.full_path(),
   'GPUTASK_TEST_PROGRAMS': meson.current_build_dir(),
   'XDG_CACHE_HOME': meson.project_build_root() / 'cache',

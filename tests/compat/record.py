@@ -2,10 +2,9 @@
 
 import sys
 
-import conversation
 import stored
 from facts import KINDS
-from rig import HERE, new_site, program_of
+from rig import HERE, new_site
 
 
 def write(path, lines):
@@ -16,8 +15,6 @@ def write(path, lines):
 
 def main():
     release = HERE / sys.argv[1]
-    with new_site(release) as site, site.serving():
-        write(release / "conversation.txt", conversation.record(site, program_of(release)))
     with new_site(release) as site:
         stored.record(site, release)
     for kind, gather in KINDS.items():

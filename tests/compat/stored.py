@@ -6,7 +6,6 @@ import os
 import shutil
 import sqlite3
 
-from conversation import varint
 from observed import results
 
 # As long as the path of a site's folder, since the spool's files are full of offsets.
@@ -35,6 +34,10 @@ def record(site, release):
         site.shell("id=$(gputask submit maps.yaml); gputask cancel $id && gputask forget $id")
     shutil.rmtree(release / "queue", ignore_errors=True)
     copy_queue(site.state / "queue", release / "queue", bytes(site.folder), PLACE)
+
+
+def varint(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
 
 
 def adopt(database):
