@@ -32,6 +32,23 @@ bool type_is_float(uint32_t type)
     return type == GPUTASK_F16 || type == GPUTASK_F32 || type == GPUTASK_F64;
 }
 
+void bools_copy(void *to, const void *from, size_t count)
+{
+    const uint64_t low_bits = UINT64_C(0x7f7f7f7f7f7f7f7f);
+    const unsigned char *in = from;
+    unsigned char *out = to;
+    uint64_t word;
+
+    /* Eight at a time: the sum carries into a byte's top bit if any of its low bits is set. */
+    for (; count >= sizeof word; count -= sizeof word, in += sizeof word, out += sizeof word) {
+        memcpy(&word, in, sizeof word);
+        word = ((word | ((word & low_bits) + low_bits)) & ~low_bits) >> 7;
+        memcpy(out, &word, sizeof word);
+    }
+    for (size_t i = 0; i < count; i++)
+        out[i] = in[i] != 0;
+}
+
 bool layout_init(gputask_layout *layout, uint32_t type, size_t rank, const uint64_t *shape,
                  struct error *error)
 {

@@ -10,6 +10,10 @@ size_t type_size(uint32_t type);
 const char *type_name(uint32_t type);
 bool type_is_float(uint32_t type);
 
+/* Copies bools, making each 0 or 1: NumPy takes any other byte for true, but compiled code computes
+ * with it as it is. `to` may be `from`. */
+void bools_copy(void *to, const void *from, size_t count);
+
 /* Checks the type, the rank and the size in bytes. */
 bool layout_init(gputask_layout *layout, uint32_t type, size_t rank, const uint64_t *shape,
                  struct error *error);

@@ -219,7 +219,7 @@ gputask_status gputask_save(gputask_client *client, gputask_buffer buffer, gputa
 
 /* A host task, ordered like any other: waits for earlier tasks on the buffer, then points `*data`
  * at its contents in shared memory. Conflicting tasks wait for the release. `mode` is
- * GPUTASK_READ, GPUTASK_WRITE or GPUTASK_RW. */
+ * GPUTASK_READ, which makes the memory read-only, GPUTASK_WRITE or GPUTASK_RW. */
 gputask_status gputask_acquire(gputask_client *client, gputask_buffer buffer, gputask_mode mode,
                                void **data);
 /* The same without waiting: `*data` is set by the time that `*ticket` completes. */
@@ -230,7 +230,8 @@ gputask_status gputask_release(gputask_client *client, gputask_buffer buffer);
 /* ---- Named buffers: shared by one user's clients, and kept until removed ---- */
 
 /* Makes the buffer from zeros, or waits until it holds `data`; nobody sees it half filled. With
- * `exist_ok`, opens an existing one of the same type and shape instead. */
+ * `exist_ok`, opens an existing one of the same type and shape instead; if there is `data`, only
+ * one that was made from the same data or holds it now. */
 gputask_status gputask_named_create(gputask_client *client, const char *name, gputask_type type,
                                     uint32_t rank, const uint64_t *shape, const void *data,
                                     bool exist_ok, gputask_buffer *buffer);
@@ -243,7 +244,8 @@ gputask_status gputask_named_list(gputask_client *client, gputask_lister *lister
 /* A named buffer's memory, with the data at its start. It is never used for anything else. */
 typedef struct gputask_export {
     /* The caller's to close, or -1 if `size` is 0. On a GPU it is for
-     * cuMemImportFromShareableHandle(), and on the host device for mmap(). */
+     * cuMemImportFromShareableHandle(), and on the host device for mmap(), where GPUTASK_READ
+     * allows no PROT_WRITE. */
     int fd;
     uint64_t size;
     char uuid[48]; /* "GPU-<uuid>", or empty for the host device. */

@@ -115,6 +115,28 @@ static void compare(void *context, const char *name, const gputask_layout *layou
     search->found |= strcmp(name, search->name) == 0;
 }
 
+static gputask_status create(struct command *command, const gputask_layout *layout,
+                             const void *data, bool exist_ok, gputask_buffer *buffer)
+{
+    return gputask_named_create(command->client, command->name, layout->type, layout->rank,
+                                layout->shape, data, exist_ok, buffer);
+}
+
+static bool replace(struct command *command, const gputask_layout *layout)
+{
+    gputask_buffer buffer;
+
+    if (!done(command, create(command, layout, NULL, true, &buffer)) ||
+        !done(command, gputask_upload(command->client, buffer, command->data)) ||
+        !done(command, gputask_sync(command->client)))
+        return false;
+
+    /* Asking for it with the data that it holds makes it count as made from that data. This is
+     * refused if another client has written it since, and the put has succeeded all the same. */
+    gputask_status status = create(command, layout, command->data, true, &buffer);
+    return status == GPUTASK_EXISTS || done(command, status);
+}
+
 static bool put(struct command *command)
 {
     struct search search = {.name = command->name};
@@ -125,12 +147,9 @@ static bool put(struct command *command)
     return npy_read(NULL, command->path, &layout, &command->data, command->failure) &&
            open_client(command) &&
            done(command, gputask_named_list(command->client, compare, &search)) &&
-           done(command,
-                gputask_named_create(command->client, command->name, layout.type, layout.rank,
-                                     layout.shape, command->data, search.found, &buffer)) &&
-           (!search.found ||
-            done(command, gputask_upload(command->client, buffer, command->data))) &&
-           done(command, gputask_sync(command->client));
+           (search.found ? replace(command, &layout)
+                         : done(command, create(command, &layout, command->data, false, &buffer)) &&
+                               done(command, gputask_sync(command->client)));
 }
 
 static bool remove_buffer(struct command *command)

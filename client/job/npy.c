@@ -234,9 +234,6 @@ static bool read_array(FILE *file, uint64_t file_size, gputask_layout *layout, v
     }
     if (header.big_endian)
         swap_bytes(bytes, layout);
-    /* NumPy takes any byte but 0 for true, and C does not. */
-    for (uint64_t i = 0; header.type == GPUTASK_BOOL && i < size; i++)
-        bytes[i] = bytes[i] != 0;
     *data = header.fortran_order ? to_row_major(bytes, layout, failure) : bytes;
     return *data != NULL;
 }

@@ -1,5 +1,8 @@
 #include "client/lib/acquire.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "client/lib/area.h"
@@ -10,6 +13,7 @@
 static void let_go(gputask_client *client, struct buffer *buffer)
 {
     buffer->acquisition = NOT_ACQUIRED;
+    buffer->acquired_data = NULL;
     client->acquisitions--;
 }
 
@@ -43,20 +47,43 @@ static bool take_export(gputask_client *client, gputask_export *memory, const Wi
            client_misled(client, "device memory without its descriptor");
 }
 
+/* The host device's memory is a file, and a descriptor that is open only for reading gives no
+ * writable mapping of it. A GPU's descriptor has no such mode. */
+static bool reopen_read_only(gputask_client *client, gputask_export *memory)
+{
+    char path[sizeof "/proc/self/fd/2147483647"];
+    int writable = memory->fd;
+
+    if (writable < 0 || memory->uuid[0])
+        return true;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", writable);
+    memory->fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (memory->fd < 0)
+        client_end(client, GPUTASK_LIMIT, "cannot open %s to read a buffer's memory: %s", path,
+                   strerror(errno));
+    close(writable);
+    return memory->fd >= 0;
+}
+
 bool acquisition_settle(gputask_client *client, const struct batch *batch, const Wire__Done *done)
 {
-    uint64_t size = layout_bytes(&batch->acquired->layout);
+    struct buffer *buffer = batch->acquired;
+    uint64_t size = layout_bytes(&buffer->layout);
+    bool writable = buffer->acquired_to_write;
 
     if (done->status != GPUTASK_OK) {
-        let_go(client, batch->acquired);
+        let_go(client, buffer);
         return true;
     }
-    if (batch->memory && !take_export(client, batch->memory, done))
+    if (batch->memory && (!take_export(client, batch->memory, done) ||
+                          (!writable && !reopen_read_only(client, batch->memory))))
         return false;
-    if (batch->data && size > 0 &&
-        !(*batch->data = area_locate(client, done->area, done->offset, size)))
-        return false;
-    batch->acquired->acquisition = ACQUIRED;
+    if (batch->data && size > 0) {
+        buffer->acquired_data = area_locate(client, done->area, done->offset, size, writable);
+        if (!(*batch->data = buffer->acquired_data))
+            return false;
+    }
+    buffer->acquisition = ACQUIRED;
     return true;
 }
 
@@ -103,6 +130,7 @@ static struct batch *begin(gputask_client *client, gputask_buffer handle, gputas
     batch->data = target.data;
     batch->memory = target.memory;
     buffer->acquisition = ACQUIRING;
+    buffer->acquired_to_write = mode != GPUTASK_READ;
     client->acquisitions++;
     batch_launch(client, batch, &client->ticketed);
     task_added(client);
@@ -192,9 +220,17 @@ bool acquisition_release(gputask_client *client, struct buffer *buffer)
     if (buffer->acquisition == ACQUIRING)
         return error_set(&client->error, GPUTASK_INVALID,
                          "the buffer is being acquired: wait for that ticket first");
+    if (buffer->layout.type == GPUTASK_BOOL && buffer->acquired_to_write && buffer->acquired_data)
+        bools_copy(buffer->acquired_data, buffer->acquired_data, buffer->layout.elements);
     let_go(client, buffer);
     return notice_id(client, WIRE__REQUEST__REQUEST_RELEASE, handle_id(buffer->handle)) &&
            requests_deliver(client);
+}
+
+bool acquire_to_read(gputask_client *client, struct buffer *buffer, void **data)
+{
+    return acquire(client, (gputask_buffer){buffer->handle}, GPUTASK_READ, on_host(data),
+                   UNTIL_INTERRUPTION);
 }
 
 /* An acquisition on the device copies nothing. */

@@ -8,5 +8,7 @@ bool acquisition_settle(gputask_client *client, const struct batch *batch, const
 bool acquisition_release(gputask_client *client, struct buffer *buffer);
 /* Waits for the writes to a named buffer that is not empty. Fails if they have spoiled it. */
 bool await_writes(gputask_client *client, struct buffer *buffer);
+/* gputask_acquire() for reading, within another call: only a signal without SA_RESTART ends it. */
+bool acquire_to_read(gputask_client *client, struct buffer *buffer, void **data);
 
 #endif

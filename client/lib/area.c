@@ -12,7 +12,7 @@
 
 struct area {
     uint64_t id, size;
-    unsigned char *memory;
+    unsigned char *memory, *read_only; /* Two mappings of the same bytes. */
     LIST_ENTRY(area) link;
 };
 
@@ -26,25 +26,43 @@ static bool always_has(int fd, uint64_t size)
            (uint64_t)file.st_size >= size;
 }
 
-void *area_map(gputask_client *client, uint64_t size)
+/* The descriptor that came with the last reply, or -1. */
+static int take_memory(gputask_client *client, uint64_t size)
 {
     int fd = channel_take_descriptor(&client->channel);
-    void *memory = NULL;
 
     if (fd < 0) {
         client_misled(client, "shared memory without its descriptor");
-        return NULL;
+        return -1;
     }
-    if (size == 0 || !always_has(fd, size)) {
-        client_misled(client, "shared memory that is too small or not sealed");
-    } else if ((memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) ==
-               MAP_FAILED) {
-        memory = NULL;
+    if (size > 0 && always_has(fd, size))
+        return fd;
+    client_misled(client, "shared memory that is too small or not sealed");
+    close(fd);
+    return -1;
+}
+
+static void *map(gputask_client *client, int fd, uint64_t size, int protection)
+{
+    void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+
+    if (memory == MAP_FAILED) {
         client_end(client, GPUTASK_NO_MEMORY, "cannot map %" PRIu64 " bytes of shared memory: %s",
                    size, strerror(errno));
-    } else {
-        madvise(memory, size, MADV_DONTFORK);
+        return NULL;
     }
+    madvise(memory, size, MADV_DONTFORK);
+    return memory;
+}
+
+void *area_map(gputask_client *client, uint64_t size)
+{
+    int fd = take_memory(client, size);
+
+    if (fd < 0)
+        return NULL;
+
+    void *memory = map(client, fd, size, PROT_READ | PROT_WRITE);
     close(fd);
     return memory;
 }
@@ -59,12 +77,13 @@ static struct area *find(const gputask_client *client, uint64_t id)
     return area;
 }
 
-void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t size)
+void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t size,
+                  bool writable)
 {
     const struct area *area = find(client, id);
 
     if (area && offset <= area->size && size <= area->size - offset)
-        return area->memory + offset;
+        return (writable ? area->memory : area->read_only) + offset;
     client_misled(client, "a place outside its shared memory");
     return NULL;
 }
@@ -72,8 +91,10 @@ void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t
 static void area_free(const gputask_client *client, struct area *area)
 {
     /* In a forked child, these addresses may hold something else by now. */
-    if (client->state != CLIENT_FORKED)
+    if (client->state != CLIENT_FORKED && area->memory)
         munmap(area->memory, area->size);
+    if (client->state != CLIENT_FORKED && area->read_only)
+        munmap(area->read_only, area->size);
     free(area);
 }
 
@@ -90,16 +111,22 @@ bool on_area(gputask_client *client, const Wire__Area *message)
     if (message->id == 0 || find(client, message->id))
         return client_misled(client, "shared memory with a bad id");
 
-    struct area *area = malloc(sizeof *area);
-    if (!area)
+    int fd = take_memory(client, message->size);
+    if (fd < 0)
+        return false;
+
+    struct area *area = calloc(1, sizeof *area);
+    if (!area) {
+        close(fd);
         return client_end(client, GPUTASK_NO_MEMORY, "this process is out of memory");
-    *area = (struct area){
-        .id = message->id,
-        .size = message->size,
-        .memory = area_map(client, message->size),
-    };
-    if (!area->memory) {
-        free(area);
+    }
+    area->id = message->id;
+    area->size = message->size;
+    area->memory = map(client, fd, area->size, PROT_READ | PROT_WRITE);
+    area->read_only = area->memory ? map(client, fd, area->size, PROT_READ) : NULL;
+    close(fd);
+    if (!area->read_only) {
+        area_free(client, area);
         return false;
     }
     LIST_INSERT_HEAD(&client->areas, area, link);

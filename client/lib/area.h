@@ -6,8 +6,10 @@
 
 /* Maps the descriptor that came with the last reply. A failure ends the client. */
 void *area_map(gputask_client *client, uint64_t size);
-/* NULL, and the end of the client, unless the area has those bytes. */
-void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t size);
+/* NULL, and the end of the client, unless the area has those bytes. Unless `writable`, the address
+ * is in a read-only mapping, so that a stray write faults and leaves the daemon's data as it is. */
+void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t size,
+                  bool writable);
 void areas_free(gputask_client *client);
 
 bool on_area(gputask_client *client, const Wire__Area *message);

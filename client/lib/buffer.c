@@ -30,6 +30,8 @@ bool scalar_bits(gputask_client *client, const gputask_arg *arg, uint64_t *bits)
         return error_set(&client->error, GPUTASK_INVALID, "%d is not the type of a scalar",
                          arg->type);
     *bits = arg->scalar & (UINT64_MAX >> (64 - 8 * size));
+    if (arg->type == GPUTASK_BOOL)
+        *bits = *bits != 0;
     return true;
 }
 
@@ -133,6 +135,8 @@ static bool fill(gputask_client *client, gputask_buffer handle, const void *elem
         return false;
     message.buffer = handle_id(handle.id);
     memcpy(&message.element, element, type_size(buffer->layout.type));
+    if (buffer->layout.type == GPUTASK_BOOL)
+        message.element = message.element != 0;
     return request(client, WIRE__REQUEST__REQUEST_FILL, &message.base);
 }
 

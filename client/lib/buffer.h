@@ -8,6 +8,8 @@ struct buffer {
     uint64_t handle;
     bool named;
     enum { NOT_ACQUIRED, ACQUIRING, ACQUIRED } acquisition;
+    bool acquired_to_write;
+    void *acquired_data;          /* Unless it is empty, or acquired on the device. */
     uint64_t used_by, written_by; /* The last plans that were recorded doing so. */
     gputask_layout layout;
 };

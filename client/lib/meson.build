@@ -15,6 +15,7 @@ library_sources = files(
   'module.c',
   'named.c',
   'names.c',
+  'origin.c',
   'plan.c',
   'question.c',
   'replies.c',

@@ -1,6 +1,7 @@
 /* Named buffers. These calls ask the daemon, and so are no part of a batch, but for the upload that
  * fills a new one. */
 #include "client/lib/acquire.h"
+#include "client/lib/origin.h"
 #include "client/lib/question.h"
 #include "client/lib/task.h"
 #include "client/lib/transfer.h"
@@ -19,10 +20,10 @@ static bool check_name(gputask_client *client, const char *name)
 }
 
 static struct buffer *open_buffer(gputask_client *client, const char *name,
-                                  Wire__NamedOpen *message, gputask_buffer *handle, bool *created)
+                                  Wire__NamedOpen *message, gputask_buffer *handle,
+                                  struct question *question)
 {
-    struct question question = {.type = WIRE__REQUEST__REQUEST_NAMED_OPEN};
-
+    *question = (struct question){.type = WIRE__REQUEST__REQUEST_NAMED_OPEN};
     if (!check_name(client, name) || !given(client, handle, "the place for the buffer's handle"))
         return NULL;
     struct buffer *buffer = table_add(&client->buffers, sizeof *buffer, &client->error);
@@ -31,43 +32,51 @@ static struct buffer *open_buffer(gputask_client *client, const char *name,
 
     message->id = handle_id(buffer->handle);
     message->name = (char *)name;
-    if (!ask(client, &question, &message->base)) {
+    if (!ask(client, question, &message->base)) {
         table_remove(&client->buffers, buffer);
         return NULL;
     }
     buffer->named = true;
-    buffer->layout = question.layout;
+    buffer->layout = question->layout;
     handle->id = buffer->handle;
-    *created = question.created;
     return buffer;
+}
+
+/* Gives up the handle of a call that has failed. Returns false. */
+static bool drop_handle(gputask_client *client, struct buffer *buffer)
+{
+    uint32_t id = handle_id(buffer->handle);
+
+    table_remove(&client->buffers, buffer);
+    if (client_usable(client) && request_id(client, WIRE__REQUEST__REQUEST_BUFFER_DESTROY, id))
+        requests_deliver(client);
+    return false;
 }
 
 /* An upload that fails or is dropped leaves no buffer. Either end needs no credit, since whoever
  * holds up this client's tasks may be waiting to open the buffer. */
-static bool fill_and_publish(gputask_client *client, struct buffer *buffer, const void *data)
+static bool fill_and_publish(gputask_client *client, struct buffer *buffer, const char *name,
+                             const void *data)
 {
-    uint32_t id = handle_id(buffer->handle);
-
     client->filling = true;
     bool filled =
         upload_now(client, (gputask_buffer){buffer->handle}, data) && await_writes(client, buffer);
     client->filling = false;
     if (filled)
-        return notice(client, WIRE__REQUEST__REQUEST_NAMED_PUBLISH, NULL) &&
+        return origin_set(client, buffer, name, data) &&
+               notice(client, WIRE__REQUEST__REQUEST_NAMED_PUBLISH, NULL) &&
                requests_deliver(client);
 
-    table_remove(&client->buffers, buffer);
-    if (client_usable(client) && notice(client, WIRE__REQUEST__REQUEST_NAMED_ABANDON, NULL) &&
-        request_id(client, WIRE__REQUEST__REQUEST_BUFFER_DESTROY, id))
-        requests_deliver(client);
-    return false;
+    if (client_usable(client))
+        notice(client, WIRE__REQUEST__REQUEST_NAMED_ABANDON, NULL);
+    return drop_handle(client, buffer);
 }
 
 static bool create(gputask_client *client, const char *name, gputask_layout *layout,
                    const void *data, bool exist_ok, gputask_buffer *handle)
 {
     Wire__NamedOpen message = WIRE__NAMED_OPEN__INIT;
-    bool created;
+    struct question answer;
 
     message.create = true;
     message.exist_ok = exist_ok;
@@ -80,13 +89,19 @@ static bool create(gputask_client *client, const char *name, gputask_layout *lay
         return false;
     }
 
-    struct buffer *buffer = open_buffer(client, name, &message, handle, &created);
+    struct buffer *buffer = open_buffer(client, name, &message, handle, &answer);
     if (!buffer)
         return false;
+
+    bool ready = true;
     /* The layout decides how much of the user's memory is read and written. */
-    bool ready = layout_equal(&buffer->layout, layout)
-                     ? !created || !message.unpublished || fill_and_publish(client, buffer, data)
-                     : client_misled(client, "a named buffer of the wrong layout");
+    if (!layout_equal(&buffer->layout, layout))
+        ready = client_misled(client, "a named buffer of the wrong layout");
+    else if (message.unpublished && answer.created)
+        ready = fill_and_publish(client, buffer, name, data);
+    else if (message.unpublished)
+        ready =
+            origin_check(client, buffer, name, answer.origin, data) || drop_handle(client, buffer);
     if (!ready)
         *handle = (gputask_buffer){0};
     return ready;
@@ -108,12 +123,12 @@ gputask_status gputask_named_create(gputask_client *client, const char *name, gp
 gputask_status gputask_named_open(gputask_client *client, const char *name, gputask_buffer *buffer)
 {
     Wire__NamedOpen message = WIRE__NAMED_OPEN__INIT;
-    bool created;
+    struct question answer;
 
     if (buffer)
         *buffer = (gputask_buffer){0};
     return status_of(client, admit_for(client, NEED_CREDIT) &&
-                                 open_buffer(client, name, &message, buffer, &created));
+                                 open_buffer(client, name, &message, buffer, &answer));
 }
 
 gputask_status gputask_named_remove(gputask_client *client, const char *name)

@@ -60,6 +60,7 @@ static bool take_named(gputask_client *client, struct question *question,
         return callback_end(client);
     }
     question->created = message->created;
+    question->origin = message->origin;
     question->answered = true;
     return true;
 }

@@ -10,6 +10,7 @@ struct question {
     gputask_lister *lister; /* For NAMED_LIST. */
     void *context;
     gputask_layout layout; /* From NAMED_OPEN. */
+    uint64_t origin;
     bool created;
     bool answered, failed;
 };

@@ -53,7 +53,8 @@ bool on_snapshot(gputask_client *client, const Wire__Snapshot *message)
 
     if (!save || message->size != save->size)
         return client_misled(client, "a snapshot of an unknown save, or of the wrong size");
-    if (save->size > 0 && !(data = area_locate(client, message->area, message->offset, save->size)))
+    if (save->size > 0 &&
+        !(data = area_locate(client, message->area, message->offset, save->size, false)))
         return false;
 
     callback_begin(client);

@@ -11,6 +11,7 @@
 #include "client/lib/area.h"
 #include "client/lib/batch.h"
 #include "client/lib/requests.h"
+#include "common/types.h"
 #include "common/util.h"
 
 enum {
@@ -124,6 +125,12 @@ bool transfer_inline(gputask_client *client, struct transfer *transfer)
     if (!is_upload(transfer) && !(part = part_create(client, transfer, data.len)))
         return false;
 
+    if (is_upload(transfer) && transfer->of_bools) {
+        _Static_assert(sizeof client->scratch->values >= WIRE_MAX_INLINE, "the bools fit");
+        data.data = client->scratch->values;
+        bools_copy(data.data, transfer->data, data.len);
+    }
+
     Wire__Transfer message = cut(transfer, data.len);
     if (part)
         message.id = part->handle;
@@ -168,7 +175,9 @@ static bool send_part(gputask_client *client, struct transfer *transfer)
     transfer->last_parts[0] = transfer->last_parts[1];
     transfer->last_parts[1] = part->handle;
     mark_slots(staging, part, part->handle);
-    if (is_upload(transfer))
+    if (is_upload(transfer) && transfer->of_bools)
+        bools_copy(staging->memory + first * SLOT_SIZE, transfer->data, size);
+    else if (is_upload(transfer))
         copy_part(staging->memory + first * SLOT_SIZE, transfer->data, size, part->streaming);
 
     Wire__Transfer message = cut(transfer, size);
@@ -254,7 +263,7 @@ bool on_staging(gputask_client *client, const Wire__Staging *message)
     if (message->size < SLOT_SIZE)
         return client_misled(client, "too little staging memory");
 
-    staging->memory = area_locate(client, message->area, message->offset, message->size);
+    staging->memory = area_locate(client, message->area, message->offset, message->size, true);
     if (!staging->memory)
         return false;
     staging->state = STAGING_READY;

@@ -9,6 +9,7 @@ struct transfer {
     Wire__Request type;
     uint32_t buffer;
     bool whole;
+    bool of_bools;
     bool streaming;          /* It is too large to be of any use in the cache. */
     gputask_status dropped;  /* If not GPUTASK_OK, the rest is refused for this reason. */
     gputask_status *outcome; /* Unless NULL, is told that reason. */

@@ -37,6 +37,7 @@ static bool describe(gputask_client *client, Wire__Request type, gputask_buffer 
         .type = type,
         .buffer = handle_id(handle.id),
         .whole = uploads && count == layout->elements,
+        .of_bools = layout->type == GPUTASK_BOOL,
         .streaming = count * element_size >= MIN_STREAMING,
         .offset = first * element_size,
         .left = count * element_size,

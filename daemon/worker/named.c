@@ -114,6 +114,7 @@ static void describe(struct connection *connection, const struct named *named, b
     message.n_shape = layout->rank;
     message.shape = (uint64_t *)layout->shape;
     message.created = created;
+    message.origin = named->entry->origin;
     connection_put(connection, WIRE__REPLY__REPLY_NAMED, &message, -1);
 }
 
@@ -268,6 +269,17 @@ bool serve_named_publish(struct connection *connection, const void *message, str
 bool serve_named_abandon(struct connection *connection, const void *message, struct error *error)
 {
     return serve_end(connection, false, error);
+}
+
+/* A buffer that has lost its name meanwhile needs no origin. */
+bool serve_named_origin(struct connection *connection, const void *message, struct error *error)
+{
+    const Wire__NamedOrigin *wire = message;
+    const struct buffer *buffer = request_buffer(connection, wire->buffer, error);
+    struct named *named = buffer ? find(connection->worker, wire->name) : NULL;
+    if (named && named->buffer == buffer)
+        named->entry->origin = wire->origin;
+    return buffer;
 }
 
 void named_leave(struct connection *connection)

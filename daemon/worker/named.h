@@ -8,7 +8,7 @@
 #include "daemon/worker/requests.h"
 
 request_handler serve_named_open, serve_withdraw, serve_named_publish, serve_named_abandon,
-    serve_named_remove, serve_named_list;
+    serve_named_origin, serve_named_remove, serve_named_list;
 
 /* The connection is closing. */
 void named_leave(struct connection *connection);

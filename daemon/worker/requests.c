@@ -58,6 +58,7 @@ static const struct request {
     REQUEST(WAITING, waiting, serve_waiting, ANYWHERE),
     REQUEST(NAMED_PUBLISH, empty, serve_named_publish, ANYWHERE),
     REQUEST(NAMED_ABANDON, empty, serve_named_abandon, ANYWHERE),
+    REQUEST(NAMED_ORIGIN, named_origin, serve_named_origin, ANYWHERE),
 };
 
 bool request_new_id(const handles *table, const char *kind, uint64_t id, struct error *error)

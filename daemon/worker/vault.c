@@ -19,6 +19,7 @@ struct vault_entry *vault_add(struct vault_entry *vault, const char *name,
     entry->state = ENTRY_UNPUBLISHED;
     entry->contents = CONTENTS_ZERO;
     entry->layout = *layout;
+    entry->origin = 0;
     snprintf(entry->name, sizeof entry->name, "%s", name);
     return entry;
 }

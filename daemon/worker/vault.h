@@ -12,6 +12,7 @@ struct vault_entry {
     _Atomic uint32_t contents; /* The engine's. */
     gputask_layout layout;
     char name[WIRE_MAX_NAME + 1];
+    uint64_t origin; /* The clients' digest of the data that it was made from. */
 };
 
 enum { ENTRY_FREE, ENTRY_UNPUBLISHED, ENTRY_PUBLISHED };

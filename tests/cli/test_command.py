@@ -197,6 +197,27 @@ def test_named_buffers(gputask):
     assert np.load(gputask.folder / "out.npy").tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("way_out", ["put", "rm"])
+def test_a_named_buffer_whose_file_has_changed(gputask, way_out):
+    job = "{buffers: {w: {shared: stale, %s}}, tasks: {map: 'w[i] += 1;', rw: w}, print: w}"
+    np.save(gputask.folder / "old.npy", [1, 2])
+    np.save(gputask.folder / "w.npy", [1, 2])
+    assert gputask.values(job % "from: w.npy") == {"w": [2, 3]}
+    np.save(gputask.folder / "w.npy", [10, 20])
+    for contents in "from: w.npy", "type: i64, values: [10, 20]":
+        error = gputask.error(job % contents, status=65)
+        assert "gputask buffers put" in error
+        assert "gputask buffers rm" in error
+    assert gputask.values(job % "type: i64, values: [1, 2]") == {"w": [3, 4]}
+
+    gputask("buffers", way_out, "stale", *["w.npy"] * (way_out == "put"))
+    if way_out == "put":
+        assert "other data" in gputask.error(job % "from: old.npy", status=65)
+    assert gputask.values(job % "from: w.npy") == {"w": [11, 21]}
+    assert gputask.values(job % "from: w.npy") == {"w": [12, 22]}
+    gputask("buffers", "rm", "stale")
+
+
 def test_buffer_names_stay_text(gputask):
     name = NASTY.encode() + b"\xff"
     np.save(gputask.folder / "x.npy", 1)

@@ -78,6 +78,52 @@ START_TEST(every_type_maps)
 }
 END_TEST
 
+static int64_t count_true(gputask_buffer x)
+{
+    gputask_buffer count = cell(0);
+    OK(gputask_map(gpu, "count += x[i];",
+                   GPUTASK_ARGS(gputask_as("x", gputask_read(x)),
+                                gputask_as("count", gputask_reduce(count, GPUTASK_SUM)))));
+    return read_i64(count);
+}
+
+/* The short array travels in a message, and the long one through the staging memory. */
+START_TEST(any_byte_but_zero_is_true)
+{
+    static unsigned char bytes[256 * 300 + 3];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (unsigned char)i;
+
+    for (uint64_t rounds = 1; rounds <= 300; rounds += 299) {
+        const uint64_t count = 256 * rounds + 3, expected = 255 * rounds + 2;
+        gputask_buffer x = vector(GPUTASK_BOOL, count, bytes), named;
+        void *data;
+        ck_assert_int_eq(count_true(x), expected);
+
+        OK(gputask_fill(gpu, x, &bytes[200]));
+        ck_assert_int_eq(count_true(x), count);
+        OK(gputask_upload_part(gpu, x, 1, count - 1, bytes));
+        ck_assert_int_eq(count_true(x), expected);
+
+        OK(gputask_acquire(gpu, x, GPUTASK_WRITE, &data));
+        memset(data, 128, count);
+        OK(gputask_release(gpu, x));
+        ck_assert_int_eq(count_true(x), count);
+
+        OK(gputask_named_create(gpu, "mask", GPUTASK_BOOL, 1, &count, bytes, false, &named));
+        ck_assert_int_eq(count_true(named), expected);
+        OK(gputask_named_remove(gpu, "mask"));
+    }
+    ck_assert_int_eq(bytes[255], 255);
+
+    gputask_buffer out = cell(0);
+    OK(gputask_map(gpu, "out += flag;",
+                   GPUTASK_ARGS(gputask_as("out", gputask_rw(out)),
+                                gputask_as("flag", gputask_scalar(GPUTASK_BOOL, &bytes[6], 1)))));
+    ck_assert_int_eq(read_i64(out), 1);
+}
+END_TEST
+
 /* The floats among these are signalling NaNs, which any conversion would change. */
 START_TEST(swaps_keep_every_bit)
 {
@@ -101,7 +147,7 @@ START_TEST(swaps_keep_every_bit)
         OK(gputask_buffer_create(gpu, cases[n].type, cases[n].rank, cases[n].shape, &b));
         OK(gputask_buffer_layout(gpu, a, &layout));
         for (size_t i = 0; i < sizeof second; i++)
-            second[i] = (unsigned char)(i * 7);
+            second[i] = cases[n].type == GPUTASK_BOOL ? 0 : (unsigned char)(i * 7);
 
         OK(gputask_fill(gpu, a, &cases[n].element));
         OK(gputask_upload(gpu, b, second));
@@ -393,6 +439,7 @@ int main(void)
     EACH_EXECUTOR(suite, every_type_moves, every_type_maps, scalar_arguments,
                   structs_and_interior_pointers, launch_geometry, eight_dimensions,
                   integer_reductions, real_reductions_are_deterministic, empty_arrays,
-                  most_accesses, long_transfers, swaps_keep_every_bit, swaps_in_loops_and_plans);
+                  most_accesses, long_transfers, swaps_keep_every_bit, swaps_in_loops_and_plans,
+                  any_byte_but_zero_is_true);
     return run_suite(suite, "");
 }

@@ -1,14 +1,15 @@
 /* Named buffers acquired on the device. Only the host's can be mapped here: the Python tests map a
  * GPU's. */
+#include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/library/fixture.h"
 
-static int64_t *map_export(const gputask_export *memory)
+static int64_t *map_export(const gputask_export *memory, int protection)
 {
-    void *data = mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, 0);
+    void *data = mmap(NULL, memory->size, protection, MAP_SHARED, memory->fd, 0);
     ck_assert_ptr_ne(data, MAP_FAILED);
     close(memory->fd);
     return data;
@@ -18,7 +19,7 @@ static int64_t *borrow(gputask_buffer buffer, gputask_mode mode)
 {
     gputask_export memory;
     OK(gputask_acquire_device(gpu, buffer, mode, &memory));
-    return map_export(&memory);
+    return map_export(&memory, mode == GPUTASK_READ ? PROT_READ : PROT_READ | PROT_WRITE);
 }
 
 START_TEST(describes_the_memory)
@@ -79,6 +80,46 @@ START_TEST(agrees_with_the_host_copy)
 }
 END_TEST
 
+/* The kernel reports a bad address where a store would fault. */
+static bool can_write(void *address)
+{
+    int ends[2];
+    ck_assert(pipe(ends) == 0 && write(ends[1], "\x55", 1) == 1);
+    bool written = read(ends[0], address, 1) == 1;
+    close(ends[0]);
+    close(ends[1]);
+    return written;
+}
+
+START_TEST(a_reader_cannot_write_the_host_copy)
+{
+    gputask_buffer x = cell(0);
+    void *data;
+    for (int round = 0; round < 2; round++) {
+        OK(gputask_acquire(gpu, x, GPUTASK_RW, &data));
+        ck_assert(can_write(data));
+        *(int64_t *)data = 7;
+        OK(gputask_release(gpu, x));
+
+        OK(gputask_acquire(gpu, x, GPUTASK_READ, &data));
+        ck_assert(!can_write(data) && *(int64_t *)data == 7);
+        OK(gputask_release(gpu, x));
+    }
+    ck_assert_int_eq(read_i64(x), 7);
+}
+END_TEST
+
+START_TEST(a_reader_cannot_write_device_memory)
+{
+    gputask_export memory;
+    OK(gputask_acquire_device(gpu, named_cell("x"), GPUTASK_READ, &memory));
+    ck_assert(mmap(NULL, memory.size, PROT_WRITE, MAP_SHARED, memory.fd, 0) == MAP_FAILED &&
+              errno == EACCES);
+    ck_assert_int_eq(write(memory.fd, "\1", 1), -1);
+    ck_assert_int_eq(mprotect(map_export(&memory, PROT_READ), memory.size, PROT_WRITE), -1);
+}
+END_TEST
+
 START_TEST(is_never_reused)
 {
     gputask_buffer x = named_cell("x");
@@ -116,8 +157,9 @@ END_TEST
 int main(void)
 {
     Suite *suite = suite_create("lending");
-    ONCE(suite, describes_the_memory, limit_of_named_buffers);
+    ONCE(suite, describes_the_memory, limit_of_named_buffers, a_reader_cannot_write_the_host_copy);
     if (!on_gpu())
-        EACH_EXECUTOR(suite, is_ordered_like_a_task, agrees_with_the_host_copy, is_never_reused);
+        EACH_EXECUTOR(suite, is_ordered_like_a_task, agrees_with_the_host_copy, is_never_reused,
+                      a_reader_cannot_write_device_memory);
     return run_suite(suite, "");
 }

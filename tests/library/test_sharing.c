@@ -53,6 +53,45 @@ static gputask_status try_create(const char *name, gputask_type type, bool exist
     return gputask_named_create(gpu, name, type, 0, NULL, &(int64_t){9}, exist_ok, buffer);
 }
 
+static gputask_status ask_with(int64_t first, int64_t second, gputask_buffer *buffer)
+{
+    return gputask_named_create(gpu, "pair", GPUTASK_I64, 1, &(uint64_t){2},
+                                (int64_t[]){first, second}, true, buffer);
+}
+
+START_TEST(other_data_is_refused)
+{
+    gputask_buffer x, again;
+    int64_t found[2];
+    OK(ask_with(1, 2, &x));
+    FAILS(ask_with(2, 1, &again), GPUTASK_EXISTS, "'pair'", "buffers put", "buffers rm");
+    ck_assert_uint_eq(again.id, 0);
+
+    increment(x);
+    OK(gputask_sync(gpu));
+    OK(ask_with(1, 2, &again));
+    read_all(again, found);
+    ck_assert(found[0] == 2 && found[1] == 2);
+    FAILS(ask_with(0, 0, &again), GPUTASK_EXISTS, "other data");
+
+    /* What it holds takes the place of what it was made from. */
+    OK(gputask_upload(gpu, x, (int64_t[]){5, 6}));
+    OK(gputask_sync(gpu));
+    OK(ask_with(5, 6, &again));
+    increment(x);
+    OK(gputask_sync(gpu));
+    OK(ask_with(5, 6, &again));
+    FAILS(ask_with(1, 2, &again), GPUTASK_EXISTS, "other data");
+
+    OK(gputask_named_remove(gpu, "pair"));
+    OK(gputask_named_create(gpu, "pair", GPUTASK_I64, 1, &(uint64_t){2}, NULL, false, &x));
+    increment(x);
+    OK(gputask_sync(gpu));
+    OK(ask_with(0, 0, &again));
+    FAILS(ask_with(5, 6, &again), GPUTASK_EXISTS, "other data");
+}
+END_TEST
+
 START_TEST(names_are_checked)
 {
     gputask_buffer x = named_cell("taken"), again;
@@ -60,7 +99,7 @@ START_TEST(names_are_checked)
     increment(x);
     OK(gputask_sync(gpu));
 
-    OK(try_create("taken", GPUTASK_I64, true, &again));
+    OK(gputask_named_create(gpu, "taken", GPUTASK_I64, 0, NULL, NULL, true, &again));
     ck_assert_int_eq(read_i64(again), 1);
     FAILS(try_create("taken", GPUTASK_I64, false, &again), GPUTASK_EXISTS, "taken");
     FAILS(try_create("taken", GPUTASK_F64, true, &again), GPUTASK_EXISTS, "taken", "i64", "f64");
@@ -400,9 +439,10 @@ END_TEST
 int main(void)
 {
     Suite *suite = suite_create("sharing");
-    EACH_EXECUTOR(suite, named_buffer_outlives_its_clients, names_are_checked,
-                  removal_frees_the_name_first, submits_are_ordered_between_clients,
-                  processes_lose_no_update, client_is_killed, forked_child_keeps_nothing_alive);
+    EACH_EXECUTOR(suite, named_buffer_outlives_its_clients, other_data_is_refused,
+                  names_are_checked, removal_frees_the_name_first,
+                  submits_are_ordered_between_clients, processes_lose_no_update, client_is_killed,
+                  forked_child_keeps_nothing_alive);
     ONCE_ON_GPU(suite, killed_while_writing, nobody_sees_it_half_filled);
     ONCE(suite, signal_interrupts_an_open, created_buffer_needs_nothing_more_of_its_maker);
     /* Loading the linear algebra takes a GPU seconds. */

@@ -131,12 +131,14 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size)
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *access,
                         size_t count)
 {
+    int writable = access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+
     if (mock_refuses_access)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (count != 1 || access->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
         access->location.id != (char *)current - contexts ||
-        access->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE ||
-        mprotect((void *)address, size, PROT_READ | PROT_WRITE))
+        (!writable && access->flags != CU_MEM_ACCESS_FLAGS_PROT_READ) ||
+        mprotect((void *)address, size, writable ? PROT_READ | PROT_WRITE : PROT_READ))
         return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;
 }

@@ -189,11 +189,30 @@ def test_collection_ends_a_client(gpu, socket):
     wait_for(lambda: clients() == 1)
 
 
+def test_any_byte_but_zero_is_true(gpu, name):
+    def count_true(x):
+        count = gpu.zeros((), np.int64)
+        gpu.map("count += x[i];", x=x.read, count=count.reduce("sum"))
+        return count.item()
+
+    mask = np.array([0, 255, 255], "u1").view(bool)
+    x = gpu.array(mask)
+    assert count_true(x) == count_true(gpu.array(mask, name=name)) == 2
+    gpu.array([False, True, True], name=name, exist_ok=True)
+    x.fill(mask[1:2])
+    assert count_true(x) == 3
+    with x.acquire("write") as array:
+        array.view("u1")[:] = 0, 0, 9
+    assert count_true(x) == 1
+
+
 def test_named_buffers(gpu, socket, name):
     with gputask.connect(socket) as maker:
         maker.array(GRID, name=name)
     assert gpu.named()[name] == (GRID.dtype, GRID.shape)
-    assert_array_equal(gpu.array(GRID * 0, name=name, exist_ok=True).numpy(), GRID)
+    assert_array_equal(gpu.array(GRID, name=name, exist_ok=True).numpy(), GRID)
+    with pytest.raises(gputask.ExistsError, match="made from other data"):
+        gpu.array(GRID * 0, name=name, exist_ok=True)
     with pytest.raises(gputask.ExistsError):
         gpu.zeros(GRID.shape, GRID.dtype, name=name)
     opened = gpu.open(name)

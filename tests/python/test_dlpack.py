@@ -66,6 +66,37 @@ def test_it_is_the_buffers_own_memory_in_order_with_tasks(gpu, kernels, name):
         np.from_dlpack(view)
 
 
+def can_write(memory):
+    """The kernel reports a bad address where a store would fault."""
+    with open("/dev/zero", "rb", buffering=0) as zeros:
+        try:
+            return zeros.readinto(memory) > 0
+        except OSError:
+            return False
+
+
+def assert_only_writers_write(buffer):
+    with buffer.acquire_device("read") as view:
+        first_read = elements(view, 1)
+        assert not can_write(first_read)
+    with buffer.acquire_device("rw") as view:
+        assert not can_write(first_read)
+        assert can_write(elements(view, 1))
+        elements(view, 1)[0] = 5
+    with buffer.acquire_device("read") as view:
+        assert not can_write(elements(view, 1))
+        assert elements(view, 1)[0] == first_read[0] == 5
+    assert buffer.item() == 5
+
+
+def test_a_reader_cannot_write(gpu, name):
+    x = cell(gpu, 1, name=name)
+    assert_only_writers_write(x)
+    with x.acquire("read") as array:
+        assert not can_write(ctypes.c_int64.from_address(array.ctypes.data))
+    assert x.item() == 5
+
+
 def test_a_view_follows_a_buffer_that_has_got_new_memory(gpu, socket, name):
     x = cell(gpu, 1, name=name)
     with x.acquire_device("read") as view:
@@ -116,7 +147,11 @@ def driver(monkeypatch):
         pytest.skip("the mock needs the CUDA Toolkit's header")
     library, real = ctypes.CDLL(os.environ["GPUTASK_TEST_MOCK_CUDA"]), _acquisition.map_export
     monkeypatch.setattr(_cuda, "_driver", lambda: library)
-    monkeypatch.setattr(_acquisition, "map_export", lambda fd, size, _: real(fd, size, SECOND_GPU))
+    monkeypatch.setattr(
+        _acquisition,
+        "map_export",
+        lambda fd, size, _, writable: real(fd, size, SECOND_GPU, writable),
+    )
     driver = Driver(library)
     yield driver
     assert (driver["contexts_entered"], driver.resources()) == (0, [0, 0, 0])
@@ -137,6 +172,11 @@ def test_a_gpus_memory_is_mapped_once_and_synchronized_before_each_release(gpu, 
     del capsule
 
 
+def test_a_gpus_memory_is_read_only_for_a_reader(gpu, name, driver):
+    with cell(gpu, 1, name=name) as buffer:
+        assert_only_writers_write(buffer)
+
+
 def test_a_mapping_that_fails_leaves_nothing(gpu, name, driver):
     buffer = cell(gpu, 3, name=name)
     driver.variable("refuses_access").value = 1
@@ -145,4 +185,4 @@ def test_a_mapping_that_fails_leaves_nothing(gpu, name, driver):
     driver.variable("refuses_access").value = 0
     assert buffer.item() == 3
     with pytest.raises(gputask.UnavailableError, match="GPU-0.*CUDA_VISIBLE_DEVICES"):
-        _cuda.CudaMapping(-1, 0, "GPU-0")
+        _cuda.CudaMapping(-1, 0, "GPU-0", True)

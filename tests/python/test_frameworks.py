@@ -1,6 +1,8 @@
 """PyTorch and CuPy on a GPU. Their own work is slow here, so that a missing wait would show."""
 
 import gc
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,3 +86,27 @@ def test_a_tensor_outlives_its_buffer(gpu, name, framework):
         other.fill(-1)
     gpu.sync()
     assert_array_equal(framework.numpy(tensor), data)
+
+
+WRITER = """
+import sys, gputask, {module}
+with gputask.connect(sys.argv[1]) as gpu:
+    x = gpu.open(sys.argv[2])
+    with x.acquire_device("rw") as view:
+        kept = {module}.from_dlpack(view)
+        kept += 1
+    with x.acquire_device("read") as view:
+        tensor = {module}.from_dlpack(view)
+        print(int(tensor[0]), flush=True)
+        tensor += 1
+"""
+
+
+def test_a_write_under_read_fails_only_the_writer(gpu, socket, name, framework):
+    """A fault ends a process's CUDA context, so the writer is a process of its own."""
+    x = gpu.array([1, 1], np.int64, name=name)
+    program = WRITER.format(module=type(framework).__name__.lower())
+    command = [sys.executable, "-c", program, socket, name]
+    writer = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
+    assert (writer.stdout, writer.returncode != 0) == ("2\n", True), writer.stderr
+    assert_array_equal(x.numpy(), [2, 2])

@@ -124,8 +124,9 @@ class DeviceHold(Hold[DeviceView]):
     def view(self, owner: object) -> DeviceView:
         source = self.source
         fd, size, uuid, memory = self.batch.export
-        if not source._mapping or source._mapping[0] != memory:
-            source._mapping = memory, map_export(fd, size, uuid)
+        key = 2 * memory + self.writable  # A reader and a writer never share a mapping.
+        if not source._mapping or source._mapping[0] != key:
+            source._mapping = key, map_export(fd, size, uuid, self.writable)
         self._mapping = source._mapping[1]
         return DeviceView(self._mapping, source.dtype, source.shape, self, owner)
 

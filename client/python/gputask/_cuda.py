@@ -17,7 +17,7 @@ from ._errors import Error, UnavailableError
 DLPACK_CUDA = 2
 HANDLE_POSIX_FILE_DESCRIPTOR = 1
 LOCATION_DEVICE = 1
-ACCESS_READ_WRITE = 3
+ACCESS_READ, ACCESS_READ_WRITE = 1, 3
 NO_FLAGS = c_uint64(0)
 
 
@@ -69,14 +69,16 @@ def _unmap(pid: int, context: c_void_p, undo: ExitStack) -> None:
 
 
 class CudaMapping:
-    def __init__(self, fd: int, size: int, uuid: str) -> None:
+    def __init__(self, fd: int, size: int, uuid: str, writable: bool) -> None:
         number, self._context = _find(uuid)
         self.device = DLPACK_CUDA, number
         self.address = 0
         if size == 0:
             return
         allocation, address, length = c_uint64(), c_uint64(), c_size_t(size)
-        access = (c_int * 3)(LOCATION_DEVICE, number, ACCESS_READ_WRITE)
+        access = (c_int * 3)(
+            LOCATION_DEVICE, number, ACCESS_READ_WRITE if writable else ACCESS_READ
+        )
         with _entered(self._context), ExitStack() as undo:
             _call(
                 "cuMemImportFromShareableHandle",

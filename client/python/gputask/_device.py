@@ -26,8 +26,10 @@ class Mapping(Protocol):
 
 
 class HostMapping:
-    def __init__(self, fd: int, size: int) -> None:
-        self._bytes = np.frombuffer(mmap.mmap(fd, size) if size else bytearray(1), np.uint8)
+    def __init__(self, fd: int, size: int, writable: bool) -> None:
+        access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+        memory = mmap.mmap(fd, size, access=access) if size else bytearray(1)
+        self._bytes = np.frombuffer(memory, np.uint8)
         self.address: int = self._bytes.ctypes.data
         self.device = DLPACK_CPU, 0
 
@@ -35,13 +37,13 @@ class HostMapping:
         pass
 
 
-def map_export(fd: int, size: int, uuid: str) -> Mapping:
+def map_export(fd: int, size: int, uuid: str, writable: bool) -> Mapping:
     """The descriptor stays the caller's."""
     if not uuid:
-        return HostMapping(fd, size)
+        return HostMapping(fd, size, writable)
     from ._cuda import CudaMapping  # Only these programs load the driver.
 
-    return CudaMapping(fd, size, uuid)
+    return CudaMapping(fd, size, uuid, writable)
 
 
 class DeviceView:
