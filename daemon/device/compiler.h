@@ -38,7 +38,7 @@ struct compiler {
     /* An image has only the kernels that were named, and not every plain one too. */
     bool needs_names;
     /* Comes first. Writes what tells this compiler from any other. */
-    bool (*open)(FILE *identity, struct error *error);
+    bool (*open)(const char *target, FILE *identity, struct error *error);
     /* GPUTASK_COMPILE for a fault in the source, and GPUTASK_NO_MEMORY at the memory limit. */
     gputask_status (*compile)(const struct compilation *compilation,
                               const struct compiler_output *output);

@@ -214,15 +214,18 @@ struct device {
 
 struct device_description {
     char name[16]; /* "host" or "cuda:N" */
-    char uuid[48]; /* "GPU-...", or empty. */
+    char uuid[48]; /* "GPU-...", "MIG-...", or empty. */
     char model[96];
+    char unusable[256]; /* Why it cannot run tasks, or empty. Other programs may still use it. */
+    bool one_process;   /* It is in exclusive-process mode. */
     uint32_t multiprocessors; /* Of a GPU. */
     uint64_t memory_total;
 };
 
 enum { MAX_GPUS = 64 };
 
-/* The GPUs that CUDA would use, in its order. Fails, saying why, if there is none. */
+/* The GPUs that CUDA would use, in its order. Fails, saying why, if there is none: with
+ * GPUTASK_NOT_FOUND if the cause may just be that the machine has none. */
 bool device_list_gpus(struct device_description *list, size_t capacity, size_t *count,
                       struct error *error);
 void device_describe_host(struct device_description *description);

@@ -1,8 +1,8 @@
 subdir('host/compiler')
 subdir('host')
 if have_cuda
-  subdir('cuda/compiler')
   subdir('cuda')
+  subdir('cuda/compiler')
 else
   cuda_compiler = declare_dependency()
   cuda_device = declare_dependency(

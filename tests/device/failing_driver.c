@@ -99,7 +99,9 @@ static CUresult uuid(CUuuid *id, CUdevice device)
 
 static CUresult device_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
-    *value = 1;
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+             : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE           ? CU_COMPUTEMODE_DEFAULT
+                                                                       : 1;
     return CUDA_SUCCESS;
 }
 
@@ -155,13 +157,14 @@ static CUresult write_value(CUstream stream, CUdeviceptr address, cuuint64_t val
 }
 
 #define AS(mock, function) driver.function = (__typeof__(driver.function))(void (*)(void))(mock);
-#define ACTS(function) AS(acts, function)
+#define ACTS(function, version) AS(acts, function)
 
 /* The linker puts this in place of driver_load(). */
 bool mock_driver_load(struct error *error) __asm__("__wrap_driver_load");
 
 bool mock_driver_load(struct error *error)
 {
+    driver.version = CUDA_VERSION;
     DRIVER_FUNCTIONS(ACTS)
     /* clang-format off */
     AS(makes, cuDevicePrimaryCtxRetain) AS(frees, cuDevicePrimaryCtxRelease)

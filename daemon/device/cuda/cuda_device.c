@@ -11,56 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool describe(int ordinal, struct device_description *description, struct error *error)
-{
-    CUdevice handle;
-    CUuuid uuid;
-    size_t memory = 0;
-    int multiprocessors = 0;
-    CUresult result = driver.cuDeviceGet(&handle, ordinal);
-    if (!result)
-        result = driver.cuDeviceGetName(description->model, sizeof description->model, handle);
-    if (!result)
-        result = driver.cuDeviceTotalMem(&memory, handle);
-    if (!result)
-        result = driver.cuDeviceGetUuid(&uuid, handle);
-    if (!result)
-        result = driver.cuDeviceGetAttribute(&multiprocessors,
-                                             CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle);
-    if (result)
-        return driver_check(result, error, GPUTASK_UNAVAILABLE, "cannot describe a GPU");
-
-    description->memory_total = memory;
-    description->multiprocessors = (uint32_t)multiprocessors;
-    snprintf(description->name, sizeof description->name, "cuda:%d", ordinal);
-    char *end = stpcpy(description->uuid, "GPU");
-    for (size_t i = 0; i < sizeof uuid.bytes; i++) {
-        bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        end += snprintf(end, sizeof "-ff", starts_group ? "-%02x" : "%02x",
-                        (unsigned char)uuid.bytes[i]);
-    }
-    return true;
-}
-
-bool device_list_gpus(struct device_description *list, size_t capacity, size_t *count,
-                      struct error *error)
-{
-    int found = 0;
-    *count = 0;
-    if (!driver_load(error) || !driver_check(driver.cuDeviceGetCount(&found), error,
-                                             GPUTASK_UNAVAILABLE, "cannot count the GPUs"))
-        return false;
-    if (found == 0)
-        return error_set(error, GPUTASK_UNAVAILABLE, "CUDA finds no GPU");
-    for (; *count < MIN((size_t)found, capacity); ++*count)
-        if (!describe((int)*count, &list[*count], error))
-            return false;
-    return true;
-}
-
 static void cuda_close(struct device *device)
 {
-    struct gpu *gpu = gpu_enter(device);
+    struct gpu *gpu = gpu_of(device);
+    if (gpu->context)
+        gpu_enter(device);
     if (gpu->streams)
         streams_stop(gpu);
     if (gpu->kernels)
@@ -110,16 +65,26 @@ static void read_limits(struct gpu *gpu)
     }
 }
 
-static bool start(struct gpu *gpu, int ordinal, struct error *error)
+static const char *explain_refusal(CUresult result, const struct device_description *description)
 {
+    /* The driver says the same when it has run out of hardware queues. */
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return "the GPU has too many processes, or too little memory for another";
+    if (description->one_process)
+        return "the GPU is in exclusive-process mode, and another process has it; an administrator "
+               "lets processes share it with `nvidia-smi -c DEFAULT`";
+    return "cannot open the GPU";
+}
+
+static bool start(struct gpu *gpu, int ordinal, const struct device_description *description,
+                  struct error *error)
+{
+    if (*description->unusable)
+        return error_set(error, GPUTASK_UNAVAILABLE, "%s", description->unusable);
     CUresult result = driver.cuDeviceGet(&gpu->handle, ordinal);
     if (!result)
         result = driver.cuDevicePrimaryCtxRetain(&gpu->context, gpu->handle);
-    /* The driver says the same when it has run out of hardware queues. */
-    const char *what = result == CUDA_ERROR_OUT_OF_MEMORY
-                           ? "the GPU has too many processes, or too little memory for another"
-                           : "cannot open the GPU";
-    if (!driver_check(result, error, GPUTASK_UNAVAILABLE, what))
+    if (!driver_check(result, error, GPUTASK_UNAVAILABLE, explain_refusal(result, description)))
         return false;
     gpu_enter(&gpu->device);
     read_limits(gpu);
@@ -145,7 +110,7 @@ struct device *cuda_device_open(const char *name, struct error *error)
     gpu->device =
         (struct device){.ops = &ops, .memory_total = list[ordinal].memory_total, .polled = true};
     memcpy(gpu->device.uuid, list[ordinal].uuid, sizeof gpu->device.uuid);
-    if (start(gpu, (int)ordinal, error))
+    if (start(gpu, (int)ordinal, &list[ordinal], error))
         return &gpu->device;
     cuda_close(&gpu->device);
     return NULL;

@@ -24,6 +24,8 @@
     X(cusolverDnXpotrf)                                                                            \
     X(cusolverDnXpotrf_bufferSize)
 
+#define FUNCTION_POINTER(name) __typeof__(name) *(name);
+
 extern struct libraries {
     BLAS_FUNCTIONS(FUNCTION_POINTER)
     SOLVER_FUNCTIONS(FUNCTION_POINTER)

@@ -18,12 +18,6 @@ static CUmemAllocationProp properties_of(const struct gpu *gpu)
 
 bool memory_init(struct gpu *gpu, struct error *error)
 {
-    if (!gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM))
-        return error_set(error, GPUTASK_UNAVAILABLE, "the GPU cannot use the host's addresses");
-    if (!gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) ||
-        !gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED))
-        return error_set(error, GPUTASK_UNAVAILABLE,
-                         "the GPU lacks stream-ordered writes or allocations");
     CUmemAllocationProp properties = properties_of(gpu);
     size_t granularity = 0;
     CUresult result = driver.cuMemGetAllocationGranularity(&granularity, &properties,

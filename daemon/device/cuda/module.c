@@ -2,11 +2,14 @@
 
 #include "common/must.h"
 #include "daemon/device/cuda/compiler/prologue.h"
+#include "daemon/device/cuda/toolkit.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "builtin_image.h" /* Made from builtin.cu. */
+/* Made from builtin.cu. */
+#include "builtin_image.h"
+#include "builtin_portable.h"
 
 static CUmodule load(const void *image, struct error *error)
 {
@@ -56,7 +59,10 @@ struct kernels *kernels_create(struct gpu *gpu, struct error *error)
         {"gputask_substitute_f32", &kernels->substitute[0]},
         {"gputask_substitute_f64", &kernels->substitute[1]},
     };
-    CUmodule module = load(builtin_image, error);
+    /* The driver compiles the portable code once, and keeps the result in its own cache. */
+    bool fits = driver.version >= CUDA_VERSION &&
+                architecture_of(gpu->device.target) >= OLDEST_ARCHITECTURE_OF_CUDA_13;
+    CUmodule module = load(fits ? (const void *)builtin_image : builtin_portable, error);
     bool ok = module != NULL;
     for (size_t i = 0; ok && i < COUNT_OF(builtins); i++)
         ok = find(module, builtins[i].symbol, builtins[i].handle, error);

@@ -50,7 +50,7 @@ static bool choose_compiler(struct resolver *resolver, struct error *error)
         resolver->compiler = &cuda_compiler;
 #endif
     FILE *stream = must_memstream(&identity, &size);
-    bool ok = resolver->compiler->open(stream, error);
+    bool ok = resolver->compiler->open(request->target, stream, error);
     const struct embedded_file *lists[] = {common_headers, resolver->compiler->headers};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const struct embedded_file *file = lists[i]; file->name; file++)

@@ -1,7 +1,6 @@
-/* Compiles with NVRTC, which needs no GPU and no driver. */
+/* Compiles with NVRTC, which needs no GPU. The driver, if there is one, decides which NVRTC. */
 #include "daemon/device/compiler.h"
 
-#include <cuda.h>
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
@@ -14,6 +13,8 @@
 #include "common/must.h"
 #include "common/util.h"
 #include "daemon/device/cuda/compiler/prologue.h"
+#include "daemon/device/cuda/driver.h"
+#include "daemon/device/cuda/toolkit.h"
 
 #define NVRTC_FUNCTIONS(X)                                                                         \
     X(AddNameExpression)                                                                           \
@@ -24,10 +25,12 @@
     X(GetCUBINSize)                                                                                \
     X(GetErrorString)                                                                              \
     X(GetLoweredName)                                                                              \
+    X(GetNumSupportedArchs)                                                                        \
     X(GetPTX)                                                                                      \
     X(GetPTXSize)                                                                                  \
     X(GetProgramLog)                                                                               \
     X(GetProgramLogSize)                                                                           \
+    X(GetSupportedArchs)                                                                           \
     X(Version)
 
 extern const struct embedded_file nvrtc_headers[];
@@ -35,32 +38,70 @@ extern const struct embedded_file nvrtc_headers[];
 static struct {
 #define MEMBER(name) __typeof__(nvrtc##name) *(name);
     NVRTC_FUNCTIONS(MEMBER)
+    int major, minor;
     char directory[PATH_MAX]; /* Of the library. The toolkit's headers are in ../include. */
 } nvrtc;
 
-static bool cuda_open(FILE *identity, struct error *error)
+static bool knows_target(const char *target)
 {
-    char name[PATH_MAX + 64];
-    Dl_info place;
-    struct stat file;
-    int major, minor;
+    int count = 0;
+    bool known = false;
 
-    snprintf(name, sizeof name, "libnvrtc.so.%d", CUDA_VERSION / 1000);
+    nvrtc.GetNumSupportedArchs(&count);
+    int *architectures = must(calloc((size_t)count + 1, sizeof *architectures));
+    nvrtc.GetSupportedArchs(architectures);
+    for (int i = 0; i < count; i++)
+        known |= architectures[i] == architecture_of(target);
+    free(architectures);
+    return known;
+}
+
+/* Adds the reason for a failure to the error's text. */
+static bool load(int toolkit, const char *target, struct error *error)
+{
+    char name[32];
+
+    snprintf(name, sizeof name, "libnvrtc.so.%d", toolkit);
     void *library = dlopen(name, RTLD_NOW);
     bool loaded = library;
 #define LOAD(name) loaded = loaded && (nvrtc.name = dlsym(library, "nvrtc" #name));
     NVRTC_FUNCTIONS(LOAD)
     if (!loaded)
-        return error_set(error, GPUTASK_UNSUPPORTED,
-                         "source needs NVRTC, from the CUDA Toolkit, on the library path: %s",
-                         dlerror());
+        return error_set(error, error->status, "%s; %s", error->text, dlerror());
+    nvrtc.Version(&nvrtc.major, &nvrtc.minor);
+    return knows_target(target) ||
+           error_set(error, error->status, "%s; NVRTC %d.%d is too old for this GPU", error->text,
+                     nvrtc.major, nvrtc.minor);
+}
+
+static bool load_newest(const char *target, struct error *error)
+{
+    const int version = driver_find(error) ? driver.version : CUDA_VERSION;
+    const int newest = newest_toolkit(version, target);
+
+    error_set(error, GPUTASK_UNSUPPORTED,
+              "source needs an NVRTC that suits %s and a driver for CUDA %d.%d: install the newest "
+              "CUDA %d Toolkit, and put its libraries on the daemon's library path",
+              target, version / 1000, version % 1000 / 10, newest);
+    for (int toolkit = newest; toolkit >= OLDEST_TOOLKIT; toolkit--)
+        if (load(toolkit, target, error))
+            return true;
+    return false;
+}
+
+static bool cuda_open(const char *target, FILE *identity, struct error *error)
+{
+    Dl_info place;
+    struct stat file;
+
+    if (!load_newest(target, error))
+        return false;
     if (!dladdr(nvrtc.Version, &place) || !realpath(place.dli_fname, nvrtc.directory) ||
         stat(nvrtc.directory, &file) != 0)
-        return error_set(error, GPUTASK_UNSUPPORTED, "cannot tell where %s is", name);
+        return error_set(error, GPUTASK_UNSUPPORTED, "cannot tell where NVRTC is");
 
-    nvrtc.Version(&major, &minor);
-    fprintf(identity, "%s %d.%d %jd %jd", nvrtc.directory, major, minor, (intmax_t)file.st_size,
-            (intmax_t)file.st_mtime);
+    fprintf(identity, "%s %d.%d %jd %jd", nvrtc.directory, nvrtc.major, nvrtc.minor,
+            (intmax_t)file.st_size, (intmax_t)file.st_mtime);
     dirname(nvrtc.directory);
     return true;
 }
@@ -163,7 +204,7 @@ static nvrtcResult collect(nvrtcProgram program, const struct compilation *compi
     size_t size;
     char *ptx = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX, &size);
 
-    if (!prologue_assemble(compilation, ptx, output)) {
+    if (!prologue_assemble(compilation, nvrtc.major, ptx, output)) {
         char *cubin = fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN, &size);
         fwrite(cubin, 1, size, output->image);
         fputs(ptx, output->listing);

@@ -12,5 +12,5 @@ cuda_compiler = declare_dependency(
     nvrtc_headers,
     dependencies: [common, cuda_headers],
   ),
-  dependencies: common,
+  dependencies: [common, cuda_driver],
 )

@@ -1,12 +1,12 @@
 #include "daemon/device/cuda/compiler/prologue.h"
 
-#include <cuda.h>
 #include <dlfcn.h>
 #include <nvJitLink.h>
 #include <stdlib.h>
 
 #include "common/must.h"
 #include "common/util.h"
+#include "daemon/device/cuda/toolkit.h"
 
 enum { FIRST_ARCHITECTURE = 90 };
 
@@ -93,26 +93,31 @@ static char *rewrite(const char *ptx)
     return text;
 }
 
-static bool assemble(const struct compilation *compilation, const char *ptx, FILE *image)
+static bool assemble(const struct compilation *compilation, int toolkit, const char *ptx,
+                     FILE *image)
 {
     char name[32], target[32];
-    snprintf(name, sizeof name, "libnvJitLink.so.%d", CUDA_VERSION / 1000);
+    snprintf(name, sizeof name, "libnvJitLink.so.%d", toolkit);
     void *library = dlopen(name, RTLD_NOW);
     if (!library)
         return false;
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
-#define LOAD(name) __typeof__(nvJitLink##name) *(name) = must(dlsym(library, "nvJitLink" #name))
+#define LOAD(name) __typeof__(nvJitLink##name) *(name) = dlsym(library, "nvJitLink" #name)
     LOAD(Create);
     LOAD(AddData);
     LOAD(Complete);
     LOAD(GetLinkedCubinSize);
     LOAD(GetLinkedCubin);
     LOAD(Destroy);
+    /* The first releases of CUDA 12 export them under other names. */
+    if (!Create || !AddData || !Complete || !GetLinkedCubinSize || !GetLinkedCubin || !Destroy)
+        return false;
 
     snprintf(target, sizeof target, "-arch=%s", compilation->target);
     const char *options[] = {target, "-no-cache"};
     nvJitLinkHandle link;
-    if (Create(&link, COUNT_OF(options), options) != NVJITLINK_SUCCESS)
+    /* CUDA 12.4 refuses the second option. */
+    if (Create(&link, toolkit > OLDEST_TOOLKIT ? 2 : 1, options) != NVJITLINK_SUCCESS)
         return false;
     size_t size = 0;
     bool linked = !AddData(link, NVJITLINK_INPUT_PTX, ptx, strlen(ptx) + 1, compilation->source) &&
@@ -126,15 +131,14 @@ static bool assemble(const struct compilation *compilation, const char *ptx, FIL
     return linked;
 }
 
-bool prologue_assemble(const struct compilation *compilation, const char *ptx,
+bool prologue_assemble(const struct compilation *compilation, int toolkit, const char *ptx,
                        const struct compiler_output *output)
 {
     /* Some options are the assembler's too, and a second assembly would lose them. */
-    if (compilation->tuning_count > 0 ||
-        strtol(compilation->target + strlen("sm_"), NULL, 10) < FIRST_ARCHITECTURE)
+    if (compilation->tuning_count > 0 || architecture_of(compilation->target) < FIRST_ARCHITECTURE)
         return false;
     char *text = rewrite(ptx);
-    bool assembled = text && assemble(compilation, text, output->image);
+    bool assembled = text && assemble(compilation, toolkit, text, output->image);
     if (assembled)
         fputs(text, output->listing);
     free(text);

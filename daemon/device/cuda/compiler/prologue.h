@@ -19,8 +19,8 @@
 #define GUARDED_PREFIX "gputask_guarded_"
 
 /* Writes an image and a listing. False, having written nothing, if the module must stay as it is.
- */
-bool prologue_assemble(const struct compilation *compilation, const char *ptx,
+ * `toolkit` is the major version of the NVRTC that made `ptx`. */
+bool prologue_assemble(const struct compilation *compilation, int toolkit, const char *ptx,
                        const struct compiler_output *output);
 
 #endif

@@ -64,8 +64,9 @@ static void copy(FILE *to, FILE *from)
         fwrite(block, 1, size, to);
 }
 
-static bool host_open(FILE *identity, struct error *error)
+static bool host_open(const char *target, FILE *identity, struct error *error)
 {
+    (void)target;
     /* These would change what is included, or the wording of errors, unknown to the cache. */
     unsetenv("CPATH");
     unsetenv("CPLUS_INCLUDE_PATH");
