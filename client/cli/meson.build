@@ -23,7 +23,7 @@ cli_sources = files(
   'trial.c',
   'uses.c',
 )
-cli_dependencies = [job, dependency('jansson'), dependency('smartcols', include_type: 'system')]
+cli_dependencies = [job, dependency('smartcols', include_type: 'system')]
 subdir('queue')
 
 gputask_cli = executable(

@@ -156,6 +156,22 @@ void run_report(const struct run *run, bool json, FILE *out, FILE *notes)
         report_as_text(run, out, notes);
 }
 
+/* A trace matters most when the job has failed, and that failure stays the one to report. */
+static bool run_or_trace(struct run *run, const struct run_hooks *hooks, struct failure *failure)
+{
+    struct failure unwritten;
+    bool ok = run_job(run, failure);
+
+    progress_clear();
+    if (ok || !run->job->trace)
+        return ok;
+    if (run_write_trace(run, &unwritten))
+        hooks->leave_trace(hooks->context, run);
+    else
+        report_failure(&unwritten, false);
+    return false;
+}
+
 bool run_file(const struct options *options, const struct run_hooks *hooks, struct failure *failure)
 {
     struct job job;
@@ -173,9 +189,8 @@ bool run_file(const struct options *options, const struct run_hooks *hooks, stru
     bool ok = job_load(&job, &request, failure) && !interrupted(failure) &&
               connect_once(&command, job_has_named(&job), failure) &&
               (!hooks->begin || hooks->begin(hooks->context, failure)) &&
-              run_job(&command.run, failure);
-    progress_clear();
-    ok = ok && hooks->finish(hooks->context, &command.run, failure);
+              run_or_trace(&command.run, hooks, failure) &&
+              hooks->finish(hooks->context, &command.run, failure);
     /* This is also what cancels the tasks of a job that was stopped. */
     gputask_disconnect(command.run.client);
     run_free(&command.run);
@@ -190,14 +205,22 @@ static bool print_results(void *json, const struct run *run, struct failure *fai
     return true;
 }
 
+static void note_trace(void *json, const struct run *run)
+{
+    if (!*(bool *)json)
+        note_written(run->job->trace, stderr);
+}
+
 static bool run_here(const struct options *options, struct failure *failure)
 {
     bool json = options_have(options, &json_flag);
 
     if (options_have(options, &trace_flag) && options->connection.executor == GPUTASK_GRAPH)
         fputs("gputask: tasks in a graph cannot be timed, so --trace uses streams\n", stderr);
-    return run_file(options, &(struct run_hooks){.finish = print_results, .context = &json},
-                    failure);
+    return run_file(
+        options,
+        &(struct run_hooks){.finish = print_results, .leave_trace = note_trace, .context = &json},
+        failure);
 }
 
 const struct verb run_verb = {

@@ -4,6 +4,15 @@
 
 #include "common/must.h"
 
+yaml_encoding_t lines_encoding(const unsigned char *file, size_t size)
+{
+    if (size >= 2 && memcmp(file, "\xff\xfe", 2) == 0)
+        return YAML_UTF16LE_ENCODING;
+    if (size >= 2 && memcmp(file, "\xfe\xff", 2) == 0)
+        return YAML_UTF16BE_ENCODING;
+    return YAML_UTF8_ENCODING;
+}
+
 char *lines_outline(const unsigned char *file, size_t size, yaml_encoding_t encoding)
 {
     bool wide = encoding == YAML_UTF16LE_ENCODING || encoding == YAML_UTF16BE_ENCODING;
@@ -22,7 +31,7 @@ char *lines_outline(const unsigned char *file, size_t size, yaml_encoding_t enco
     return outline;
 }
 
-static bool ends_line(const char *character)
+bool lines_break(const char *character)
 {
     return *character == '\n' || (*character == '\r' && character[1] != '\n');
 }
@@ -32,8 +41,8 @@ yaml_mark_t lines_end(const char *outline)
     yaml_mark_t mark = {0};
 
     for (; *outline; outline++) {
-        mark.line += ends_line(outline);
-        mark.column = ends_line(outline) ? 0 : mark.column + 1;
+        mark.line += lines_break(outline);
+        mark.column = lines_break(outline) ? 0 : mark.column + 1;
     }
     return mark;
 }
@@ -77,7 +86,7 @@ struct line_start *lines_of_scalar(const char *outline, const yaml_event_t *scal
     /* The anchor and the tag, and then the block's header or the opening quote, are not text. */
     for (; next < end && strchr("&! \t\r\n", *next); next++) {
         next += strcspn(next, " \t\r\n");
-        start.line += ends_line(next);
+        start.line += lines_break(next);
     }
     if (style == YAML_LITERAL_SCALAR_STYLE || style == YAML_FOLDED_SCALAR_STYLE)
         next += strcspn(next, "\r\n");
@@ -87,7 +96,7 @@ struct line_start *lines_of_scalar(const char *outline, const yaml_event_t *scal
     for (bool blank; next < end;) {
         size_t length = spelling_length(next, style, &blank);
 
-        start.line += ends_line(next);
+        start.line += lines_break(next);
         start.continued |= *next == '\\' && blank && length == 1;
         next += length;
         while (isspace(text[start.offset]))

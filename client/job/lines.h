@@ -16,9 +16,13 @@ struct line_start {
 /* Stands in an outline for any other character. YAML itself does not allow it. */
 #define LINES_NOT_ASCII "\x7f"
 
+/* By its byte order mark, as libyaml tells. */
+yaml_encoding_t lines_encoding(const unsigned char *file, size_t size);
 /* Returns the file with one byte for each character, as libyaml's marks count them, to free(). Only
  * ASCII is kept as it is. */
 char *lines_outline(const unsigned char *file, size_t size, yaml_encoding_t encoding);
+/* Whether this character of an outline ends a line. */
+bool lines_break(const char *character);
 /* The place just after an outline. */
 yaml_mark_t lines_end(const char *outline);
 /* Returns a list to free(). */

@@ -1,4 +1,11 @@
-job_dependencies = [common, libgputask, libm, dependency('yaml-0.1'), dependency('libpng')]
+job_dependencies = [
+  common,
+  libgputask,
+  libm,
+  dependency('jansson'),
+  dependency('libpng'),
+  dependency('yaml-0.1'),
+]
 job = declare_dependency(
   dependencies: job_dependencies,
   link_with: static_library(
@@ -13,6 +20,7 @@ job = declare_dependency(
     'hints.c',
     'input.c',
     'job.c',
+    'json.c',
     'launch.c',
     'lines.c',
     'map.c',

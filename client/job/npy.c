@@ -18,9 +18,26 @@
 
 enum { MAGIC_SIZE = sizeof MAGIC - 1, MAX_HEADER = 1 << 20, ALIGNMENT = 64 };
 
-/* In the order of gputask_type, from GPUTASK_I8. */
-static const char *const codes[] = {"i1", "i2", "i4", "i8", "u1", "u2", "u4",
-                                    "u8", "f2", "f4", "f8", "b1", NULL};
+/* NumPy's spellings of each type on 64-bit Linux. A byte order may stand before a code, and not
+ * before a name. The first code is the one that is written. */
+static const struct {
+    const char *codes[6], *names[8];
+} spellings[] = {
+    [GPUTASK_I8] = {{"i1", "b"}, {"int8", "byte"}},
+    [GPUTASK_I16] = {{"i2", "h"}, {"int16", "short"}},
+    [GPUTASK_I32] = {{"i4", "i"}, {"int32", "intc"}},
+    [GPUTASK_I64] = {{"i8", "l", "q", "p", "n"},
+                     {"int64", "int", "int_", "long", "longlong", "intp", "int0"}},
+    [GPUTASK_U8] = {{"u1", "B"}, {"uint8", "ubyte"}},
+    [GPUTASK_U16] = {{"u2", "H"}, {"uint16", "ushort"}},
+    [GPUTASK_U32] = {{"u4", "I"}, {"uint32", "uintc"}},
+    [GPUTASK_U64] = {{"u8", "L", "Q", "P", "N"},
+                     {"uint64", "uint", "ulong", "ulonglong", "uintp", "uint0"}},
+    [GPUTASK_F16] = {{"f2", "e"}, {"float16", "half"}},
+    [GPUTASK_F32] = {{"f4", "f"}, {"float32", "single"}},
+    [GPUTASK_F64] = {{"f8", "d"}, {"float64", "double", "float", "float_"}},
+    [GPUTASK_BOOL] = {{"b1", "?"}, {"bool", "bool_", "bool8"}},
+};
 
 struct header {
     gputask_type type;
@@ -42,6 +59,7 @@ static bool take(char **cursor, const char *token)
 /* Ends the string in place. */
 static const char *take_string(char **cursor)
 {
+    take(cursor, "u"); /* From Python 2. */
     if (!take(cursor, "'") && !take(cursor, "\""))
         return NULL;
 
@@ -67,6 +85,8 @@ static const char *kind_name(char kind)
     case 'V':
         return "structured";
     case 'c':
+    case 'F':
+    case 'D':
         return "complex";
     case 'S':
     case 'U':
@@ -90,13 +110,15 @@ static bool parse_type(char **cursor, struct header *header, struct failure *fai
         return damaged(failure);
 
     const char *code = descr + (strchr("<>|=", *descr) != NULL);
-    size_t index;
-    if (!words_find(codes, code, &index))
-        return fail(failure, EX_DATAERR, "its type is '%.40s', and %s arrays are not supported",
-                    descr, kind_name(*code));
-    header->type = (gputask_type)(GPUTASK_I8 + index);
     header->big_endian = *descr == '>';
-    return true;
+    for (size_t type = GPUTASK_I8, index; type < COUNT_OF(spellings); type++) {
+        header->type = (gputask_type)type;
+        if (words_find(spellings[type].codes, code, &index) ||
+            words_find(spellings[type].names, descr, &index))
+            return true;
+    }
+    return fail(failure, EX_DATAERR, "its type is '%.40s', and %s arrays are not supported", descr,
+                kind_name(*code));
 }
 
 static bool parse_order(char **cursor, struct header *header, struct failure *failure)
@@ -263,7 +285,7 @@ bool npy_write(FILE *file, const gputask_layout *layout, const void *data)
                            i ? ", " : "", layout->shape[i], layout->rank == 1 ? "," : "");
     length = snprintf(
         header, sizeof header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s), }",
-        type_size(layout->type) == 1 ? '|' : '<', codes[layout->type - GPUTASK_I8], shape);
+        type_size(layout->type) == 1 ? '|' : '<', spellings[layout->type].codes[0], shape);
 
     int before = MAGIC_SIZE + 4;
     int padded = roundup(before + length + 1, ALIGNMENT) - before;

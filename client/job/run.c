@@ -353,6 +353,14 @@ bool run_job(struct run *run, struct failure *failure)
            write_outputs(run);
 }
 
+bool run_write_trace(struct run *run, struct failure *failure)
+{
+    outputs_free(&run->outputs);
+    run->outputs = (struct outputs){.store = run->job->store};
+    return outputs_add_with(&run->outputs, run->job->trace, trace_write, &run->trace, failure) &&
+           outputs_commit(&run->outputs, failure);
+}
+
 void run_free(struct run *run)
 {
     for (size_t i = 0; run->contents && i < run->job->buffers.count; i++)

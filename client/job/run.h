@@ -35,6 +35,8 @@ struct run {
 
 /* Writes the job's files if, and only if, all of it succeeds. */
 bool run_job(struct run *run, struct failure *failure);
+/* After run_job() has failed for a job with a trace: writes the steps so far, and no other file. */
+bool run_write_trace(struct run *run, struct failure *failure);
 /* Disconnect the client first: until then it may still write to the run's memory. */
 void run_free(struct run *run);
 

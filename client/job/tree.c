@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "client/job/hints.h"
+#include "client/job/json.h"
 #include "client/job/lines.h"
 #include "client/job/names.h"
 #include "common/util.h"
@@ -30,6 +31,7 @@ struct builder {
     struct failure *failure;
     VECTOR(unsigned char) file;
     char *outline;
+    struct failure not_json; /* Why it is read as YAML. */
     yaml_parser_t parser;
     yaml_event_t event;
     bool after_plain; /* The event before was a scalar without quotes. */
@@ -122,7 +124,11 @@ static bool refuse_syntax(struct builder *builder)
         free(before);
         return REFUSE(builder, place, "%s; a job file is text in UTF-8", parser->problem);
     }
-    if (strstr(parser->problem, "invalid Unicode character escape"))
+    bool is_bad_escape = strstr(parser->problem, "invalid Unicode character escape");
+    /* In a file that was meant as JSON, the mistake is what keeps it from being that. */
+    if (is_bad_escape && builder->outline[strspn(builder->outline, "{ \t\r\n")] == '"')
+        return fail(builder->failure, EX_DATAERR, "%s:%s", builder->path, builder->not_json.text);
+    if (is_bad_escape)
         return REFUSE(builder, place,
                       "an escape is half of a surrogate pair, or no character at all; write the "
                       "character itself, or as \\UXXXXXXXX");
@@ -354,6 +360,20 @@ static bool build_documents(struct builder *builder, struct node *root)
     return false;
 }
 
+static bool build_file(struct builder *builder, struct node *root)
+{
+    const unsigned char *bytes = builder->file.items;
+    size_t size = builder->file.count;
+    yaml_encoding_t encoding = lines_encoding(bytes, size);
+
+    builder->outline = lines_outline(bytes, size, encoding);
+    if (json_read(&(struct json_file){{bytes, size}, encoding, builder->outline}, MAX_DEPTH,
+                  builder->pool, root, &builder->not_json))
+        return true;
+    yaml_parser_set_input_string(&builder->parser, bytes, size);
+    return advance(builder) && build_documents(builder, root);
+}
+
 bool tree_read(const struct job_store *store, const char *path, struct pool *pool,
                struct tree_source *source, struct node *root, struct failure *failure)
 {
@@ -362,16 +382,7 @@ bool tree_read(const struct job_store *store, const char *path, struct pool *poo
     if (!yaml_parser_initialize(&builder.parser))
         out_of_memory();
 
-    bool ok = read_file(&builder, store);
-    if (ok) {
-        yaml_parser_set_input_string(&builder.parser, builder.file.items, builder.file.count);
-        ok = advance(&builder);
-    }
-    if (ok) {
-        builder.outline = lines_outline(builder.file.items, builder.file.count,
-                                        builder.event.data.stream_start.encoding);
-        ok = build_documents(&builder, root);
-    }
+    bool ok = read_file(&builder, store) && build_file(&builder, root);
     yaml_event_delete(&builder.event);
     yaml_parser_delete(&builder.parser);
     names_free(&builder.anchor_names);

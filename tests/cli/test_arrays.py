@@ -69,6 +69,18 @@ def test_headers_of_other_writers(gputask):
     assert_round_trip(gputask, files)
 
 
+def test_every_spelling_of_a_type(gputask):
+    codes = [order + code for order in ["", *"<>|="] for code in "?bBhHiIlLqQpPefd"]
+    names = TYPES + "byte ubyte short ushort intc uintc int int_ uint intp uintp longlong".split()
+    names += "ulonglong half single double float bool_".split()
+    files = {}
+    for number, descr in enumerate(codes + names):
+        header = f"{{u'descr': u'{descr}', 'fortran_order': False, 'shape': (3,)}}\n".encode()
+        data = np.array([0, 1, 100]).astype(descr).tobytes()
+        files[f"a{number}"] = b"\x93NUMPY\1\0" + bytes([len(header), 0]) + header + data
+    assert_round_trip(gputask, files)
+
+
 def test_true_is_one(gputask):
     gputask.write(npy_bytes(np.array([0, 1, 200], "u1").view(bool)), "x.npy")
     gputask.run("{buffers: {x: {from: x.npy}}, tasks: [], outputs: {x: x.npy}}")

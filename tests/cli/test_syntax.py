@@ -54,6 +54,16 @@ def test_same_result(gputask, form):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_that_libyaml_misreads(gputask, encoding, escaped):
+    name = "\U0001f680 \x85 \u2028 \x7f\\"
+    job = {"name": name, "buffers": {"x": {"type": "u64", "values": [2**64 - 1]}}}
+    text = json.dumps(job | {"tasks": [], "print": "x"}, ensure_ascii=escaped)
+    report = gputask.run(("\t" + text.replace('"tasks":', '"tasks"\n:')).encode(encoding))
+    assert (report["name"], report["values"]) == (name, {"x": [2**64 - 1]})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_folding_is_seen_in_any_encoding(offline, encoding, newline):
     job = "name: é😀\ntasks:\n  map: &a >\n    a;\n\n    b; // ü\n    c;\n"

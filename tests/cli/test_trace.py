@@ -9,9 +9,9 @@ SPIN = "double v = x; for (int s = 0; s < %d; s++) v = sin(v) + 1; x = v;"
 FILL = {"buffers": {"x": {"type": "i32"}}, "tasks": {"call": "fill", "to": "x", "value": 1}}
 
 
-def traced(gputask, job, *flags):
+def traced(gputask, job, *flags, status=0):
     """The report, the steps in the order of their starts, and the names of the rows."""
-    report = gputask.run(job, "--trace", "trace.json", *flags)
+    report = gputask.run(job, "--trace", "trace.json", *flags, status=status)
     text = (gputask.folder / "trace.json").read_text()
     assert is_plain(text)
     events = json.loads(text)["traceEvents"]
@@ -74,6 +74,17 @@ def test_a_trace_is_an_output(gputask):
     assert "no/trace.json" in gputask.error(FILL, "--trace=no/trace.json", status=73)
     both = FILL | {"outputs": {"x": "x.npy"}}
     assert "--trace writes x.npy too" in gputask.error(both, "--trace=./x.npy", status=65)
-    singular = {"buffers": {"a": {"type": "f64", "values": [[0]]}}}
-    gputask.run(singular | {"tasks": {"call": "potrf", "a": "a"}}, "--trace=t.json", status=1)
     assert gputask.files() == ["job.yaml"]
+
+
+def test_a_job_that_fails_leaves_its_trace_and_no_other_file(gputask):
+    tasks = [
+        {"name": "first", "map": "a[i][j] = -1;", "write": "a"},
+        {"call": "save", "from": "a", "to": "saved.npy"},
+        {"call": "potrf", "a": "a"},
+    ]
+    job = {"buffers": {"a": {"type": "f64", "shape": [1, 1]}}, "tasks": tasks}
+    report, steps, _ = traced(gputask, job | {"outputs": {"a": "a.npy"}}, status=1)
+    assert "positive definite" in report["error"]["message"]
+    assert len(named(steps, "first")) == 1
+    assert gputask.files() == ["job.yaml", "trace.json"]

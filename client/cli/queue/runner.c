@@ -8,6 +8,7 @@
 #include "client/cli/flags.h"
 #include "client/cli/queue/archive.h"
 #include "client/cli/queue/verbs.h"
+#include "client/cli/report.h"
 #include "client/cli/run.h"
 #include "client/job/names.h"
 #include "proto/socket.h"
@@ -147,6 +148,20 @@ static bool finish(void *context, const struct run *run, struct failure *failure
     return catalog_write(&runner->result, RESULT, failure);
 }
 
+/* The result then holds the trace alone, and not the snapshots that came before it. */
+static void leave_trace(void *context, const struct run *run)
+{
+    struct runner *runner = context;
+    struct failure failure;
+
+    (void)run;
+    end_entry(runner);
+    for (size_t i = 1; i + 1 < runner->result.entries.count; i++)
+        runner->result.entries.items[i]->role = QUEUE__ROLE__ROLE_NONE;
+    if (!catalog_write(&runner->result, RESULT, &failure))
+        report_failure(&failure, false);
+}
+
 static void read_index(struct runner *runner)
 {
     const Queue__Archive *index = runner->input.index;
@@ -195,7 +210,8 @@ static bool run_submitted(struct runner *runner, const gputask_options *place,
                             : fail(failure, EX_DATAERR, "the job has no command line"));
     options.connection.socket = approach(place->socket);
     options.connection.device = place->device;
-    ok = ok && run_file(&options, &(struct run_hooks){&store, begin, finish, runner}, failure);
+    ok = ok && run_file(&options, &(struct run_hooks){&store, begin, finish, leave_trace, runner},
+                        failure);
     options_free(&options);
     return ok;
 }
