@@ -1,7 +1,7 @@
 protobuf_c = dependency('libprotobuf-c')
 protoc = find_program('protoc-c')
 
-proto_sources = [files('arena.c', 'channel.c', 'mailbox.c', 'socket.c')]
+proto_sources = [files('arena.c', 'channel.c', 'mailbox.c', 'process.c', 'socket.c')]
 proto_headers = []
 foreach name : ['session', 'control', 'queue']
   generated = custom_target(

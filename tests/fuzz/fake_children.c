@@ -6,8 +6,8 @@
 #include <utlist.h>
 
 #include "daemon/supervisor/child.h"
-#include "daemon/supervisor/queue/process.h"
 #include "proto/control.pb-c.h"
+#include "proto/process.h"
 #include "tests/fuzz/target.h"
 
 enum { FIRST_PID = 1 << 23 /* Above any real one. */ };

@@ -12,6 +12,7 @@ queue_environment = {
 foreach run : [
   ['jobs', 'queue'],
   ['commands', 'queue'],
+  ['processes', 'queue'],
   ['admission', 'queue'],
   ['limits', 'queue'],
   ['restarts', 'queue'],

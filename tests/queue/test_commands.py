@@ -124,6 +124,35 @@ def test_a_detached_command_has_its_surroundings_and_a_log(lab, me):
     assert (report["state"], report["exit_status"]) == ("FAILED", 3)
 
 
+def test_a_log_is_appended_to_however_it_is_opened(me):
+    job = me.detach(["sh", "-c", "echo 1; echo 2 >/dev/stderr; echo 3 | tee /dev/stdout; echo 4"])
+    me("wait", job)
+    assert me("logs", job).stdout == "1\n2\n3\n3\n4\n"
+
+
+def test_what_python_prints_is_in_the_log_at_once(lab, me):
+    lab.env.pop("PYTHONUNBUFFERED", None)
+    script = "import os, sys; print('ready'); os.execvp(sys.argv[1], sys.argv[1:])"
+    job = me.detach([sys.executable, "-Sc", script, *Gate(lab).command])
+    assert eventually(lambda: me("logs", job).stdout.endswith("ready\n"))
+
+
+def test_a_command_logs_on_after_its_keeper_is_killed(lab, me):
+    gate = Gate(lab)
+    job = me.detach(["sh", "-c", f"echo 1; {' '.join(gate.command)}; echo 2"])
+    eventually(lambda: me("logs", job).stdout)
+    kill(int(stat_of(me.pid(job))[1]))
+    gate.open()
+    eventually(lambda: me("logs", job).stdout == "1\n2\n")
+
+
+def test_following_a_quiet_log_ends_with_its_reader(lab, me):
+    job = me.detach(["sh", "-c", f"echo ready; {' '.join(Gate(lab).command)}"])
+    pipeline = ["bash", "-o", "pipefail", "-c", f'"$0" logs -f {job} | grep -m1 ready', lab.command]
+    me.finish(lab.spawn(pipeline, env=lab.env, stdout=subprocess.DEVNULL))
+    assert me.state(job) == "RUNNING"
+
+
 @pytest.mark.parametrize("trap, note", [("echo saved; exit", "saved\n"), ("", "")])
 def test_cancel_reaches_descendants_and_then_insists(lab, trap, note):
     lab.start(grace="1h" if trap else "100ms")

@@ -244,6 +244,13 @@ def test_changes_that_are_stored_in_part_leave_a_sound_queue(lab, me, failing, f
     assert set(states.values()) == {states.get(first, "CANCELLED")}
 
 
+def test_the_database_needs_no_shared_memory(lab, me):
+    """Which a network file system cannot give."""
+    me("wait", me.submit())
+    assert "queue.db" not in Path(f"/proc/{lab.daemon.pid}/maps").read_text()
+    assert not (lab.spool / "queue.db-shm").exists()
+
+
 def test_two_daemons_do_not_share_a_queue(lab, me):
     me.submit()
     with Lab() as other:

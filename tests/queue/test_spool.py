@@ -54,20 +54,23 @@ def test_a_job_s_input_does_not_count_against_its_own_result(lab):
     me("cancel", job)
 
 
-def test_a_log_past_the_quota_is_cleared_and_its_command_goes_on(lab):
+def test_a_log_past_the_quota_keeps_its_start_and_its_end(lab):
     lab.start("spool = 1M")
     me, gate = lab.me, Gate(lab)
-    job = me.detach(
-        [
-            "sh",
-            "-c",
-            f"dd if=/dev/zero bs=2M count=1 status=none; {' '.join(gate.command)}; echo end",
-        ]
-    )
-    eventually(lambda: me("logs", job).stdout.startswith("gputask: the log"))
+    job = me.detach(["sh", "-c", f"seq 400000; {' '.join(gate.command)}; seq 400001 900000"])
+
+    def is_shortened(last):
+        parts = me("logs", job).stdout.split("\ngputask: a part of the log was dropped")
+        return parts[-1].endswith(f"\n{last}\n") and len(parts) == 2 and parts
+
+    eventually(lambda: is_shortened(400000))
     gate.open()
     me("wait", job)
-    assert me("logs", job).stdout.endswith("spool quota\nend\n")
+    start, end = is_shortened(900000)
+    whole = "".join(f"{n}\n" for n in range(1, 900001))
+    end = end.partition("\n")[2]
+    assert whole.startswith(start) and whole.endswith(end) and min(len(start), len(end)) > 30000
+    assert me.show(job)["spool_bytes"] <= 1 << 20
 
 
 def test_one_job_past_the_quota_costs_the_others_nothing(lab):
@@ -91,6 +94,52 @@ def test_retention(lab, me):
     assert "retention" in me.refusal("wait", finished, status=66)
     gate.open()
     eventually(lambda: lab.files() == [])
+
+
+def test_what_nobody_has_fetched_outlasts_retention(lab):
+    lab.start(retention="1ms")
+    me, gate = lab.me, Gate(lab)
+    (me.home / "out").mkdir()
+    result = me.submit(WRITE | {"outputs": {"x": "out/x.npy"}})
+    (me.home / "out").rmdir()
+    logged = me.detach(["sh", "-c", f"echo start; {' '.join(gate.command)}; echo end"])
+    failed = me.detach(["false"])
+    kept = {result: "COMPLETED", logged: "COMPLETED", failed: "FAILED"}
+
+    def sweep():
+        """A command in the foreground leaves nothing to fetch, and so is deleted."""
+        job = int(me("exec", "--memory", "1M", "printenv", "GPUTASK_JOB_ID").stdout)
+        eventually(lambda: job not in me.states())
+
+    # None of these delivers all that the job has.
+    eventually(lambda: me("logs", logged).stdout)
+    gate.open()
+    me("wait", logged)
+    me("wait", result, status=73)
+    me("logs", result)
+    me.reaches(failed, "FAILED")
+    sweep()
+    lab.crash()
+    lab.resume()
+    sweep()
+    assert me.states() == kept
+
+    (me.home / "out").mkdir()
+    me("wait", result)
+    assert np.load(me.home / "out/x.npy").tolist() == [7, 7, 7]
+    assert me("logs", logged).stdout == "start\nend\n"
+    me("wait", failed, status=1)
+    eventually(lambda: me.states() == {} and lab.files() == [])
+
+
+@as_root
+def test_an_administrator_s_look_fetches_nothing(lab):
+    ann = lab.user(61001)
+    lab.start(retention="1ms")
+    job, other = ann.submit(), lab.me.submit()
+    lab.me("wait", job, other)
+    eventually(lambda: lab.me.states() == {})
+    ann("wait", job)
 
 
 def small_disk(lab, folder, size):

@@ -86,7 +86,7 @@ const struct verb cancel_verb = {
     .name = "cancel",
     .operands = "ID...",
     .summary = "End queued or running jobs, or a client",
-    .details = "A command and its descendants get SIGTERM, and SIGKILL after the daemon's grace.\n"
+    .details = "All processes of a command get SIGTERM, and SIGKILL after the daemon's grace.\n"
                "Given ids, it returns once they have ended. With --user alone, it ends all of\n"
                "that user's jobs and clients, and drops their named buffers.",
     .flags = FLAGS(&client_flag, &user_flag),
@@ -98,7 +98,8 @@ const struct verb forget_verb = {
     .name = "forget",
     .operands = "ID...",
     .summary = "Delete finished jobs, with their results and logs",
-    .details = "This frees their part of the spool before their retention is over.",
+    .details = "This frees their part of the spool. A result or log that nobody fetches stays\n"
+               "until then.",
     .flags = FLAGS(&finished_flag, &user_flag),
     .most_operands = SIZE_MAX,
     .run = forget,

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "client/cli/queue/verbs.h"
 #include "client/cli/queue/words.h"
 #include "common/quantity.h"
+#include "proto/process.h"
 
 enum { READY = STDERR_FILENO + 1 };
 
@@ -108,6 +110,8 @@ static bool detach(const struct options *options, const Queue__Spec *spec, struc
     }
     if (child == 0) {
         setsid();
+        /* By this name it is spared when a job that has started it ends. */
+        prctl(PR_SET_NAME, PROCESS_DETACHED_KEEPER);
         dup2(ends[1], READY);
         closefrom(READY + 1);
         fcntl(READY, F_SETFD, FD_CLOEXEC);

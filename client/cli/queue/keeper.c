@@ -1,24 +1,31 @@
 #include "client/cli/queue/keeper.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/cli/queue/environment.h"
+#include "client/cli/queue/logger.h"
 #include "client/cli/queue/telling.h"
 #include "client/cli/report.h"
 #include "client/job/text.h"
 #include "common/util.h"
+#include "proto/process.h"
 
 enum {
     /* How long the daemon may be away. Someone is waiting for a command in the foreground. */
     FOREGROUND_PATIENCE_S = 5,
     DETACHED_PATIENCE_S = 24 * 3600,
     RETRY_MS = 200,
+    /* For what exits by itself just after the command, such as a `tee` that reads its output. */
+    STRAGGLER_MS = 200,
+    CLOCK_TICK_MS = 10, /* The unit of a process's start time. */
     EX_CANNOT_RUN = 126,
     EX_NO_SUCH_COMMAND = 127,
 };
@@ -94,30 +101,9 @@ static const Queue__Job *await(struct keeper *keeper, Queue__State state, struct
     return job;
 }
 
-static void set_variable(const char *name, char *value)
-{
-    if (setenv(name, value, true) < 0)
-        out_of_memory();
-    free(value);
-}
-
-/* By UUID, which means the same GPU in whatever order CUDA counts them. The host has none. */
-static char *list_gpus(const Queue__Job *job)
-{
-    char *list = must(strdup(""));
-
-    for (size_t i = 0; i < job->n_uuids && *job->uuids[i]; i++) {
-        char *longer = text_format("%s%s%s", list, i > 0 ? "," : "", job->uuids[i]);
-
-        free(list);
-        list = longer;
-    }
-    return list;
-}
-
 /* The child connects for itself, so that the daemon learns from the socket which process to watch,
- * and has that on disk before the command runs. */
-static _Noreturn void become_command(struct keeper *keeper, const sigset_t *mask)
+ * and has that on disk before the command runs. `output` is the pipe to the log, or -1. */
+static _Noreturn void become_command(struct keeper *keeper, const sigset_t *mask, int output)
 {
     struct failure failure;
 
@@ -125,9 +111,11 @@ static _Noreturn void become_command(struct keeper *keeper, const sigset_t *mask
 
     const Queue__Job *job = ask_about_job(keeper, QUEUE__REQUEST__REQUEST_ATTACH, &failure);
     if (job) {
-        set_variable("CUDA_VISIBLE_DEVICES", list_gpus(job));
-        set_variable("GPUTASK_JOB_ID", text_format("%" PRIu64, job->id));
-        set_variable("GPUTASK_MEMORY", text_format("%" PRIu64, job->reserved));
+        environment_set(job, keeper->link.options->connection.socket);
+        if (output >= 0) {
+            dup2(output, STDOUT_FILENO);
+            dup2(output, STDERR_FILENO);
+        }
         execvp(keeper->command[0], keeper->command);
 
         int status = errno == ENOENT ? EX_NO_SUCH_COMMAND : EX_CANNOT_RUN;
@@ -145,6 +133,53 @@ static bool is_to_be_passed(const siginfo_t *info)
            (info->si_code != SI_KERNEL || (info->si_signo == SIGHUP && getsid(0) == getpid()));
 }
 
+/* Reaps the children that have exited, and says whether any others are left. */
+static bool has_children(void)
+{
+    pid_t reaped;
+
+    while ((reaped = waitpid(-1, NULL, WNOHANG)) > 0)
+        continue;
+    return reaped == 0;
+}
+
+static void await_stragglers(void)
+{
+    static const struct timespec pause = {.tv_nsec = CLOCK_TICK_MS * 1000000L};
+    uint64_t deadline_ns = now_ns() + STRAGGLER_MS * UINT64_C(1000000);
+    sigset_t exits;
+
+    sigemptyset(&exits);
+    sigaddset(&exits, SIGCHLD);
+    while (has_children() && now_ns() < deadline_ns)
+        sigtimedwait(&exits, NULL, &pause);
+}
+
+/* Returns the command's process id, or -1 with errno set. `mask` is the signal mask for it. */
+static pid_t start_command(struct keeper *keeper, const sigset_t *mask)
+{
+    int ends[2] = {-1, -1};
+
+    /* Children from before are told from the command's by their earlier start. */
+    if (has_children())
+        poll(NULL, 0, CLOCK_TICK_MS);
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || (keeper->is_detached && pipe2(ends, O_CLOEXEC) < 0))
+        return -1;
+
+    pid_t child = fork();
+    if (child == 0)
+        become_command(keeper, mask, ends[1]);
+    if (child > 0 && keeper->is_detached && !logger_start(ends)) {
+        kill(child, SIGKILL);
+        child = -1;
+    }
+    if (keeper->is_detached) {
+        close(ends[0]);
+        close(ends[1]);
+    }
+    return child;
+}
+
 /* Sets `status` as waitpid() does. Leaves the signals blocked, so that it can be reported. */
 static bool run_command(struct keeper *keeper, int *status, struct failure *failure)
 {
@@ -158,17 +193,34 @@ static bool run_command(struct keeper *keeper, int *status, struct failure *fail
     sigprocmask(SIG_BLOCK, &awaited, &before);
     link_close(&keeper->link);
 
-    pid_t child = fork();
-    if (child == 0)
-        become_command(keeper, &before);
+    pid_t child = start_command(keeper, &before);
     if (child < 0) {
         fail_status(failure, GPUTASK_LIMIT, strerror(errno));
         return fail_within(failure, "cannot start the command");
     }
-    while (waitpid(child, status, WNOHANG) == 0)
-        if (sigwaitinfo(&awaited, &info) > 0 && is_to_be_passed(&info))
+    keeper->process = process_identify(child);
+    for (pid_t reaped; (reaped = waitpid(-1, status, WNOHANG)) != child;)
+        if (reaped <= 0 && sigwaitinfo(&awaited, &info) > 0 && is_to_be_passed(&info))
             kill(child, info.si_signo);
+    await_stragglers();
     return true;
+}
+
+/* For when the daemon is not there to end what the command has left running. */
+static void kill_leftovers(const struct keeper *keeper)
+{
+    Queue__Job job = QUEUE__JOB__INIT;
+    struct family family = {0};
+
+    job.uid = getuid();
+    job.keeper = process_identify(getpid());
+    job.process = keeper->process;
+    while (job.process && family_gather(&family, &job) && family.members.count > 0) {
+        family_signal(&family, SIGKILL);
+        poll(NULL, 0, CLOCK_TICK_MS);
+    }
+    family_free(&family);
+    queue__process__free_unpacked(job.keeper, NULL);
 }
 
 static bool report_end(struct keeper *keeper, int status, struct failure *failure)
@@ -191,10 +243,18 @@ static bool report_end(struct keeper *keeper, int status, struct failure *failur
     if (!job) {
         fail_within(failure, "the command's end is not recorded");
         report_failure(failure, false);
-    } else if (job->outcome && job->outcome->status != outcome.status) {
-        return tell_outcome(job, failure); /* The daemon stopped it. */
     }
-    return exit_status == 0 || fail_quietly(failure, exit_status);
+
+    /* The outcomes differ if the daemon stopped the command. */
+    bool ok = job && job->outcome && job->outcome->status != outcome.status
+                  ? tell_outcome(job, failure)
+                  : exit_status == 0 || fail_quietly(failure, exit_status);
+    /* The daemon finds the remaining processes through this one, which must stay until then. */
+    struct failure ignored;
+    if (!job || (job->state == QUEUE__STATE__STATE_RUNNING &&
+                 !await(keeper, QUEUE__STATE__STATE_COMPLETED, &ignored)))
+        kill_leftovers(keeper);
+    return ok;
 }
 
 bool keeper_run(struct keeper *keeper, struct failure *failure)
@@ -207,5 +267,8 @@ bool keeper_run(struct keeper *keeper, struct failure *failure)
     if (job->state != QUEUE__STATE__STATE_RUNNING)
         return tell_outcome(job, failure);
     tell_if_on_host(keeper->link.options, job);
-    return run_command(keeper, &status, failure) && report_end(keeper, status, failure);
+
+    bool ok = run_command(keeper, &status, failure) && report_end(keeper, status, failure);
+    queue__process__free_unpacked(keeper->process, NULL);
+    return ok;
 }

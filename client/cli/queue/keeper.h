@@ -1,5 +1,5 @@
 /* The process that has queued a command: it waits for the command's turn, starts it as its child,
- * and tells the daemon how it ended. It outlasts a restart of the daemon. */
+ * adopts its orphans, and tells the daemon how it ended. It outlasts a restart of the daemon. */
 #ifndef CLI_QUEUE_KEEPER_H
 #define CLI_QUEUE_KEEPER_H
 
@@ -9,7 +9,8 @@ struct keeper {
     struct link link;
     uint64_t id;
     char *const *command;
-    bool is_detached; /* Its standard output is the log. */
+    Queue__Process *process; /* The command's, once it has started; or NULL. */
+    bool is_detached;        /* Its standard output is the log. */
 };
 
 /* Until the command starts, the signals that it would be passed end this process. */

@@ -182,3 +182,13 @@ int link_open_file(struct link *link, uint64_t id, bool log, struct failure *fai
         return -1;
     return link_take_file(link);
 }
+
+void link_confirm_fetch(struct link *link, uint64_t id, bool log)
+{
+    Queue__Open request = QUEUE__OPEN__INIT;
+    struct failure ignored;
+
+    request.id = id;
+    request.log = log;
+    link_ask_done(link, QUEUE__REQUEST__REQUEST_FETCHED, &request.base, &ignored);
+}

@@ -33,6 +33,9 @@ const Queue__Job *link_await(struct link *link, uint64_t id, Queue__State state,
 int link_take_file(struct link *link);
 /* Returns a descriptor, or -1. */
 int link_open_file(struct link *link, uint64_t id, bool log, struct failure *failure);
+/* Tells the daemon that the user now has the log of a job that has ended, or else its result, so
+ * that its retention may begin. If that fails, the job is only kept for longer. */
+void link_confirm_fetch(struct link *link, uint64_t id, bool log);
 void link_close(struct link *link);
 
 #endif

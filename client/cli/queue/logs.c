@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,9 +21,9 @@ static bool print_rest(int log, struct failure *failure)
     struct stat status;
     ssize_t size;
 
-    /* The daemon clears a log that passes the quota. */
+    /* The daemon drops the middle of a log that passes the quota. */
     if (fstat(log, &status) == 0 && status.st_size < lseek(log, 0, SEEK_CUR))
-        lseek(log, 0, SEEK_SET);
+        lseek(log, QUEUE__LIMIT__LIMIT_LOG_PART, SEEK_SET);
     while ((size = read(log, piece, sizeof piece)) > 0) {
         if (fwrite(piece, (size_t)size, 1, stdout) != 1 || fflush(stdout) != 0)
             return fail(failure, EX_CANTCREAT, "cannot write to standard output: %s",
@@ -31,6 +32,14 @@ static bool print_rest(int log, struct failure *failure)
             return false;
     }
     return size == 0 || fail(failure, EX_NOINPUT, "cannot read the log: %s", strerror(errno));
+}
+
+/* Without this, only the job's next line would show that a reader such as `grep -m1` has left. */
+static bool has_reader(void)
+{
+    struct pollfd out = {.fd = STDOUT_FILENO};
+
+    return poll(&out, 1, 0) <= 0;
 }
 
 /* `log` is -1 until there is one: a job file gets it when it starts. */
@@ -52,7 +61,10 @@ static bool print_log(struct link *link, uint64_t id, int *log, struct failure *
             return false;
         if (*log >= 0 && !print_rest(*log, failure))
             return false;
-    } while (options_have(link->options, &follow_flag) && state <= QUEUE__STATE__STATE_RUNNING);
+    } while (options_have(link->options, &follow_flag) && state <= QUEUE__STATE__STATE_RUNNING &&
+             has_reader());
+    if (state > QUEUE__STATE__STATE_RUNNING)
+        link_confirm_fetch(link, id, true);
     return true;
 }
 

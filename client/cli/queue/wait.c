@@ -142,7 +142,7 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
     uint64_t id = job->id;
     int status = tell_exit_status(job);
     struct failure failure;
-    bool ok = tell_outcome(job, &failure);
+    bool has_completed = tell_outcome(job, &failure), ok = has_completed;
 
     tell_if_on_host(link->options, job);
     if (ok && !is_command && !(ok = collect(link, id, job->uid == geteuid(), json, &failure)))
@@ -155,6 +155,8 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
         report_command(job, ok ? NULL : &failure, json);
     else if (!ok && json)
         report_with_id(id, report_of_failure(&failure));
+    if (fflush(stdout) == 0 && !ferror(stdout) && (ok || !has_completed))
+        link_confirm_fetch(link, id, false);
     return status;
 }
 
@@ -175,7 +177,6 @@ static bool wait_for_all(struct link *link, const Queue__Selection *selection,
             return false;
 
         int status = conclude(link, job, selection->n_ids > 1);
-        fflush(stdout);
         if (first_failure == EX_OK)
             first_failure = status;
     }

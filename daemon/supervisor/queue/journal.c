@@ -52,7 +52,7 @@ static void add_change(struct store_batch *batch, uint64_t id, struct job *job)
         change.record.data = must(malloc(queue__job__get_packed_size(job->record)));
         change.record.len = queue__job__pack(job->record, change.record.data);
         change.obsolete_files &= ~job_files(job);
-        change.clear_log = job->log_is_over;
+        change.shorten_log = job->log_is_over;
         batch->has_new_files |= !job_is_running(job);
         job->is_dirty = job->log_is_over = false;
     }

@@ -8,6 +8,7 @@
 #include "common/util.h"
 #include "daemon/supervisor/queue/fairness.h"
 #include "daemon/supervisor/queue/journal.h"
+#include "daemon/supervisor/queue/retention.h"
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/table.h"
 #include "proto/states.h"
@@ -155,13 +156,15 @@ static void end_alone(struct job *job, const Queue__Outcome *outcome)
     set_outcome(job, outcome);
     set_state(job, state_after(record->outcome), NULL);
     record->ended_ms = MAX(wall_ms(), record->started_ms);
-    queue->oldest_end_ms = MIN(queue->oldest_end_ms, record->ended_ms);
+    retention_add(job);
     ++*(record->outcome->status == GPUTASK_OK ? &owner->completed : &owner->failed);
     if (record->started_ms) {
         owner->job_ms += record->ended_ms - record->started_ms;
-        for (int file = 0; file < SPOOL_FILES; file++)
-            if (job_files(job) & SPOOL_BIT(file) && !(file == SPOOL_LOG && job->log_is_over))
-                bytes += spool_size(queue->store.spool, record->id, file);
+        bytes = spool_size(queue->store.spool, record->id, SPOOL_LOG);
+        if (job->log_is_over)
+            bytes = MIN(bytes, SPOOL_SMALL_LOG);
+        if (job_files(job) & SPOOL_BIT(SPOOL_RESULT))
+            bytes += spool_size(queue->store.spool, record->id, SPOOL_RESULT);
     }
     job_charge(job, bytes);
 }
@@ -218,26 +221,34 @@ void life_fail(struct job *job, gputask_status status, const char *message)
     life_end(job, &outcome);
 }
 
-void life_stop(struct job *job, gputask_status status, const char *message)
+void life_wind_up(struct job *job, const Queue__Outcome *outcome)
 {
     struct queue *queue = job->owner->queue;
-    Queue__Outcome outcome = outcome_of(status, message);
+    const Queue__Job *record = job->record;
 
-    if (job_has_ended(job) || job->kill_at_ms)
+    if (job_has_ended(job))
         return;
-    if (!job->runner && !job->record->process) {
-        life_end(job, &outcome);
+    if (!job->runner && !(record->process && (family_gather(&job->family, record) ||
+                                              process_lives(record->process)))) {
+        life_end(job, outcome);
         return;
     }
-    set_outcome(job, &outcome);
+    if (job->kill_at_ms)
+        return;
+    set_outcome(job, outcome);
     journal_note(job);
     job->kill_at_ms = loop_ms(queue) + MIN(queue->supervisor->config.grace_ms, INT64_MAX);
-    if (job->runner) {
+    if (job->runner)
         child_kill(job->runner, SIGTERM);
-    } else {
-        family_gather(&job->family, job->record->process, job->record->uid);
+    else
         family_signal(&job->family, SIGTERM);
-    }
+}
+
+void life_stop(struct job *job, gputask_status status, const char *message)
+{
+    Queue__Outcome outcome = outcome_of(status, message);
+
+    life_wind_up(job, &outcome);
 }
 
 void life_give_up(struct job *job, const char *why)
@@ -311,7 +322,7 @@ void life_list(struct job *job)
         job_move(job, &queue->running);
         reserve(job);
     } else {
-        queue->oldest_end_ms = MIN(queue->oldest_end_ms, job->record->ended_ms);
+        retention_add(job);
     }
 }
 
@@ -332,7 +343,6 @@ size_t life_forget_if(struct queue *queue, bool (*test)(const struct job *job, v
     size_t before = queue->jobs.count;
 
     queue->jobs.count = 0;
-    queue->oldest_end_ms = UINT64_MAX;
     for (size_t i = 0; i < before; i++) {
         struct job *job = queue->jobs.items[i];
 
@@ -341,8 +351,6 @@ size_t life_forget_if(struct queue *queue, bool (*test)(const struct job *job, v
             job_free(job);
             continue;
         }
-        if (job_has_ended(job))
-            queue->oldest_end_ms = MIN(queue->oldest_end_ms, job->record->ended_ms);
         queue->jobs.items[queue->jobs.count++] = job;
     }
     return before - queue->jobs.count;

@@ -22,6 +22,7 @@ void life_release(struct job *job);
 void life_end(struct job *job, const Queue__Outcome *outcome);
 void life_fail(struct job *job, gputask_status status, const char *message);
 /* Ends a job now if it can, and else asks its processes to end. */
+void life_wind_up(struct job *job, const Queue__Outcome *outcome);
 void life_stop(struct job *job, gputask_status status, const char *message);
 /* Ends a job that was told to stop and cannot be made to. */
 void life_give_up(struct job *job, const char *why);

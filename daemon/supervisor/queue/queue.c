@@ -10,6 +10,7 @@
 #include "daemon/supervisor/queue/journal.h"
 #include "daemon/supervisor/queue/life.h"
 #include "daemon/supervisor/queue/recovery.h"
+#include "daemon/supervisor/queue/retention.h"
 #include "daemon/supervisor/queue/runner.h"
 #include "daemon/supervisor/queue/running.h"
 #include "daemon/supervisor/queue/session.h"
@@ -56,7 +57,7 @@ struct queue *queue_open(struct supervisor *supervisor)
     struct error logged;
 
     queue->supervisor = supervisor;
-    queue->oldest_end_ms = UINT64_MAX;
+    queue->oldest_retention_ms = UINT64_MAX;
     queue->folder = choose_folder(supervisor);
     uv_timer_init(&supervisor->loop, &queue->tick);
     queue->tick.data = queue;
@@ -72,19 +73,6 @@ static bool has_live_jobs(const struct queue *queue)
     return queue->running;
 }
 
-/* How long a job that ended then is still kept. */
-static uint64_t kept_for_ms(const struct queue *queue, uint64_t ended_ms)
-{
-    uint64_t retention = queue->supervisor->config.retention_ms, age = elapsed_ms(ended_ms);
-
-    return retention - MIN(retention, age);
-}
-
-static bool has_expired(const struct job *job, void *queue)
-{
-    return kept_for_ms(queue, job->record->ended_ms) == 0;
-}
-
 static void on_tick(uv_timer_t *timer)
 {
     struct queue *queue = timer->data;
@@ -92,8 +80,7 @@ static void on_tick(uv_timer_t *timer)
 
     recovery_open(queue, false, &logged);
     running_inspect(queue);
-    if (kept_for_ms(queue, queue->oldest_end_ms) == 0)
-        life_forget_if(queue, has_expired, queue);
+    retention_apply(queue);
     queue->may_admit = true;
 }
 
@@ -105,9 +92,9 @@ static uint64_t next_tick_ms(const struct queue *queue)
     /* The daemon before this one may be just letting go of it. */
     if (!queue->is_open && *queue->failure.text && store_exists(queue->folder))
         return 5 * TICK_MS;
-    if (queue->oldest_end_ms == UINT64_MAX)
+    if (queue->oldest_retention_ms == UINT64_MAX)
         return UINT64_MAX;
-    return MIN(MAX(kept_for_ms(queue, queue->oldest_end_ms), TICK_MS), IDLE_TICK_MS);
+    return MIN(MAX(retention_next_ms(queue), TICK_MS), IDLE_TICK_MS);
 }
 
 void queue_review(struct queue *queue)

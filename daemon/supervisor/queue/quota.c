@@ -4,8 +4,6 @@
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/table.h"
 
-enum { SMALL_LOG = 64 << 10 }; /* Is kept even past the quota. */
-
 static uint64_t quota_of(const struct owner *owner)
 {
     return amount_of(owner->user->limits.spool, spool_disk(owner->queue->store.spool).size);
@@ -55,8 +53,8 @@ bool quota_apply(struct job *job, uint64_t input_size, struct error *error)
         job_charge(job, input_size + log);
         return false;
     }
-    if (log > SMALL_LOG) {
-        job_charge(job, input_size);
+    if (log > SPOOL_SMALL_LOG) {
+        job_charge(job, input_size + SPOOL_SMALL_LOG);
         job->log_is_over = true;
         journal_note(job);
     }

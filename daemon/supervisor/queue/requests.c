@@ -11,6 +11,7 @@
 #include "daemon/supervisor/queue/journal.h"
 #include "daemon/supervisor/queue/life.h"
 #include "daemon/supervisor/queue/recovery.h"
+#include "daemon/supervisor/queue/retention.h"
 #include "daemon/supervisor/queue/running.h"
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/submission.h"
@@ -120,6 +121,17 @@ static bool open_file(struct session *session, const void *message, struct error
     int fd = spool_open(session->owner->queue->store.spool, request->id,
                         request->log ? SPOOL_LOG : SPOOL_RESULT, error);
     return fd >= 0 && reply_with_job(session, job, fd);
+}
+
+/* An administrator's look at another's job does not count. */
+static bool fetched(struct session *session, const void *message, struct error *error)
+{
+    const Queue__Open *request = message;
+    struct job *job = session_find(session, request->id, error);
+
+    if (job && job_has_ended(job) && job->owner == session->owner)
+        retention_note_fetch(job, request->log);
+    return job && reply_done(session, 0);
 }
 
 static bool may_select(const struct session *session, const Queue__Selection *selection,
@@ -332,6 +344,7 @@ static const struct handler {
     [QUEUE__REQUEST__REQUEST_DRAIN] = {&queue__drain__descriptor, drain, MAKES_STORE},
     [QUEUE__REQUEST__REQUEST_DISMISS] = {&queue__client__descriptor, dismiss, IGNORES_STORE},
     [QUEUE__REQUEST__REQUEST_RESCUE] = {&wire__empty__descriptor, rescue, IGNORES_STORE},
+    [QUEUE__REQUEST__REQUEST_FETCHED] = {&queue__open__descriptor, fetched, READS_STORE},
 };
 
 static bool dispatch(struct session *session, uint32_t type, const unsigned char *payload,

@@ -31,7 +31,7 @@ static void apply_time_limit(struct job *job)
 static void lose_keeper(struct job *job)
 {
     if (job->record->process)
-        life_fail(job, GPUTASK_LOST,
+        life_stop(job, GPUTASK_LOST,
                   "the command is gone, and so is the gputask process that would have learnt its "
                   "exit status: the machine restarted, or they were killed");
     else
@@ -42,20 +42,23 @@ static void lose_keeper(struct job *job)
                   "restarted, or it was killed");
 }
 
-/* False if the command has ended, though its keeper may have yet to say how. */
+/* False if the command's own process has ended, and its keeper has yet to say how. */
 static bool inspect_command(struct job *job)
 {
     const Queue__Job *record = job->record;
 
-    if (process_lives(record->process) || family_lives(&job->family))
+    if (process_lives(record->process)) {
+        if (!job->kill_at_ms && !family_note(&job->family, record))
+            family_gather(&job->family, record);
         return true;
-    if (record->process)
-        life_release(job);
+    }
     if (record->outcome)
-        life_end(job, record->outcome);
+        life_wind_up(job, record->outcome);
     else if (!process_lives(record->keeper))
         lose_keeper(job);
-    return !record->process;
+    else if (record->process && !family_gather(&job->family, record))
+        life_release(job);
+    return !record->process || record->outcome;
 }
 
 static void kill_now(struct job *job)
@@ -64,10 +67,9 @@ static void kill_now(struct job *job)
         child_kill(job->runner, SIGKILL);
         return;
     }
-    family_gather(&job->family, job->record->process, job->record->uid);
-    family_signal(&job->family, SIGKILL);
-    if (!family_lives(&job->family) &&
-        process_is_out_of_reach(job->record->process, job->record->uid))
+    if (family_gather(&job->family, job->record))
+        family_signal(&job->family, SIGKILL);
+    else if (process_is_out_of_reach(job->record->process, job->record->uid))
         life_give_up(job, "its command has become another user, and may still be running");
 }
 
@@ -83,10 +85,10 @@ static void inspect(struct job *job)
         return;
     if (job->kill_at_ms && loop_ms(job->owner->queue) >= job->kill_at_ms)
         kill_now(job);
-    else if (job->record->outcome) /* The daemon before this one may have begun it. */
-        life_stop(job, job->record->outcome->status, job->record->outcome->message);
-    else
+    else if (!job->record->outcome)
         apply_time_limit(job);
+    else if (!job->kill_at_ms) /* The daemon before this one began to stop it. */
+        life_wind_up(job, job->record->outcome);
 }
 
 bool running_check_keeper(struct job *job)
@@ -132,10 +134,9 @@ void running_finish(struct job *job, const Queue__Outcome *outcome)
 {
     struct error ignored;
 
-    /* Else the job ends at a later tick, when all that was told to stop has done so. */
-    if (job_is_running(job) && !family_lives(&job->family)) {
+    if (job_is_running(job)) {
         quota_apply(job, 0, &ignored);
-        life_end(job, outcome);
+        life_wind_up(job, outcome);
     }
 }
 

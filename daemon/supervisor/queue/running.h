@@ -12,7 +12,7 @@ bool running_check_keeper(struct job *job);
 
 /* The job is a command, which `pid` is about to become. */
 bool running_attach(struct job *job, pid_t pid, struct error *error);
-/* The keeper has seen the command end. */
+/* The keeper has seen the command end. The job ends once what it has left running has too. */
 void running_finish(struct job *job, const Queue__Outcome *outcome);
 
 /* After a restart: runners have gone with the old daemon, and commands may have. */

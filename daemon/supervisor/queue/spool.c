@@ -14,6 +14,10 @@
 #include "common/must.h"
 #include "common/util.h"
 #include "daemon/supervisor/folder.h"
+#include "daemon/supervisor/log.h"
+#include "proto/queue.pb-c.h"
+
+enum { LOCK_TRIES = 100, LOCK_RETRY_US = 200 };
 
 static const char *const endings[SPOOL_FILES] = {".input", ".result", ".log"};
 
@@ -128,12 +132,7 @@ static int open_file(int spool, uint64_t id, enum spool_file file, int flags, st
 
 int spool_create(int spool, uint64_t id, enum spool_file file, struct error *error)
 {
-    int fd = open_file(spool, id, file, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, error);
-
-    /* A command opens its log anew as /dev/stderr. The folder keeps all others out. */
-    if (fd >= 0 && file == SPOOL_LOG)
-        fchmod(fd, 0622);
-    return fd;
+    return open_file(spool, id, file, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, error);
 }
 
 int spool_open(int spool, uint64_t id, enum spool_file file, struct error *error)
@@ -168,13 +167,34 @@ void spool_remove(int spool, uint64_t id, unsigned files)
             unlinkat(spool, name_of(id, file).text, 0);
 }
 
-void spool_clear_log(int spool, uint64_t id)
+/* The writer holds the lock during each write. It is a user's process, and may never let go, so the
+ * log is shortened in any case after a short wait. */
+static void pause_writer(int log)
 {
-    struct error ignored;
-    int fd = open_file(spool, id, SPOOL_LOG, O_WRONLY | O_TRUNC | O_APPEND, &ignored);
+    for (int tries = 0; tries < LOCK_TRIES && flock(log, LOCK_EX | LOCK_NB) < 0; tries++)
+        usleep(LOCK_RETRY_US);
+}
 
-    if (fd >= 0) {
-        dprintf(fd, "gputask: the log up to here was dropped, since it passed the spool quota\n");
-        close(fd);
-    }
+void spool_shorten_log(int spool, uint64_t id)
+{
+    enum { PART = QUEUE__LIMIT__LIMIT_LOG_PART };
+    static const char note[] =
+        "\ngputask: a part of the log was dropped here, since it passed the spool quota\n";
+    char rest[sizeof note - 1 + PART];
+    struct error ignored;
+    int log = open_file(spool, id, SPOOL_LOG, O_RDWR, &ignored);
+
+    if (log < 0)
+        return;
+    pause_writer(log);
+    memcpy(rest, note, sizeof note - 1);
+
+    off_t size = lseek(log, 0, SEEK_END);
+    if (size > SPOOL_SMALL_LOG &&
+        (pread(log, rest + sizeof note - 1, PART, size - PART) != PART ||
+         ftruncate(log, PART + sizeof rest) < 0 || pwrite(log, rest, sizeof rest, PART) < 0))
+        log_at(LOG_WARNING, "cannot shorten the log of job %" PRIu64 ": %s", id, strerror(errno));
+    /* A child that is being started may hold a copy of the descriptor. */
+    flock(log, LOCK_UN);
+    close(log);
 }

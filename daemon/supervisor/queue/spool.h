@@ -1,5 +1,5 @@
 /* The jobs' files. Only the daemon can enter their folder: users reach a file through a descriptor,
- * so nobody can put a link or a FIFO in the daemon's way. The daemon never reads one. */
+ * so nobody can put a link or a FIFO in the daemon's way. The daemon never parses one. */
 #ifndef QUEUE_SPOOL_H
 #define QUEUE_SPOOL_H
 
@@ -9,6 +9,8 @@ enum spool_file { SPOOL_INPUT, SPOOL_RESULT, SPOOL_LOG, SPOOL_FILES };
 
 #define SPOOL_BIT(file) (1U << (file))
 enum { SPOOL_ALL = SPOOL_BIT(SPOOL_FILES) - 1 };
+
+enum { SPOOL_SMALL_LOG = 64 << 10 }; /* A log up to this size stays whole, even past the quota. */
 
 /* Makes the folder and its parents, and locks it against other daemons. The descriptor that it
  * returns is the `spool` of the calls below. -1 on failure. */
@@ -38,7 +40,7 @@ struct disk spool_disk(int spool);
 
 /* These two take long for large files. */
 void spool_remove(int spool, uint64_t id, unsigned files);
-/* Leaves only a line that says why. The writer goes on after it. */
-void spool_clear_log(int spool, uint64_t id);
+/* Replaces the middle of a log that is not small by a line that says so. The writer goes on. */
+void spool_shorten_log(int spool, uint64_t id);
 
 #endif

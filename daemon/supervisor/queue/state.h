@@ -3,9 +3,9 @@
 #define QUEUE_STATE_H
 
 #include "daemon/supervisor/ledger.h"
-#include "daemon/supervisor/queue/process.h"
 #include "daemon/supervisor/queue/store.h"
 #include "daemon/supervisor/supervisor.h"
+#include "proto/process.h"
 
 struct job {
     Queue__Job *record; /* What is stored. It owns its parts, as an unpacked message does. */
@@ -14,7 +14,8 @@ struct job {
     size_t footprint;  /* Its part of `owner->footprint`. */
     bool is_dirty;     /* It has changed since the journal last took it. */
     uint64_t commit;   /* The one that takes its latest change. */
-    bool log_is_over;  /* For the journal to clear. */
+    bool log_is_over;  /* For the journal to shorten. */
+    bool has_output;   /* It has ended, and its log is not empty. */
     struct job **list; /* The owner's `ready`, the queue's `running`, or NULL. */
     struct job *prev, *next;
 
@@ -28,7 +29,7 @@ struct job {
     VECTOR(struct reservation) reservations;
     struct child *runner;
     int outcome_file;     /* While there is a runner. */
-    struct family family; /* Of a command that is being stopped. */
+    struct family family; /* Of a command. */
     uint64_t kill_at_ms;  /* In the loop's time, once it is being stopped. */
 };
 
@@ -87,7 +88,7 @@ struct queue {
     VECTOR(uint64_t) keepers; /* Commands that were pending when last seen. */
     size_t next_keeper;
     uint64_t turns;
-    uint64_t oldest_end_ms; /* No finished job ended before this. UINT64_MAX if there is none. */
+    uint64_t oldest_retention_ms; /* No job's retention began before this; or UINT64_MAX. */
 
     struct session *sessions;
     bool may_admit; /* Something has happened that could let a job start. */

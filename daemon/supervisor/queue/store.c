@@ -29,6 +29,10 @@ static const char schema[] =
     "PRAGMA user_version = 1;"
     "COMMIT";
 
+/* Set before the first read, this keeps the index of the write-ahead log in the heap. Otherwise it
+ * is a mapped file, which is unsafe on a network file system. */
+static const char locking[] = "PRAGMA locking_mode = EXCLUSIVE";
+
 /* The write-ahead log starts over while it is still well within the reserve. Debian's
  * default for secure_delete would put all of a deleted record through it, as zeros. */
 static const char settings[] = "PRAGMA journal_mode = WAL;"
@@ -214,6 +218,7 @@ static bool read_database(struct store *store, const char *folder, struct store_
             check_known(files.last_id, 0, error)) &&
            (sqlite3_open(database_in(folder).text, &store->database) == SQLITE_OK ||
             complain(store, error)) &&
+           execute(store, locking, error) &&
            read_number(store, "PRAGMA user_version", &version, error) &&
            check_version(version, error) && (version > 0 || check_known(files.last_id, 0, error)) &&
            execute(store, settings, error) && (version > 0 || execute(store, schema, error)) &&
@@ -320,8 +325,8 @@ static void tidy(struct store *store, const struct store_change *change, bool is
     /* What is to be deleted goes in any case, so that the next attempt may find room. */
     if (is_stored || !change->record.data)
         spool_remove(store->spool, change->id, change->obsolete_files);
-    if (change->clear_log)
-        spool_clear_log(store->spool, change->id);
+    if (change->shorten_log)
+        spool_shorten_log(store->spool, change->id);
 }
 
 bool store_commit(struct store *store, const struct store_batch *batch, struct error *error)

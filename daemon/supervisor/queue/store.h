@@ -25,7 +25,7 @@ struct store_change {
     uint64_t id;
     ProtobufCBinaryData record; /* A packed Queue__Job, or no data to delete the job. */
     unsigned obsolete_files;    /* Removed after the commit. */
-    bool clear_log;
+    bool shorten_log;
 };
 
 struct store_drain {
@@ -45,8 +45,8 @@ bool store_exists(const char *folder);
 bool store_open(struct store *store, const char *folder, struct store_contents *contents,
                 struct error *error);
 /* Takes the drains and then the changes, in order, in transactions that fit the reserve. So a
- * failure or a crash may leave only the first few stored. Even on failure, logs are cleared and the
- * files of deleted jobs are removed. */
+ * failure or a crash may leave only the first few stored. Even on failure, logs are shortened and
+ * the files of deleted jobs are removed. */
 bool store_commit(struct store *store, const struct store_batch *batch, struct error *error);
 void store_close(struct store *store);
 

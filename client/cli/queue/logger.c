@@ -1,0 +1,34 @@
+#include "client/cli/queue/logger.h"
+
+#include <signal.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+/* The daemon takes the same lock while it shortens a log. What a full disk refuses is dropped, so
+ * that the command never waits for room. */
+static void append(const char *bytes, ssize_t size)
+{
+    ssize_t written;
+
+    flock(STDOUT_FILENO, LOCK_EX);
+    for (; size > 0 && (written = write(STDOUT_FILENO, bytes, (size_t)size)) > 0; size -= written)
+        bytes += written;
+    flock(STDOUT_FILENO, LOCK_UN);
+}
+
+bool logger_start(const int pipe_ends[2])
+{
+    char piece[64 << 10];
+    sigset_t all;
+    pid_t child = fork();
+
+    if (child != 0)
+        return child > 0;
+    /* It must outlast the SIGTERM that ends the job, to copy the command's last words. */
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    close(pipe_ends[1]);
+    for (ssize_t size; (size = read(pipe_ends[0], piece, sizeof piece)) > 0;)
+        append(piece, size);
+    _exit(0);
+}
