@@ -16,6 +16,7 @@ native_sources = files(
   'native/connection.c',
   'native/data.c',
   'native/dlpack.c',
+  'native/guarded.c',
   'native/native.c',
   'native/region.c',
   'native/tasks.c',

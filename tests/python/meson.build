@@ -16,7 +16,10 @@ if have_cuda
 endif
 
 python_setups = {
-  'host': [['workloads', 'data', 'tasks', 'concurrency', 'dlpack', 'examples'], {}],
+  'host': [
+    ['workloads', 'data', 'tasks', 'tickets', 'concurrency', 'interrupts', 'dlpack', 'examples'],
+    {},
+  ],
   'checking': [['workloads'], {'GPUTASK_WORKER': checking_worker.full_path()}],
   'cuda': [['workloads', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
 }

@@ -1,6 +1,7 @@
 """Daemons of the tests' own, and the kernels that they run."""
 
 import contextlib
+import itertools
 import os
 import pathlib
 import subprocess
@@ -72,6 +73,31 @@ def blocked(socket, gpu, name):
         acquisition = cell(other, name=name).acquire()
         acquisition.result()
         yield gpu.open(name), acquisition
+
+
+def interrupted(point, call):
+    """Raises KeyboardInterrupt in `call`, at one of the points where Python handles signals.
+
+    Returns that exception, which keeps its frames alive as a notebook does. Returns None if the
+    call has fewer points.
+    """
+    points = itertools.count()
+
+    def profile(frame, event, _):
+        if event not in ("call", "c_return") or frame.f_code.co_filename.startswith(str(HERE)):
+            return
+        if next(points) == point:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        call()
+    except KeyboardInterrupt as error:
+        return error
+    finally:
+        sys.setprofile(None)
+    # Python drops an exception that is raised in a finalizer.
+    return KeyboardInterrupt() if next(points) > point else None
 
 
 def start_python(socket, program):

@@ -172,33 +172,6 @@ def test_asyncio(gpu, kernels, socket, name):
         assert len(os.listdir("/proc/self/fd")) == descriptors
 
 
-def test_each_asyncio_task_gets_its_own_results(gpu, kernels):
-    async def add(mistake):
-        if mistake:
-            kernels.set[1, 1]()
-        await asyncio.sleep(0)
-
-    async def outcome(mistake=False):
-        await add(mistake)
-        try:
-            await gpu.submit()
-        except gputask.InvalidError:
-            return "failed"
-
-    async def main():
-        assert await outcome() == "failed"
-        assert await asyncio.gather(outcome(), outcome(True), outcome()) == [None, "failed", None]
-        await asyncio.create_task(add(True))
-        assert await outcome() == "failed"
-        await add(True)
-        assert await asyncio.create_task(outcome()) == "failed"
-        assert await asyncio.create_task(outcome()) is None
-        assert await outcome() == "failed"
-
-    kernels.set[1, 1]()
-    asyncio.run(main())
-
-
 def test_what_a_receiver_raises_comes_out_of_an_await(gpu, kernels, socket, name):
     seen = []
 

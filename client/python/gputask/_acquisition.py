@@ -6,17 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import suppress
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from . import _native
 from ._device import DeviceView, Mapping, map_export
 from ._errors import CancelledError, ClosedError, Error
-from ._session import OK, Batch
+from ._interrupts import completes, on_exception
 from ._ticket import Ticket
 from ._values import MODES, Array, choose
 from ._waiting import deadline_of, wait
+from ._work import OK, Batch, Work, current_caller
 
 if TYPE_CHECKING:
     from ._buffer import Buffer
@@ -36,7 +37,8 @@ class Hold(ABC, Generic[T]):
         self.source = source
         self.session = source._session
         self.buffer = source._handle.id
-        self.batch = Batch()
+        self.batch = Batch(0)
+        self.work = Work()
         self.thread: int | None = None
         self.ended = False
 
@@ -48,39 +50,61 @@ class Hold(ABC, Generic[T]):
     def finish(self) -> None:
         """Makes the views safe for the time after the release."""
 
-    def begin(self) -> None:
-        self.session.holds.add(self)
-        self.session.native.acquire(self.batch, self.buffer, self.mode, self.on_device)
+    @property
+    def granted(self) -> bool:
+        return bool(self.batch.outcome and self.batch.outcome[0] == OK)
 
+    def begin(self) -> None:
+        session, batch = self.session, self.batch
+
+        def acquire() -> None:
+            batch.number = session.open.number
+            self.work.running[batch] = None
+            try:
+                session.native.acquire(batch, self.buffer, self.mode, self.on_device)
+            finally:  # Ctrl-C arrives as the call returns.
+                if batch.submitted:
+                    session.holds[self.buffer] = self
+
+        if (earlier := session.holds.get(self.buffer)) and earlier.ended:
+            earlier.end()  # Its withdrawal may be unfinished.
+        session.add(acquire)
+
+    @completes
     def end(self) -> None:
-        with self.session.lock:
-            if self.ended:
-                return
+        session, batch = self.session, self.batch
+        with session.lock:
             self.ended = True
-            waiting = self.batch.submitted and self.batch.outcome is None
-            if waiting:
+            if session.holds.get(self.buffer) is not self:
+                return
+            if waiting := batch.outcome is None:
                 # It may be granted before the cancel arrives.
-                self.batch.waiters.append(self._release_quietly)
+                batch.waiters.append(self._release_quietly)
                 with suppress(Error):
-                    self.session.native.cancel(self.batch)
+                    session.native.cancel(batch)
         if waiting:
-            wait(self.session, self.batch, deadline_of(WITHDRAWAL_SECONDS))
-        else:
+            wait(session, batch, deadline_of(WITHDRAWAL_SECONDS))
+        if batch.outcome:
             self._release()
 
     def _release(self) -> None:
-        granted = self.batch.outcome and self.batch.outcome[0] == OK
         try:
-            if granted:
+            if self.granted:
                 self.finish()
-        finally:
-            with self.session.lock:
-                self.session.holds.discard(self)
+        except (Error, MemoryError):
+            self._give_back()
+            raise
+        self._give_back()
+
+    def _give_back(self) -> None:
+        session, granted = self.session, self.granted
+        with session.lock:
+            if session.holds.get(self.buffer) is self:
+                del session.holds[self.buffer]
                 if granted:
-                    self.session.native.release(self.buffer)
+                    session.native.release(self.buffer)
 
     def _release_quietly(self) -> None:
-        self.batch.waiters.remove(self._release_quietly)
         with suppress(Error):
             self._release()
 
@@ -110,6 +134,7 @@ class HostHold(Hold[Array]):
 
     def finish(self) -> None:
         if region := self._region and self._region():
+            self._region = None
             region.detach()
 
     def forget(self) -> None:
@@ -120,14 +145,16 @@ class HostHold(Hold[Array]):
 class DeviceHold(Hold[DeviceView]):
     on_device = True
     _mapping: Mapping | None = None
+    _exported = True
 
     def view(self, owner: object) -> DeviceView:
         source = self.source
         fd, size, uuid, memory = self.batch.export
-        key = 2 * memory + self.writable  # A reader and a writer never share a mapping.
-        if not source._mapping or source._mapping[0] != key:
-            source._mapping = key, map_export(fd, size, uuid, self.writable)
-        self._mapping = source._mapping[1]
+        known, mapping = source._mappings.get(self.writable, (None, None))
+        if not mapping or known != memory:
+            mapping = map_export(fd, size, uuid, self.writable)
+            source._mappings[self.writable] = memory, mapping
+        self._mapping = mapping
         return DeviceView(self._mapping, source.dtype, source.shape, self, owner)
 
     def finish(self) -> None:
@@ -136,12 +163,13 @@ class DeviceHold(Hold[DeviceView]):
             self._mapping.synchronize()
 
     def forget(self) -> None:
-        if not self.ended and self.batch.outcome and self.batch.outcome[0] == OK:
+        if self.granted:
             self._close_export()
         super().forget()
 
     def _close_export(self) -> None:
-        if (fd := self.batch.export[0]) >= 0:
+        if self._exported and (fd := self.batch.export[0]) >= 0:
+            self._exported = False
             os.close(fd)
 
 
@@ -155,12 +183,7 @@ class Acquisition(Generic[T]):
     def __init__(self, hold: Hold[T], timeout: float | None) -> None:
         self._hold = hold
         self._timeout = timeout
-        self._ticket = Ticket(hold.session, [hold.batch], None)
-        try:
-            hold.session.add(hold.begin)
-        except BaseException:
-            hold.end()
-            raise
+        self._ticket = Ticket(hold.session, hold.work, hold.session.account(), None, hold.batch)
 
     def _view(self) -> T:
         with self._hold.session.lock:
@@ -192,20 +215,24 @@ class Acquisition(Generic[T]):
         """Whether result() would not wait."""
         return self._ticket.done()
 
+    @completes
     def release(self) -> None:
         """Lets later tasks go on, or withdraws the request."""
         self._hold.end()
 
+    @on_exception(release)
+    def _begin(self) -> Self:
+        self._hold.begin()
+        return self
+
+    @on_exception(release)
     def __enter__(self) -> T:
         self._hold.thread = get_ident()
-        try:
-            return self.result()
-        except BaseException:
-            self.release()
-            raise
+        return self.result()
 
+    @on_exception(release)
     def __exit__(self, *exception: object) -> None:
-        self.release()
+        self._hold.end()
 
     async def __aenter__(self) -> T:
         self._hold.thread = get_ident()
@@ -218,6 +245,8 @@ class Acquisition(Generic[T]):
     async def __aexit__(self, *exception: object) -> None:
         self.release()
 
+    @completes
     def __del__(self) -> None:
-        if hasattr(self, "_hold") and not self._hold.ended:
-            self._hold.session.discard(self._hold.end)
+        if (hold := getattr(self, "_hold", None)) and not hold.ended:
+            hold.session.garbage.append((current_caller(), Hold.end, hold))
+            hold.session.try_sweep()

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _native
 from ._errors import ArgumentError, InvalidError
-from ._session import Handle
+from ._handle import Handle
 from ._values import KIND_ACCESS, KIND_FIELD, MODES
 
 Reduction = Literal["sum", "product", "min", "max", "and", "or", "xor"]

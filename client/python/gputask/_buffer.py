@@ -10,9 +10,12 @@ from ._acquisition import Acquisition, DeviceHold, HostHold
 from ._arguments import Access, Reduction, Scalar
 from ._device import DeviceView, Mapping
 from ._errors import ArgumentError, InvalidError
-from ._session import Handle, Session, Unique
+from ._handle import Handle
+from ._interrupts import completes, on_exception
+from ._session import Session, Unique
 from ._ticket import Ticket
 from ._values import DTYPES, REDUCTIONS, TOKEN, Array, check_receiver, choose, converted
+from ._work import Batch, Work
 
 Mode = Literal["read", "write", "rw"]
 
@@ -24,7 +27,8 @@ class Buffer(Unique):
         # Accesses refer to the handle and not to this, which would make a cycle.
         self._handle = Handle(session, id, session.native.buffer_destroy)
         self._session = session
-        self._mapping: tuple[int, Mapping] | None = None  # With the id of its memory.
+        # A reader's and a writer's, each with the id of its memory:
+        self._mappings: dict[bool, tuple[int, Mapping]] = {}
         with session.lock:
             self._type, self._shape = session.native.buffer_layout(id)
         self._name = name
@@ -105,9 +109,14 @@ class Buffer(Unique):
             shape = (self.size - start if count is None else count,)
             if not 0 <= start <= start + shape[0] <= self.size:
                 raise InvalidError(f"elements {start} to {start + shape[0]} are not in {self!r}")
-        array, session = np.empty(shape, self.dtype), self._session
-        batch = session.submit_alone(lambda: session.native.download(self._handle.id, start, array))
-        return Ticket(session, [batch], array)
+        array, session, work = np.empty(shape, self.dtype), self._session, Work()
+
+        def add_download() -> Batch:
+            session.native.download(self._handle.id, start, array)
+            return session.open
+
+        batch = session.add_alone((work, session.unseen), add_download)
+        return Ticket(session, work, session.account(), array, batch)
 
     def numpy(self, timeout: float | None = None) -> Array:
         """A copy of the contents. It waits only for the tasks that they depend on."""
@@ -149,25 +158,31 @@ class Buffer(Unique):
 
     def acquire(self, mode: Mode = "rw", timeout: float | None = None) -> Acquisition[Array]:
         """Asks for the contents in shared memory: `with x.acquire("read") as array:`."""
-        return Acquisition(HostHold(self, mode), timeout)
+        return Acquisition(HostHold(self, mode), timeout)._begin()
 
     def acquire_device(
         self, mode: Mode = "rw", timeout: float | None = None
     ) -> Acquisition[DeviceView]:
         """Asks for a named buffer's device memory, for torch.from_dlpack() and its like."""
-        return Acquisition(DeviceHold(self, mode), timeout)
+        return Acquisition(DeviceHold(self, mode), timeout)._begin()
 
+    @completes
     def close(self) -> None:
         """Tasks added earlier still finish. A named buffer loses only this handle."""
-        with self._session.lock:
-            for hold in [hold for hold in self._session.holds if hold.buffer == self._handle.id]:
+        session, handle = self._session, self._handle
+        with session.lock:
+            if hold := session.holds.get(handle.id):
                 hold.end()
-        self._mapping = None
-        self._handle.close()
+            self._mappings.clear()
+            if hold and hold.batch.outcome is None:  # It cannot be destroyed while it is asked for.
+                hold.batch.waiters.append(handle.close)
+                return
+        handle.close()
 
     def __enter__(self) -> Self:
         return self
 
+    @on_exception(close)
     def __exit__(self, *exception: object) -> None:
         self.close()
 

@@ -13,10 +13,13 @@ from . import _fork, _native
 from ._arguments import Access, Argument
 from ._buffer import Buffer, id_of
 from ._errors import Again, ArgumentError, InvalidError
+from ._handle import Handle
+from ._interrupts import completes, on_exception
 from ._module import Module
 from ._plan import Plan, record_plan
-from ._session import Handle, Session, Unique
-from ._ticket import Ticket
+from ._recording import Recording
+from ._session import Session, Unique
+from ._ticket import Ticket, submit, sync
 from ._values import (
     DTYPES,
     EXECUTORS,
@@ -140,7 +143,7 @@ class Client(Unique):
         name: str | None = None,
         exist_ok: bool = False,
     ) -> Buffer:
-        """A copy of `data`. With `exist_ok`, an existing buffer of that name is left as it is."""
+        """A copy of `data`. With `exist_ok`, opens a buffer of that name that was made from it."""
         if dtype is None:
             data = as_array(data)
             dtype = data.dtype
@@ -151,7 +154,7 @@ class Client(Unique):
             buffer.upload(array)
             return buffer
         create = self._native.named_create
-        id = self._session.add_apart(create, name, type, array.shape, array.data, exist_ok)
+        id = self._session.add_alone((), create, name, type, array.shape, array.data, exist_ok)
         return Buffer(self._session, id, name)
 
     def token(self) -> Buffer:
@@ -244,6 +247,10 @@ class Client(Unique):
         """Replaces the lower triangle of a by its Cholesky factor, and leaves the rest."""
         self._add(self._native.potrf, id_of(a))
 
+    def swap(self, a: Buffer, b: Buffer) -> None:
+        """Exchanges the contents of two buffers of one type and shape. It may stand in a loop."""
+        self._add(self._native.swap, id_of(a), id_of(b))
+
     def label(self, text: str) -> None:
         """Names the next task or loop, in errors and profiles."""
         self._add(self._native.label, text)
@@ -257,7 +264,7 @@ class Client(Unique):
     def repeat(self, count: int) -> AbstractContextManager[None]:
         """The tasks of the with block run `count` times."""
         native = self._native
-        return self._session.recording(lambda: native.repeat_begin(count), native.loop_end)
+        return Recording(self._session, lambda: native.repeat_begin(count), native.loop_end, None)
 
     def while_(
         self, condition: Buffer, limit: int, *, continue_on_limit: bool = False
@@ -267,8 +274,11 @@ class Client(Unique):
         If it is still true after `limit` passes, the loop fails, unless `continue_on_limit`.
         """
         native = self._native
-        return self._session.recording(
-            lambda: native.while_begin(id_of(condition), limit, continue_on_limit), native.loop_end
+        return Recording(
+            self._session,
+            lambda: native.while_begin(id_of(condition), limit, continue_on_limit),
+            native.loop_end,
+            None,
         )
 
     def plan(self) -> AbstractContextManager[Plan]:
@@ -279,11 +289,11 @@ class Client(Unique):
 
     def submit(self) -> Ticket[None]:
         """Gives a ticket for what this thread or asyncio task has added since its last."""
-        return Ticket(self._session, self._session.submit(), None)
+        return submit(self._session)
 
     def sync(self, timeout: float | None = None) -> None:
-        """Waits for the work of all threads, and raises the first failure that nobody has seen."""
-        Ticket(self._session, self._session.submit_all(), None).result(timeout)
+        """Waits for all work. Raises an unseen failure: the caller's, or one nobody has seen."""
+        sync(self._session, timeout)
 
     def cancel_all(self) -> None:
         """Like Ticket.cancel() for all work, submitted or not."""
@@ -304,6 +314,7 @@ class Client(Unique):
 
         self._session.trace(tracer)
 
+    @completes
     def close(self) -> None:
         """Releases what is acquired, drops unfinished work, and frees all that the client owns."""
         self._session.close()
@@ -311,13 +322,12 @@ class Client(Unique):
     def __enter__(self) -> Self:
         return self
 
+    @on_exception(close)
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        try:
-            if kind is None and not self._session.closed:
-                self._session.release_all()
-                deliveries = None
-                while deliveries != self._session.deliveries:  # Receivers may have added work.
-                    deliveries = self._session.deliveries
-                    self.sync()
-        finally:
-            self.close()
+        if kind is None and not self._session.closed:
+            self._session.release_all()
+            deliveries = None
+            while deliveries != self._session.deliveries:  # Receivers may have added work.
+                deliveries = self._session.deliveries
+                self.sync()
+        self.close()

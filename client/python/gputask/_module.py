@@ -5,7 +5,7 @@ import numpy as np
 
 from ._arguments import Argument
 from ._errors import ArgumentError
-from ._session import Handle
+from ._handle import Handle
 
 Sizes = int | tuple[int, ...]
 

@@ -1,12 +1,14 @@
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from ._arguments import Variable
 from ._buffer import Buffer
 from ._errors import ArgumentError, InvalidError
-from ._session import Handle, Saver, Session
+from ._handle import Handle
+from ._recording import Recording
+from ._session import Session
 from ._values import converted
+from ._work import Saver
 
 
 class Plan:
@@ -31,8 +33,8 @@ class Plan:
                 raise ArgumentError("bind a Buffer to a Buffer, or a Variable to a number")
 
         def add_run() -> None:
-            handle.session.native.plan_run(handle.id, tuple(pairs))
             handle.session.keep_savers(self._savers)
+            handle.session.native.plan_run(handle.id, tuple(pairs))
 
         handle.session.add(add_run)
 
@@ -42,8 +44,7 @@ class Plan:
             self._handle.close()
 
 
-@contextmanager
-def record_plan(session: Session) -> Iterator[Plan]:
+def record_plan(session: Session) -> Recording[Plan]:
     plan, native = Plan(), session.native
 
     def begin() -> None:
@@ -54,5 +55,4 @@ def record_plan(session: Session) -> Iterator[Plan]:
         session.plan_savers = None
         plan._handle = Handle(session, native.plan_end(), native.plan_destroy)
 
-    with session.recording(begin, end):
-        yield plan
+    return Recording(session, begin, end, plan)

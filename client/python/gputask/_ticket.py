@@ -1,46 +1,133 @@
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any, Generic, TypeVar
 
-from ._errors import TimeoutError, error_of
-from ._session import Batch, Session
+from ._errors import Outcome, TimeoutError, error_of
+from ._session import Session
 from ._waiting import deadline_of, wait, wait_async
+from ._work import Account, Batch, Failure, Work
 
 T = TypeVar("T")
+
+MOST_NOTES = 5
+
+
+def _wait_for_all(session: Session, batches: list[Batch], timeout: float | None) -> None:
+    deadline = deadline_of(timeout)
+    for batch in reversed(batches):
+        if not wait(session, batch, deadline):
+            raise TimeoutError(f"the work is not complete after {timeout} s")
+
+
+def _first_error(failures: Iterable[Failure]) -> Exception:
+    first, *later = dict.fromkeys(failure.outcome for failure in sorted(failures))
+    error = error_of(first)
+    for _, message in later[:MOST_NOTES]:
+        error.add_note(f"Later work failed too: {message}")
+    return error
+
+
+def _report(
+    session: Session, account: Account, failures: dict[Outcome, Failure], read: int | None
+) -> Exception:
+    """Gives the exception to raise, and spares sync() these failures.
+
+    A failed read also spares the next ticket, for the batches up to number `read`: they hold the
+    task that spoiled the buffer.
+    """
+    error = _first_error(failures.values())
+    try:
+        with session.lock:
+            session.note_seen(account, failures)
+            if read is not None:
+                for cause in failures:
+                    account.unsubmitted.dismiss(cause, read)
+    except BaseException:  # Ctrl-C is raised in their place.
+        session.unseen.failures.update(failures)
+        raise
+    return error
 
 
 class Ticket(Generic[T]):
     """Reports the end of submitted work, by result() or by await, as often as it is asked."""
 
-    def __init__(self, session: Session, batches: list[Batch], value: T) -> None:
+    def __init__(
+        self, session: Session, work: Work, account: Account, value: T, read: Batch | None = None
+    ) -> None:
+        """`read` is the one batch of a download or an acquisition."""
         self._session = session
-        self._batches = batches
+        self._work = work
+        self._account = account
         self._value = value
+        self._read = read
+        self._reported = False
+
+    def _running(self) -> list[Batch]:
+        with self._session.lock:
+            if not self._work.running:
+                self._session.settle()
+            return list(self._work.running)
 
     def result(self, timeout: float | None = None) -> T:
         """Waits, and raises the first failure in program order, if any.
 
         After a TimeoutError, a DeadlockError or Ctrl-C, the work goes on and the ticket is good.
         """
-        deadline = deadline_of(timeout)
-        for batch in reversed(self._batches):
-            if not wait(self._session, batch, deadline):
-                raise TimeoutError(f"the work is not complete after {timeout} s")
-        for batch in self._batches:
-            if failure := batch.failure:
-                self._session.report(self._batches, failure)
-                raise error_of(failure)
-        return self._value
+        session, work, batches = self._session, self._work, self._running()
+        _wait_for_all(session, batches, timeout)
+        with session.lock:
+            for batch in batches:
+                work.finish(batch)
+            if not work.failures:
+                return self._value
+        if self._reported:
+            raise _first_error(work.failures.values())
+        read = self._read.number if self._read else None
+        error = _report(session, self._account, work.failures, read)
+        self._reported = True
+        try:
+            raise error
+        finally:
+            del error  # Its traceback refers to this frame.
 
     def __await__(self) -> Generator[Any, None, T]:
-        for batch in reversed(self._batches):
+        for batch in reversed(self._running()):
             yield from wait_async(self._session, batch).__await__()
         return self.result()
 
     def done(self) -> bool:
         """Whether result() would not wait."""
-        self._session.collect()
-        return all(batch.outcome for batch in self._batches)
+        with self._session.lock:
+            self._session.collect()
+            return all(batch.outcome for batch in self._work.running)
 
     def cancel(self) -> None:
         """Drops the tasks that have not reached the device, and stops loops. It does not wait."""
-        self._session.cancel(self._batches)
+        self._session.cancel(self._work)
+
+
+def submit(session: Session) -> Ticket[None]:
+    session.submit()
+    account = session.account()
+    work = account.unsubmitted
+    ticket = Ticket(session, work, account, None)
+    work.has_ticket = True  # Last, so that Ctrl-C leaves the work to the next ticket.
+    return ticket
+
+
+def sync(session: Session, timeout: float | None) -> None:
+    """Raises what nobody has seen, and any failure of its own that the caller has not seen."""
+    last = session.submit()
+    with session.lock:
+        batches = [batch for batch in session.unseen.running if batch.number <= last]
+    _wait_for_all(session, batches, timeout)
+    with session.lock:
+        account = session.account()
+        failures: dict[Outcome, Failure] = {}
+        for work in session.unseen, account.unseen:
+            for batch in batches:
+                work.finish(batch)
+            failures |= {cause: each for cause, each in work.failures.items() if each.first <= last}
+        if not failures:
+            account.unsubmitted.has_ticket = True
+            return
+    raise _report(session, account, failures, last)

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from ._session import PAUSE, Batch, Session, growing_slices
+from ._session import PAUSE, Session, growing_slices
+from ._work import Batch
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
@@ -36,15 +37,19 @@ def _waking(session: Session, batch: Batch, wake: Callable[[], object]) -> Itera
     try:
         yield
     finally:
-        with session.lock:
+        with (
+            session.lock,
+            suppress(ValueError),
+        ):  # A batch drops its waiters once it has woken them.
             batch.waiters.remove(wake)
 
 
 def _sleep(session: Session, batch: Batch, timeout_ms: int) -> None:
-    with (
-        open(os.eventfd(0), "wb", buffering=0) as alarm,
-        _waking(session, batch, lambda: os.eventfd_write(alarm.fileno(), 1)),
-    ):
+    def wake() -> None:
+        if not alarm.closed:  # Ctrl-C can leave this among the batch's waiters.
+            os.eventfd_write(alarm.fileno(), 1)
+
+    with open(os.eventfd(0), "wb", buffering=0) as alarm, _waking(session, batch, wake):
         poll = select.poll()
         poll.register(alarm, select.POLLIN)
         poll.register(session.fd, select.POLLIN)

@@ -178,6 +178,7 @@ static PyMethodDef methods[] = {
     METHOD(upload),
     METHOD(download),
     METHOD(copy),
+    METHOD(swap),
     METHOD(fill),
     METHOD(save),
     METHOD(trace),

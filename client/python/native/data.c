@@ -88,6 +88,15 @@ PyObject *do_copy(struct connection *self, PyObject *args)
     return none_if(self, gputask_copy(client_of(self), to, from));
 }
 
+PyObject *do_swap(struct connection *self, PyObject *args)
+{
+    gputask_buffer a, b;
+
+    if (!PyArg_ParseTuple(args, "O&O&", to_u64, &a.id, to_u64, &b.id))
+        return NULL;
+    return none_if(self, gputask_swap(client_of(self), a, b));
+}
+
 PyObject *do_fill(struct connection *self, PyObject *args)
 {
     gputask_buffer buffer;

@@ -5,7 +5,7 @@
 #include "client/python/native/connection.h"
 
 method do_buffer_create, do_buffer_destroy, do_buffer_layout, do_upload, do_download, do_copy,
-    do_fill, do_save, do_trace, do_snapshot, do_named_create, do_named_open, do_named_remove,
-    do_named_list;
+    do_swap, do_fill, do_save, do_trace, do_snapshot, do_named_create, do_named_open,
+    do_named_remove, do_named_list;
 
 #endif

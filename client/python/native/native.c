@@ -4,6 +4,7 @@
 #include "client/python/native/batch.h"
 #include "client/python/native/connection.h"
 #include "client/python/native/dlpack.h"
+#include "client/python/native/guarded.h"
 #include "client/python/native/region.h"
 
 static PyObject *errors; /* The module gputask._errors. */
@@ -188,7 +189,7 @@ PyMODINIT_FUNC PyInit__native(void)
 
     if (module && (argument_type = add_type(module, &argument_spec)) &&
         (batch_type = add_type(module, &batch_spec)) && add_type(module, &connection_spec) &&
-        add_type(module, &region_spec) &&
+        add_type(module, &region_spec) && add_type(module, &guarded_spec) &&
         PyModule_AddStringConstant(module, "version", gputask_version()) == 0)
         return module;
     Py_XDECREF(module);
