@@ -8,6 +8,7 @@
 #define DEVICE_DEVICE_H
 
 #include "common/error.h"
+#include "daemon/device/loop.h"
 
 /* Of device memory, or of host memory that host_register() was given. */
 typedef uint64_t device_address;
@@ -25,7 +26,8 @@ struct device_function {
     uint32_t max_shared_memory;
     uint32_t required_block[3]; /* Zeros if any will do. */
     uint32_t cluster[3];        /* The grid is a multiple of this; zeros if it has none. */
-    bool eager; /* It begins by waiting for the kernel before it, so it may be launched early. */
+    bool eager;   /* It begins by waiting for the kernel before it, so it may be launched early. */
+    bool guarded; /* Its ops may have a guard. */
 };
 
 enum device_op_kind {
@@ -34,7 +36,6 @@ enum device_op_kind {
     DEVICE_FILL,
     DEVICE_CALL, /* On a stream only, as are cooperative kernels and those with clusters. */
     DEVICE_JOIN, /* Does nothing, in order. */
-    DEVICE_LOOP, /* In a graph only. */
 };
 
 enum device_routine { DEVICE_GEMM, DEVICE_SYRK, DEVICE_TRSM, DEVICE_POTRF };
@@ -52,31 +53,6 @@ struct device_call {
     int32_t *pivot; /* Registered. potrf stores 0, or the pivot that failed, from 1. */
 };
 
-/* In registered memory, and shared by all the loops of a graph. Before each launch the caller sets
- * `passes`, and zeroes the rest. */
-struct device_loop_control {
-    _Atomic uint32_t stop; /* Set by the host: every loop ends after its pass, or within 1 ms. */
-    _Atomic uint32_t exhausted; /* A loop that failed by its limit: its node + 1. All loops end. */
-    _Atomic uint64_t tasks;     /* Once the graph is done: the sum of `tasks` over its passes. */
-    /* A loop that `may_pause` counts on from `passes`. Once it has run for DEVICE_LOOP_SLICE_MS, it
-     * ends instead of beginning a pass, stores its count there and sets `paused`. */
-    _Atomic uint64_t passes;
-    _Atomic uint32_t paused;
-};
-
-enum { DEVICE_LOOP_SLICE_MS = 50 };
-
-/* Runs the nodes whose parent it is while the condition is not zero, `limit` times at most. */
-struct device_loop {
-    device_address condition; /* Aligned to its size; 0 for always. */
-    uint32_t condition_size;
-    bool limit_fails; /* If the condition still holds then. */
-    bool may_pause;   /* Only if it is the one node without a parent. */
-    uint64_t limit;
-    uint64_t tasks;
-    struct device_loop_control *control;
-};
-
 /* Memory that an op touches, for a device that checks the order it is given. */
 struct device_range {
     device_address start;
@@ -89,6 +65,9 @@ struct device_op {
     enum device_op_kind kind;
     uint32_t range_count; /* 0 unless the device wants ranges. */
     const struct device_range *ranges;
+    /* 0, or a 32-bit word of device memory. If that is set at its turn, the op does nothing. Calls
+     * and copies that involve the host have none. */
+    device_address guard;
     union {
         struct {
             const struct device_function *function;
@@ -107,23 +86,18 @@ struct device_op {
             uint32_t element_size; /* 1, 2, 4 or 8. */
         } fill;
         struct device_call call;
-        struct device_loop loop;
     };
 };
 
-#define DEVICE_NO_PARENT UINT32_MAX
-
-/* A node comes after its parent and its predecessors, and they have the same parent as it. */
+/* A node comes after its predecessors. */
 struct device_node {
     const struct device_op *op;
-    uint32_t parent;
     uint32_t predecessor_count;
     const uint32_t *predecessors;
     bool eager; /* It is a kernel whose function is eager, and stays so through all updates. */
 };
 
-/* Gives a node another op of the same kind, from this launch on. A kernel's function may change. A
- * graph with a loop is never updated. */
+/* Gives a node another op of the same kind, from this launch on. A kernel's function may change. */
 struct device_update {
     uint32_t node;
     const struct device_op *op;
@@ -204,6 +178,7 @@ struct device {
     uint32_t multiprocessors;
     uint32_t max_grid[3];
     uint32_t max_block[3];
+    const struct device_function *loop_test; /* One thread, given a device_loop_test. */
     bool wants_ranges;
     /* Whether to watch reached() in a busy loop. If not, the device calls wake(), from any thread,
      * when a signal is reached or it fails. The opener sets those two before it makes a stream. */

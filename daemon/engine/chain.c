@@ -11,7 +11,7 @@ static struct device_graph *make_chain(struct device *device, const struct devic
     uint32_t indices[LONGEST_CHAIN];
     for (uint32_t i = 0; i < count; i++) {
         indices[i] = i - 1;
-        nodes[i] = (struct device_node){&ops[i], DEVICE_NO_PARENT, i > 0, &indices[i], eager};
+        nodes[i] = (struct device_node){&ops[i], i > 0, &indices[i], eager};
     }
     return must(device->ops->graph_create(device, nodes, count));
 }

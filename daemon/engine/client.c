@@ -124,8 +124,6 @@ void client_abandon(struct task *task, struct failure *failure)
     client_flush(task->client);
     if (!task->failure)
         task->failure = failure_retain(failure);
-    if (task->cursor)
-        cursor_stop(task->cursor);
     if (task->state == TASK_PARKED)
         task->client->engine->retry = true;
     if (task->state == TASK_ASIDE)

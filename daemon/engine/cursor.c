@@ -1,7 +1,6 @@
 #include "daemon/engine/cursor.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 
 #include "daemon/engine/emit.h"
 #include "daemon/engine/exchange.h"
@@ -14,18 +13,13 @@ bool cursor_awaits(const struct cursor *cursor)
     return cursor->awaits != AWAITS_NOTHING;
 }
 
-void cursor_stop(struct cursor *cursor)
-{
-    if (cursor->awaits == AWAITS_GRAPH)
-        atomic_store(&((union verdict *)host_memory(cursor->verdict))->control.stop, 1);
-}
-
 void cursor_free(struct task *task)
 {
     struct cursor *cursor = task->cursor;
     if (cursor->verdict)
         host_give(task->client->engine, cursor->verdict, sizeof(union verdict));
-    free(cursor->graph_loops.items);
+    if (cursor->lookahead)
+        lookahead_release(cursor->lookahead);
     free(cursor);
 }
 
@@ -82,31 +76,7 @@ static enum outcome judge(struct turn *turn, struct cursor *cursor)
             return reach_limit(turn, frame->loop);
         cursor->depth -= !frame->tested;
     }
-    if (awaits == AWAITS_GRAPH) {
-        turn->client->stats.tasks += verdict->control.tasks;
-        cursor->next = verdict->control.paused ? cursor->awaited : NULL;
-        cursor->paused_after = verdict->control.paused ? verdict->control.passes : 0;
-        for (size_t i = 0; i < cursor->graph_loops.count; i++)
-            if (cursor->graph_loops.items[i].node + 1 == verdict->control.exhausted)
-                return reach_limit(turn, cursor->graph_loops.items[i].task);
-    }
     return OUTCOME_DONE;
-}
-
-static enum outcome start_graph_loop(struct turn *turn, struct cursor *cursor,
-                                     const struct task *loop)
-{
-    union verdict *verdict;
-    enum outcome outcome = clear_verdict(turn, loop, &verdict);
-    if (outcome == OUTCOME_DONE) {
-        verdict->control.passes = cursor->paused_after;
-        uint64_t reused = turn->client->stats.graphs_reused;
-        outcome = whole_run_loop(turn, loop, &verdict->control);
-        /* How often a loop pauses is a matter of timing, and stays out of the statistics. */
-        if (cursor->paused_after)
-            turn->client->stats.graphs_reused = reused;
-    }
-    return await(cursor, outcome, AWAITS_GRAPH, loop);
 }
 
 static enum outcome start_loop(struct turn *turn, struct cursor *cursor, const struct task *loop)
@@ -114,20 +84,14 @@ static enum outcome start_loop(struct turn *turn, struct cursor *cursor, const s
     const struct body *body = loop->body;
     if (body_does_nothing(body))
         return OUTCOME_DONE;
-    bool flat_plan = body->is_plan && !body->has_loop && body->nodes <= turn->flight->most_steps;
-    /* Only a graph's outermost loop pauses, which one of a single pass would never do. */
-    bool graph_loop = body->has_while && (body->test || body->count > 1);
-    if ((flat_plan || graph_loop) && whole_suits(turn, loop)) {
-        enum outcome outcome =
-            flat_plan ? whole_run_plan(turn) : start_graph_loop(turn, cursor, loop);
+    if (whole_suits(turn, loop)) {
+        enum outcome outcome = whole_run_plan(turn);
         if (outcome != OUTCOME_FAILED)
             return outcome;
         /* There is no memory for all of it at once, but there may be for each task. */
         failure_replace(&turn->task->failure, NULL);
     }
-    cursor->frames[cursor->depth++] =
-        (struct frame){.loop = loop, .passes = cursor->paused_after, .index = body->tasks.count};
-    cursor->paused_after = 0;
+    cursor->frames[cursor->depth++] = (struct frame){.loop = loop, .index = body->tasks.count};
     return OUTCOME_DONE;
 }
 
@@ -162,6 +126,18 @@ static enum outcome test_condition(struct turn *turn, struct cursor *cursor,
     return await(cursor, outcome, AWAITS_CONDITION, loop);
 }
 
+/* For a `while` loop between two passes. */
+static enum outcome go_round(struct turn *turn, struct cursor *cursor, struct frame *frame)
+{
+    bool ended;
+    enum outcome outcome =
+        lookahead_advance(turn, frame->loop, &cursor->lookahead, &frame->passes, &ended);
+    if (outcome != OUTCOME_DONE)
+        return outcome;
+    cursor->depth -= ended;
+    return ended ? OUTCOME_DONE : test_condition(turn, cursor, frame->loop);
+}
+
 /* Moves on in the innermost loop. */
 static enum outcome step(struct turn *turn, struct cursor *cursor)
 {
@@ -172,7 +148,7 @@ static enum outcome step(struct turn *turn, struct cursor *cursor)
         return OUTCOME_DONE;
     }
     if (body->test && !frame->tested)
-        return test_condition(turn, cursor, frame->loop);
+        return go_round(turn, cursor, frame);
     if (frame->passes == body->count) {
         cursor->depth--;
         return OUTCOME_DONE;

@@ -4,18 +4,12 @@
 #ifndef ENGINE_CURSOR_H
 #define ENGINE_CURSOR_H
 
-#include "daemon/engine/turn.h"
+#include "daemon/engine/lookahead.h"
 
 /* Where the device leaves what the host is to judge. */
 union verdict {
     int32_t pivot;
     uint64_t condition;
-    struct device_loop_control control;
-};
-
-struct graph_loop {
-    const struct task *task;
-    uint32_t node;
 };
 
 struct cursor {
@@ -28,18 +22,15 @@ struct cursor {
         bool tested;     /* The condition holds for the next pass. */
     } frames[ENGINE_MAX_DEPTH + 1];
 
-    enum awaits { AWAITS_NOTHING, AWAITS_PIVOT, AWAITS_CONDITION, AWAITS_GRAPH } awaits;
+    enum awaits { AWAITS_NOTHING, AWAITS_PIVOT, AWAITS_CONDITION } awaits;
     const struct task *awaited;
     struct block *verdict;
-    uint64_t paused_after; /* Passes of `next`, if it has paused on the device to let others by. */
-    VECTOR(struct graph_loop) graph_loops;
+    struct lookahead *lookahead; /* Of the innermost loop, while it has passes launched ahead. */
 };
 
 enum outcome cursor_advance(struct turn *turn);
 /* Whether its flight has yet to be judged. */
 bool cursor_awaits(const struct cursor *cursor);
-/* Asks a loop that is on the device to end. */
-void cursor_stop(struct cursor *cursor);
 void cursor_free(struct task *task);
 
 #endif

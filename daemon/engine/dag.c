@@ -7,7 +7,6 @@
 /* A buffer's last two groups of uses, as in history.h, as lists of members. */
 struct groups {
     uint32_t before, current;
-    uint32_t scope; /* Stands for the loop that these belong to; 0 for none yet. */
     uint8_t mode;
 };
 
@@ -35,15 +34,6 @@ struct builder {
     struct fan **fan_of;
 };
 
-static struct groups *groups_of(struct builder *builder, uint32_t use, uint32_t parent)
-{
-    struct groups *groups = &builder->groups[use / USE_MODES];
-    uint32_t scope = parent + 2;
-    if (groups->scope != scope)
-        *groups = (struct groups){NONE, NONE, scope, 0};
-    return groups;
-}
-
 /* Sets `direct` to the steps that this one conflicts with, and enters it in its buffers' groups. */
 static void find_conflicts(struct builder *builder, uint32_t index)
 {
@@ -51,7 +41,7 @@ static void find_conflicts(struct builder *builder, uint32_t index)
     const uint32_t *uses = builder->steps->uses.items;
     uint32_t end = step->first_use + step->use_count;
     for (uint32_t u = step->first_use; u < end; u++) {
-        const struct groups *groups = groups_of(builder, uses[u], step->parent);
+        const struct groups *groups = &builder->groups[uses[u] / USE_MODES];
         uint32_t m =
             modes_share(groups->mode, uses[u] % USE_MODES) ? groups->before : groups->current;
         for (; m != NONE; m = builder->members.items[m].next) {
@@ -60,9 +50,9 @@ static void find_conflicts(struct builder *builder, uint32_t index)
         }
     }
     for (uint32_t u = step->first_use; u < end; u++) {
-        struct groups *groups = groups_of(builder, uses[u], step->parent);
+        struct groups *groups = &builder->groups[uses[u] / USE_MODES];
         if (!modes_share(groups->mode, uses[u] % USE_MODES))
-            *groups = (struct groups){groups->current, NONE, groups->scope, uses[u] % USE_MODES};
+            *groups = (struct groups){groups->current, NONE, uses[u] % USE_MODES};
         VECTOR_PUSH(&builder->members, (struct member){index, groups->current});
         groups->current = (uint32_t)builder->members.count - 1;
     }
@@ -102,33 +92,15 @@ static struct fan *join_fan(struct builder *builder)
     return fan;
 }
 
-/* A loop's steps follow it directly. They are ordered among themselves, and the loop as a whole,
- * which has all their uses, among its own neighbours. */
-static void order_scope(struct builder *builder, uint32_t parent)
-{
-    const struct steps *steps = builder->steps;
-    for (uint32_t i = parent + 1; i < steps->list.count; i++) {
-        uint32_t own = steps->list.items[i].parent;
-        if (own + 1 < parent + 1)
-            break;
-        if (own != parent)
-            continue;
-        find_conflicts(builder, i);
-        reduce(builder, i);
-        builder->fan_of[i] = builder->from.count ? join_fan(builder) : NULL;
-    }
-}
-
-static uint32_t add_node(struct dag *dag, const struct device_op *op, uint32_t parent,
-                         size_t first_edge)
+static uint32_t add_node(struct dag *dag, const struct device_op *op, size_t first_edge)
 {
     uint32_t count = (uint32_t)(dag->edges.count - first_edge);
-    VECTOR_PUSH(&dag->nodes, (struct device_node){op, parent, count, NULL, false});
+    VECTOR_PUSH(&dag->nodes, (struct device_node){op, count, NULL, false});
     return (uint32_t)dag->nodes.count - 1;
 }
 
-static uint32_t add_step(struct dag *dag, const struct device_op *op, uint32_t parent,
-                         struct fan *fan, const uint32_t *node_of)
+static uint32_t add_step(struct dag *dag, const struct device_op *op, struct fan *fan,
+                         const uint32_t *node_of)
 {
     static const struct device_op join = {.kind = DEVICE_JOIN};
     size_t first_edge = dag->edges.count;
@@ -137,14 +109,14 @@ static uint32_t add_step(struct dag *dag, const struct device_op *op, uint32_t p
             VECTOR_PUSH(&dag->edges, node_of[fan->from[i]]);
         /* A join is one more hop, so it has to save at least half of the edges. */
         if (fan->from_count * fan->to_count > 2 * (fan->from_count + fan->to_count)) {
-            fan->join = add_node(dag, &join, parent, first_edge);
+            fan->join = add_node(dag, &join, first_edge);
             first_edge = dag->edges.count;
             dag->joins++;
         }
     }
     if (fan && fan->join != NONE)
         VECTOR_PUSH(&dag->edges, fan->join);
-    return add_node(dag, op, parent, first_edge);
+    return add_node(dag, op, first_edge);
 }
 
 static void builder_free(struct builder *builder)
@@ -174,18 +146,18 @@ void dag_build(struct dag *dag, const struct steps *steps, uint32_t *node_of)
     builder.members.capacity = steps->uses.count + 1;
     builder.members.items = must(calloc(builder.members.capacity, sizeof *builder.members.items));
 
-    order_scope(&builder, DEVICE_NO_PARENT);
-    for (uint32_t i = 0; i < count; i++)
-        if (steps->list.items[i].kind == DEVICE_LOOP)
-            order_scope(&builder, i);
+    for (size_t i = 0; i < steps->touches.count; i++)
+        builder.groups[i] = (struct groups){NONE, NONE, 0};
+    for (uint32_t i = 0; i < count; i++) {
+        find_conflicts(&builder, i);
+        reduce(&builder, i);
+        builder.fan_of[i] = builder.from.count ? join_fan(&builder) : NULL;
+    }
 
     *dag = (struct dag){0};
     VECTOR_RESERVE(&dag->edges, count);
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t parent = steps->list.items[i].parent;
-        node_of[i] = add_step(dag, &steps->ops.items[i],
-                              parent == DEVICE_NO_PARENT ? parent : node_of[parent],
-                              builder.fan_of[i], node_of);
+        node_of[i] = add_step(dag, &steps->ops.items[i], builder.fan_of[i], node_of);
         dag->nodes.items[node_of[i]].eager = steps->list.items[i].eager;
     }
     const uint32_t *edges = dag->edges.items;

@@ -11,18 +11,38 @@ static struct buffer *buffer_of(const struct task *task, uint32_t access)
     return task->accesses[access].buffer->bound;
 }
 
-inline void emit_uses(struct segment *segment, const struct task *task)
+static inline void end_step(struct turn *turn, const struct task *task)
 {
+    struct segment *segment = &turn->engine->segment;
     for (uint32_t i = 0; i < task->access_count; i++)
         if (!buffer_of(task, i)->is_gate)
             segment_use(segment, buffer_of(task, i), task->accesses[i].mode);
+    if (turn->guard) {
+        segment->body.ops.items[segment->body.ops.count - 1].guard = turn->guard->address;
+        segment_use(segment, turn->guard, GPUTASK_READ);
+    }
+    if (turn->client->traced)
+        span_name(segment, task);
 }
 
-static inline void end_step(struct turn *turn, const struct task *task)
+inline enum duration emit_duration(const struct task *task)
 {
-    emit_uses(&turn->engine->segment, task);
-    if (turn->client->traced)
-        span_name(&turn->engine->segment, task);
+    if (task->kind == TASK_KERNEL)
+        return timing_guess(task->kernel->timing, geometry_blocks(&task->launch.geometry));
+    return buffer_of(task, 0)->size <= BRIEF_BYTES ? DURATION_BRIEF : DURATION_LONG;
+}
+
+/* Gives the last step its function, and returns the place of its values. */
+static unsigned char *set_kernel(struct segment *segment, const struct device_function *function,
+                                 gputask_geometry geometry, const void *values, uint32_t size)
+{
+    struct steps *body = &segment->body;
+    struct device_op *op = &body->ops.items[body->ops.count - 1];
+    body->list.items[body->list.count - 1].eager = function->eager;
+    op->kernel.function = function;
+    op->kernel.geometry = geometry;
+    op->kernel.size = size;
+    return memcpy(VECTOR_EXTEND(&body->values, size), values, size);
 }
 
 static void set_variables(unsigned char *values, const struct task *task, const struct task *run)
@@ -38,18 +58,11 @@ static void set_variables(unsigned char *values, const struct task *task, const 
 
 static void emit_kernel(struct turn *turn, const struct task *task)
 {
-    struct segment *segment = &turn->engine->segment;
-    struct timing *timing = task->kernel->timing;
-    enum duration duration = timing_guess(timing, geometry_blocks(&task->launch.geometry));
-    struct device_op *op =
-        segment_step(turn->flight, DEVICE_KERNEL, launch_is_graphable(task), duration, timing);
-    segment->body.list.items[segment->body.list.count - 1].eager = task->kernel->function->eager;
-    op->kernel.function = task->kernel->function;
-    op->kernel.geometry = task->launch.geometry;
-    op->kernel.size = task->launch.size;
-
-    unsigned char *values = VECTOR_EXTEND(&segment->body.values, task->launch.size);
-    memcpy(values, task->launch.values, task->launch.size);
+    segment_step(turn->flight, DEVICE_KERNEL, launch_is_graphable(task), emit_duration(task),
+                 task->kernel->timing);
+    unsigned char *values =
+        set_kernel(&turn->engine->segment, task->kernel->function, task->launch.geometry,
+                   task->launch.values, task->launch.size);
     for (uint32_t i = 0; i < task->access_count; i++) {
         uint32_t position = task->accesses[i].position;
         if (position == NOT_PASSED)
@@ -66,10 +79,9 @@ static void emit_kernel(struct turn *turn, const struct task *task)
 static void emit_copy_or_fill(struct turn *turn, const struct task *task)
 {
     const struct buffer *to = buffer_of(task, 0);
-    enum duration duration = to->size <= BRIEF_BYTES ? DURATION_BRIEF : DURATION_LONG;
     bool copy = task->kind == TASK_COPY;
-    struct device_op *op =
-        segment_step(turn->flight, copy ? DEVICE_COPY : DEVICE_FILL, true, duration, NULL);
+    struct device_op *op = segment_step(turn->flight, copy ? DEVICE_COPY : DEVICE_FILL, true,
+                                        emit_duration(task), NULL);
     if (copy) {
         op->copy.to = to->address;
         op->copy.from = buffer_of(task, 1)->address;
@@ -148,6 +160,19 @@ enum outcome emit_call(struct turn *turn, const struct task *task, int32_t *pivo
     op->call.pivot = pivot;
     end_step(turn, task);
     return OUTCOME_DONE;
+}
+
+void emit_loop_test(struct flight *flight, struct buffer *condition, struct buffer *state,
+                    device_address report, bool first)
+{
+    struct engine *engine = condition->engine;
+    const struct device_loop_test test = {state->address, condition->address, report,
+                                          (uint32_t)condition->size, first};
+    segment_step(flight, DEVICE_KERNEL, true, DURATION_BRIEF, NULL);
+    set_kernel(&engine->segment, engine->device->loop_test, gputask_threads(1, 1), &test,
+               sizeof test);
+    segment_use(&engine->segment, condition, GPUTASK_READ);
+    segment_use(&engine->segment, state, GPUTASK_WRITE);
 }
 
 void emit_transfer(struct flight *flight, struct buffer *buffer, uint64_t offset, uint64_t size,

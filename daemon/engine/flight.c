@@ -97,7 +97,8 @@ void flight_retire(struct flight *flight)
     pace_retire(flight);
     client->flying[flight->priority - GPUTASK_LOW] -= flight->weight;
 
-    for (size_t i = 0; i < flight->samples.count; i++)
+    bool ran = !flight->passes.lookahead || lookahead_retire(&flight->passes);
+    for (size_t i = 0; ran && i < flight->samples.count; i++)
         execute_learn(client, &flight->samples.items[i]);
     for (size_t i = 0; i < flight->graphs.count; i++)
         graph_release(engine, flight->graphs.items[i]);

@@ -6,6 +6,7 @@
 #define ENGINE_FLIGHT_H
 
 #include "daemon/engine/client.h"
+#include "daemon/engine/lookahead.h"
 #include "daemon/engine/manifest.h"
 #include "daemon/engine/span.h"
 #include "daemon/engine/streams.h"
@@ -30,6 +31,7 @@ struct flight {
     struct client *client;
     struct batch *batch; /* NULL if the batch need not wait for it. */
     struct task *awaiter;
+    struct pass_group passes;
     gputask_priority priority;
     uint64_t serial;
     uint64_t weight; /* Its steps, with slow ones and transfers counted several times. */

@@ -130,21 +130,18 @@ static struct graph *build(struct flight *flight, uint64_t key)
     return graph;
 }
 
-/* Lists the updates that give the graph these steps' ops. False if it cannot take them. */
-static bool patch(struct engine *engine, struct graph *graph, const struct steps *steps)
+/* Lists the updates that give the graph these steps' ops. */
+static void patch(struct engine *engine, struct graph *graph, const struct steps *steps)
 {
     struct graphs *graphs = &engine->graphs;
-    bool frozen = steps->ops.items[0].kind == DEVICE_LOOP;
-    bool all = engine->device->wants_ranges && !frozen;
+    bool all = engine->device->wants_ranges;
     graphs->updates.count = 0;
     for (size_t i = 0; i < steps->ops.count; i++)
         if (all || !op_equal(&graph->steps.ops.items[i], &steps->ops.items[i]))
             VECTOR_PUSH(&graphs->updates,
                         (struct device_update){graph->node_of[i], &steps->ops.items[i]});
-    if (graphs->updates.count == 0)
-        return true;
-    steps_copy_ops(&graph->steps, steps);
-    return !frozen;
+    if (graphs->updates.count)
+        steps_copy_ops(&graph->steps, steps);
 }
 
 static uint64_t key_of(const struct flight *flight, uint64_t hash)
@@ -164,10 +161,11 @@ static struct graph *run_cached(struct flight *flight, uint64_t key)
     if (!graph)
         return NULL;
     if (graph->client != flight->client || graph->priority != flight->priority ||
-        !steps_same_structure(&graph->steps, steps) || !patch(engine, graph, steps)) {
+        !steps_same_structure(&graph->steps, steps)) {
         graph_forget(engine, graph);
         return NULL;
     }
+    patch(engine, graph, steps);
     /* It may no longer be what the plan last ran. */
     if (graph->plan)
         graph->plan->graph = NULL;

@@ -28,7 +28,7 @@ uint64_t steps_hash_structure(const struct steps *steps)
 
 enum { OP_WORDS = 5 };
 
-/* All that an op says, but for a kernel's values. */
+/* All that an op says, but for its guard and a kernel's values. */
 static inline void op_words(const struct device_op *op, uint64_t words[OP_WORDS])
 {
     memset(words, 0, OP_WORDS * sizeof *words);
@@ -45,12 +45,6 @@ static inline void op_words(const struct device_op *op, uint64_t words[OP_WORDS]
         words[1] = op->fill.count;
         words[2] = op->fill.element;
         words[3] = op->fill.element_size;
-    } else if (op->kind == DEVICE_LOOP) {
-        words[0] = op->loop.condition;
-        words[1] = op->loop.condition_size * 2 + op->loop.limit_fails;
-        words[2] = op->loop.limit;
-        words[3] = op->loop.tasks;
-        words[4] = (uintptr_t)op->loop.control;
     }
 }
 
@@ -84,7 +78,7 @@ bool op_equal(const struct device_op *a, const struct device_op *b)
     uint64_t a_words[OP_WORDS], b_words[OP_WORDS];
     op_words(a, a_words);
     op_words(b, b_words);
-    return memcmp(a_words, b_words, sizeof a_words) == 0 &&
+    return memcmp(a_words, b_words, sizeof a_words) == 0 && a->guard == b->guard &&
            (a->kind != DEVICE_KERNEL ||
             same_bytes(a->kernel.values, a->kernel.size, b->kernel.values, b->kernel.size));
 }

@@ -161,9 +161,12 @@ static struct demand measure(struct engine *engine, const struct task *task)
     return demand;
 }
 
-bool memory_could_hold(struct engine *engine, const struct task *task)
+bool memory_suits_all(struct engine *engine, const struct task *loop)
 {
-    return measure(engine, task).total <= engine->memory.limit;
+    for (uint32_t i = 0; i < loop->access_count; i++)
+        if (loop->accesses[i].buffer->bound->spoiled)
+            return false;
+    return measure(engine, loop).total <= engine->memory.limit;
 }
 
 /* Sees to it that `size` bytes are leaving, if others have that much, and parks the task. */

@@ -39,8 +39,9 @@ static inline enum outcome memory_prepare(struct turn *turn, const struct task *
     return OUTCOME_DONE;
 }
 
-/* Whether all of the task's buffers could be on the device at once. */
-bool memory_could_hold(struct engine *engine, const struct task *task);
+/* Whether all of a loop's buffers could be prepared at once. None may be spoiled, since only going
+ * through the body shows whether such a one is replaced before it is used. */
+bool memory_suits_all(struct engine *engine, const struct task *loop);
 /* Makes sure that the host has the contents, which the device has, by `written_back`. */
 enum outcome memory_write_back(struct turn *turn, const struct task *task, struct buffer *buffer);
 /* Counts the `device_block` that it has been given. */

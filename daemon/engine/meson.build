@@ -22,6 +22,7 @@ engine_sources = files(
   'host.c',
   'kernel.c',
   'likeness.c',
+  'lookahead.c',
   'manifest.c',
   'memory.c',
   'pace.c',

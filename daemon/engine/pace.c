@@ -26,9 +26,6 @@ uint64_t pace_room(const struct task *task)
 
 void pace_launch(struct flight *flight)
 {
-    /* A loop on the device yields by itself, and would otherwise keep all else out for good. */
-    if (flight->awaiter)
-        flight->steps = 0;
     pace_of(flight->client, flight->priority)->flying += flight->steps;
     flight->paced_ns = flight->client->engine->contended && flight->steps ? now_ns() : 0;
 }

@@ -148,8 +148,7 @@ struct failure *loop_check(const struct task *loop)
     if (body->checked)
         return NULL;
     body->graphable = true;
-    body->has_while = body->test != NULL;
-    body->nodes = body->pass_steps = 0;
+    body->pass_steps = 0;
     for (size_t i = 0; i < body->tasks.count; i++) {
         const struct task *task = body->tasks.items[i];
         struct failure *failure = task->kind == TASK_LOOP ? loop_check(task)
@@ -157,12 +156,9 @@ struct failure *loop_check(const struct task *loop)
                                                           : NULL;
         if (failure)
             return failure;
-        body->nodes++;
         if (task->kind == TASK_LOOP) {
             body->has_loop = true;
-            body->has_while |= task->body->has_while && !body_does_nothing(task->body);
             body->graphable &= task->body->graphable;
-            body->nodes += task->body->nodes;
             body->pass_steps += unrolled_steps(task->body);
         } else {
             body->graphable &= task->kind == TASK_KERNEL

@@ -11,7 +11,6 @@ void segment_init(struct engine *engine)
 {
     struct segment *segment = &engine->segment;
     segment->stamp = ++engine->stamps;
-    segment->parent = DEVICE_NO_PARENT;
     segment->longest = DURATION_BRIEF;
 }
 
@@ -33,17 +32,22 @@ void segment_free(struct segment *segment)
     steps_free(&segment->body);
 }
 
-static struct device_op *add_step(struct steps *steps, enum device_op_kind kind, uint32_t parent,
+static struct device_op *add_step(struct steps *steps, enum device_op_kind kind,
                                   struct timing *timing)
 {
-    VECTOR_PUSH(&steps->list,
-                (struct step){(uint16_t)kind, false, parent, (uint32_t)steps->uses.count, 0});
+    VECTOR_PUSH(&steps->list, (struct step){(uint16_t)kind, false, (uint32_t)steps->uses.count, 0});
     VECTOR_PUSH(&steps->timings, timing);
     struct device_op *op = VECTOR_EXTEND(&steps->ops, 1);
     op->kind = kind;
     op->range_count = 0;
     op->ranges = NULL;
+    op->guard = 0;
     return op;
+}
+
+bool client_is_sampled(const struct client *client)
+{
+    return client->executor != GPUTASK_GRAPH || client->engine->watched;
 }
 
 struct device_op *segment_step(struct flight *flight, enum device_op_kind kind, bool graphable,
@@ -57,9 +61,9 @@ struct device_op *segment_step(struct flight *flight, enum device_op_kind kind, 
     segment->longest = MAX(segment->longest, duration);
     flight->steps++;
     flight->silent += kind == DEVICE_KERNEL || kind == DEVICE_CALL;
-    bool never_sampled = graphable && client->executor == GPUTASK_GRAPH && !client->engine->watched;
+    bool never_sampled = graphable && !client_is_sampled(client);
     flight->weight += duration >= DURATION_SLOW && !never_sampled ? HEAVY : 1;
-    return add_step(&segment->body, kind, segment->parent, timing);
+    return add_step(&segment->body, kind, timing);
 }
 
 void segment_restore(struct segment *segment, struct buffer *buffer)
@@ -67,7 +71,7 @@ void segment_restore(struct segment *segment, struct buffer *buffer)
     struct steps *steps = &segment->prologue;
     struct device_op *op = steps->ops.count ? &steps->ops.items[steps->ops.count - 1] : NULL;
     if (buffer->on_host) {
-        op = add_step(steps, DEVICE_COPY, DEVICE_NO_PARENT, NULL);
+        op = add_step(steps, DEVICE_COPY, NULL);
         op->copy.to = buffer->address;
         op->copy.from = buffer->host_block->address;
         op->copy.size = buffer->size;
@@ -76,7 +80,7 @@ void segment_restore(struct segment *segment, struct buffer *buffer)
         const uint32_t word = sizeof(uint32_t);
         if (!op || op->kind != DEVICE_FILL || !buffer->device_block->lower ||
             op->fill.to + op->fill.count * word != buffer->address) {
-            op = add_step(steps, DEVICE_FILL, DEVICE_NO_PARENT, NULL);
+            op = add_step(steps, DEVICE_FILL, NULL);
             op->fill.to = buffer->address;
             op->fill.count = op->fill.element = 0;
             op->fill.element_size = word;

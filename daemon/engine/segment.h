@@ -16,7 +16,6 @@ struct touch {
 struct step {
     uint16_t kind;
     uint16_t eager;
-    uint32_t parent; /* The loop step that it is in. */
     uint32_t first_use, use_count;
 };
 
@@ -41,7 +40,6 @@ struct segment {
     struct steps prologue;
     struct steps body;
     uint64_t stamp;
-    uint32_t parent;
     bool graphable;
     enum duration longest;
 };
@@ -49,6 +47,8 @@ struct segment {
 void segment_init(struct engine *engine);
 void segment_free(struct segment *segment);
 
+/* Whether the times of its kernels come to be known, where they can go into graphs. */
+bool client_is_sampled(const struct client *client);
 /* Adds a step to the body. A body is graphable or not as a whole, so this may launch the last. */
 struct device_op *segment_step(struct flight *flight, enum device_op_kind kind, bool graphable,
                                enum duration duration, struct timing *timing);

@@ -58,9 +58,8 @@ struct body {
     /* Known once its kernels have been checked. */
     bool checked;
     bool graphable;
-    bool has_loop, has_while; /* The latter counts itself. */
-    uint64_t nodes;           /* In a graph that has a node for each inner loop. */
-    uint64_t pass_steps;      /* With inner repeats unrolled; saturates. */
+    bool has_loop;
+    uint64_t pass_steps; /* With inner repeats unrolled; saturates. */
 };
 
 static inline bool body_does_nothing(const struct body *body)

@@ -93,8 +93,10 @@ static void dispose(struct turn *turn, enum outcome outcome)
         ready_push_last(task);
         break;
     case OUTCOME_AWAITING:
-        turn->flight->closed = true;
         turn->flight->awaiter = task;
+        /* fall through */
+    case OUTCOME_SUSPENDED:
+        turn->flight->closed = true;
         task->state = TASK_AWAITING;
         break;
     case OUTCOME_STARVED:

@@ -10,6 +10,7 @@ struct turn {
     struct flight *flight;
     struct task *task; /* The one that holds the buffers: for a recorded task, its loop or run. */
     task_heap *aside;  /* With OUTCOME_PARKED: where the task waits, if not among the parked. */
+    struct buffer *guard; /* While passes are launched ahead: what turns their steps off. */
 };
 
 enum outcome {
@@ -18,6 +19,7 @@ enum outcome {
     OUTCOME_PARKED,     /* Nothing was done that cannot be done again. */
     OUTCOME_UNFINISHED, /* It goes on in a later turn. */
     OUTCOME_AWAITING,   /* It goes on when this flight has ended. */
+    OUTCOME_SUSPENDED,  /* It goes on when its lookahead makes it ready. */
     OUTCOME_STARVED,    /* It goes on when its client has sent more. */
 };
 

@@ -11,6 +11,7 @@ enum {
     /* Abandoned work gets less time if fewer would lose by the worker's end. */
     GRACE_ALONE_MS = 1000,
     GRACE_DESERTED_MS = 100,
+    HOST_DELAY_MS = 50, /* Work that is launched may take this long to reach the device. */
     MAX_LISTED_CLIENTS = 3,
 };
 
@@ -58,10 +59,10 @@ static uint64_t grace_ms(const struct worker *worker, const struct oldest *work)
     return (shared ? grace : MIN(grace, GRACE_ALONE_MS)) * MIN(work->kernels, ACCOUNT_MAX_UNSEEN);
 }
 
-/* Kernels that end unseen, as in a graph, each get their time. A loop may run on for a slice. */
+/* Kernels that end unseen, as in a graph, each get their time. */
 static bool is_overdue(const struct oldest *work, uint64_t stalled_ms, uint64_t limit_ms)
 {
-    uint64_t slack_ms = work->kernels * ENGINE_SLOW_MS + DEVICE_LOOP_SLICE_MS;
+    uint64_t slack_ms = work->kernels * ENGINE_SLOW_MS + HOST_DELAY_MS;
     return stalled_ms > slack_ms &&
            (stalled_ms - slack_ms) / MIN(work->kernels, ACCOUNT_MAX_UNSEEN) >= limit_ms;
 }

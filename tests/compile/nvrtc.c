@@ -90,11 +90,29 @@ START_TEST(a_kernel_is_eager_unless_a_load_could_pass_its_wait)
 }
 END_TEST
 
+START_TEST(a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options)
+{
+    static const char *const options[] = {"--use_fast_math", "--fmad=false", "--maxrregcount=32",
+                                          "-lineinfo"};
+    const struct program_source source = {.name = "test.cu",
+                                          TEXT("__global__ void k(float *y) { *y = *y * *y + 1; }"),
+                                          .options = options,
+                                          .option_count = COUNT_OF(options)};
+
+    strcpy(rig.device->target, _i ? "sm_75" : "sm_90");
+    rig_restart();
+    const struct device_function *function = expect_found(rig_find_in(source, "k"));
+    ck_assert(function->guarded);
+    ck_assert_int_eq(function->eager, !_i);
+}
+END_TEST
+
 void add_nvrtc_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "nvrtc", rig_setup_stand_in);
 
     tcase_add_test(tests, the_modules_of_tests_and_examples_compile);
     tcase_add_test(tests, a_kernel_is_eager_unless_a_load_could_pass_its_wait);
+    tcase_add_loop_test(tests, a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options, 0, 2);
     tcase_add_test(tests, the_toolkits_headers_are_found);
 }

@@ -98,16 +98,22 @@ static struct device_module *take_any_image(struct device *device, const void *i
     return (struct device_module *)device;
 }
 
+static bool is_marked(const char *prefix, const char *symbol)
+{
+    char marker[256];
+
+    snprintf(marker, sizeof marker, "%s%s", prefix, symbol);
+    return last_image.data && memmem(last_image.data, last_image.size, marker, strlen(marker) + 1);
+}
+
 static const struct device_function *find_any(struct device *device, struct device_module *module,
                                               const char *symbol, struct error *error)
 {
-    static const struct device_function functions[] = {{.eager = false}, {.eager = true}};
-    char marker[256];
+    static const struct device_function functions[] = {
+        {.guarded = false}, {.guarded = true}, {.guarded = true, .eager = true}};
 
     (void)device, (void)module, (void)error;
-    snprintf(marker, sizeof marker, EAGER_PREFIX "%s", symbol);
-    return &functions[last_image.data &&
-                      memmem(last_image.data, last_image.size, marker, strlen(marker) + 1)];
+    return &functions[is_marked(GUARDED_PREFIX, symbol) + is_marked(EAGER_PREFIX, symbol)];
 }
 
 void rig_setup_stand_in(void)

@@ -133,21 +133,6 @@ static CUresult export(void *fd)
     return result;
 }
 
-static CUresult add_conditional(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
-                                const CUgraphEdgeData *edges, size_t count,
-                                CUgraphNodeParams *params)
-{
-    static CUgraph body;
-    params->conditional.phGraph_out = &body;
-    return finds(node);
-}
-
-static CUresult node_type(CUgraphNode node, CUgraphNodeType *type)
-{
-    *type = CU_GRAPH_NODE_TYPE_KERNEL;
-    return outcome();
-}
-
 static CUresult write_value(CUstream stream, CUdeviceptr address, cuuint64_t value, unsigned flags)
 {
     CUresult result = outcome();
@@ -179,8 +164,7 @@ bool mock_driver_load(struct error *error)
     AS(maps, cuMemHostRegister) AS(frees, cuMemHostUnregister)
     AS(host_allocate, cuMemHostAlloc) AS(frees, cuMemFreeHost)
     AS(finds, cuModuleLoadDataEx) AS(finds, cuModuleGetFunction) AS(no_global, cuModuleGetGlobal)
-    AS(finds, cuGraphAddKernelNode) AS(finds, cuGraphConditionalHandleCreate)
-    AS(add_conditional, cuGraphAddNode) AS(node_type, cuGraphNodeGetType)
+    AS(finds, cuGraphAddKernelNode)
     AS(gives_one, cuDeviceGetCount) AS(gives_one, cuDeviceGet)
     AS(gives_size, cuDeviceTotalMem) AS(gives_size, cuMemGetAllocationGranularity)
     AS(name, cuDeviceGetName) AS(uuid, cuDeviceGetUuid) AS(device_attribute, cuDeviceGetAttribute)
@@ -218,26 +202,21 @@ static bool use_stream(struct device *device, const struct device_function *func
                        struct error *error)
 {
     static const unsigned char values[PARAMETERS * sizeof(uint64_t)];
-    static struct device_loop_control control;
     const struct device_ops *ops = device->ops;
     const struct device_op kernel = {
         DEVICE_KERNEL, .kernel = {function, gputask_threads(1, 1), sizeof values, values}};
-    const struct device_op loop = {DEVICE_LOOP, .loop = {.limit = 2, .control = &control}};
-    const struct device_node chain[] = {{&kernel, DEVICE_NO_PARENT, 0, NULL, true},
-                                        {&kernel, DEVICE_NO_PARENT, 1, &(uint32_t){0}, true}};
-    const struct device_node looping[] = {{&loop, DEVICE_NO_PARENT, 0, NULL, false},
-                                          {&kernel, 0, 0, NULL, false}};
+    const struct device_node chain[] = {{&kernel, 0, NULL, true},
+                                        {&kernel, 1, &(uint32_t){0}, true}};
     struct device_stream *stream = must(ops->stream_create(device, GPUTASK_NORMAL));
     struct device_event *event = must(ops->event_create(device, false));
-    struct device_graph *graphs[] = {must(ops->graph_create(device, chain, 2)),
-                                     must(ops->graph_create(device, looping, 2))};
+    struct device_graph *graph = must(ops->graph_create(device, chain, 2));
 
     ops->run(stream, &kernel);
     ops->run(stream, &(struct device_op){DEVICE_COPY, .copy = {.size = 1}});
+    ops->run(stream, &(struct device_op){DEVICE_FILL, .fill = {.count = 1, .element_size = 1}});
     ops->record(stream, event);
     ops->wait(stream, event);
-    ops->graph_launch(stream, graphs[0], &(struct device_update){1, &kernel}, 1);
-    ops->graph_launch(stream, graphs[1], NULL, 0);
+    ops->graph_launch(stream, graph, &(struct device_update){1, &kernel}, 1);
     ops->signal(stream, 1);
     bool ok;
     while ((ok = ops->poll(device, error)) && ops->reached(stream) == 0)
@@ -246,8 +225,7 @@ static bool use_stream(struct device *device, const struct device_function *func
     /* After a failure no signal comes, so only an empty lane shows that these are out of use. */
     while (atomic_load(&stream->lane.pending) > 0)
         usleep(50);
-    ops->graph_destroy(device, graphs[0]);
-    ops->graph_destroy(device, graphs[1]);
+    ops->graph_destroy(device, graph);
     ops->event_destroy(device, event);
     ops->stream_destroy(stream);
     return ok;

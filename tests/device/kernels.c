@@ -58,7 +58,7 @@ static void run_three_ways(struct device_op op)
     const uint64_t values[] = {cell(1), 0};
     for (uint32_t updates = 0; updates < 2; updates++) {
         struct graph_sketch sketch = {0};
-        sketch_add(&sketch, DEVICE_NO_PARENT, updates ? kernel_op(find("step"), values) : op);
+        sketch_add(&sketch, updates ? kernel_op(find("step"), values) : op);
         struct device_graph *graph = sketch_create(&sketch);
         if (updates)
             rig.ops->graph_launch(rig.streams[0], graph, NULL, 0);
@@ -115,7 +115,7 @@ START_TEST(refilled_graphs_run_each_kernel_once_in_order)
     struct device_update updates[LENGTH];
     struct graph_sketch sketch = {0};
     for (uint32_t i = 0; i < LENGTH; i++) {
-        sketch_add(&sketch, DEVICE_NO_PARENT, kernel_op(step, values[i]));
+        sketch_add(&sketch, kernel_op(step, values[i]));
         updates[i] = (struct device_update){i, &sketch.ops[i]};
     }
     struct device_graph *ring[RING];
@@ -199,7 +199,7 @@ START_TEST(sizes_may_pass_32_bits)
     device_address big;
     ASSERT_OK(rig.ops->memory_map(rig.device, 2 * half, &big, &error), error);
     struct graph_sketch sketch = {0};
-    sketch_add(&sketch, DEVICE_NO_PARENT, copy_op(big + half, big, half - 1));
+    sketch_add(&sketch, copy_op(big + half, big, half - 1));
     struct device_graph *graph = sketch_create(&sketch);
 
     run(0, fill_op(big, 2 * half, 0x11, 1));
@@ -212,22 +212,26 @@ START_TEST(sizes_may_pass_32_bits)
     rig.ops->memory_unmap(rig.device, big, 2 * half);
 }
 
-/* The loop ends by its condition, or by a `stop` that comes during the pass before. */
-START_TEST(a_loop_is_tested_after_each_slow_pass)
+/* The kernel before the test lets it start early, and counts only some milliseconds later. */
+START_TEST(a_loop_test_waits_for_the_pass_before)
 {
-    struct device_loop_control *control = (void *)((char *)rig.host + RIG_BYTES / 2);
-    const uint64_t values[] = {cell(0), _i ? (uintptr_t)&control->stop : 0};
-    struct device_loop loop = {
-        .condition = cell(0), .condition_size = 8, .limit = 9, .tasks = 1, .control = control};
+    uint64_t *report = (uint64_t *)((char *)rig.host + RIG_BYTES / 2);
+    const uint64_t values[] = {cell(0), 1};
+    const struct device_loop_test test = {cell(2), cell(0), (uintptr_t)report, 8, true};
+    const struct device_op op = {
+        DEVICE_KERNEL,
+        .kernel = {rig.device->loop_test, gputask_threads(1, 1), sizeof test, (const void *)&test}};
     struct graph_sketch sketch = {0};
-    sketch_add(&sketch, DEVICE_NO_PARENT, (struct device_op){.kind = DEVICE_LOOP, .loop = loop});
-    sketch_add(&sketch, 0, kernel_op(find("count_down_slowly"), values));
+    sketch_add(&sketch, kernel_op(find("count_down_slowly"), values));
+    sketch.nodes[sketch_add(&sketch, op)].eager = rig.device->loop_test->eager;
     struct device_graph *graph = sketch_create(&sketch);
 
-    run(0, set_cell(0, 4));
+    run(0, set_cell(0, 1));
     rig.ops->graph_launch(rig.streams[0], graph, NULL, 0);
-    ck_assert_uint_eq(first_cell(), _i);
-    ck_assert_uint_eq(control->tasks, 4 - _i);
+    finish(0);
+    ck_assert_uint_eq(*report, 1);
+    ck_assert_int_eq(rig.device->loop_test->eager,
+                     strtol(rig.device->target + strlen("sm_"), NULL, 10) >= 90);
     rig.ops->graph_destroy(rig.device, graph);
 }
 
@@ -254,7 +258,7 @@ TCase *kernel_tests(void)
     tcase_add_test(tests, a_missing_kernel_and_bad_ptx_are_refused);
     tcase_add_test(tests, sizes_may_pass_32_bits);
     tcase_add_test(tests, a_kernel_may_use_a_stack_and_the_heap);
-    tcase_add_loop_test(tests, a_loop_is_tested_after_each_slow_pass, 0, 2);
+    tcase_add_test(tests, a_loop_test_waits_for_the_pass_before);
     tcase_add_test(tests, a_store_past_the_end_of_memory_ends_the_device);
     return tests;
 }

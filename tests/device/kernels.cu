@@ -48,17 +48,15 @@ extern "C" __global__ void meet(unsigned long long *x, uint64_t)
         atomicAdd(&x[1], 1);
 }
 
-/* Lets what follows it start early, takes some milliseconds, and only then counts. At 1 it sets
- * `flag`, if there is one. */
-extern "C" __global__ void count_down_slowly(uint64_t *x, uint32_t *flag)
+/* Lets what follows it start early, takes some milliseconds, and only then counts. */
+extern "C" __global__ void count_down_slowly(uint64_t *x, uint64_t by)
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
 #endif
     for (long long start = clock64(); clock64() - start < 5'000'000;)
         continue;
-    if (--*x == 1 && flag)
-        *flag = 1;
+    *x -= by;
 }
 
 #if __CUDA_ARCH__ >= 900

@@ -83,18 +83,13 @@ void *fetch(size_t stream, size_t size)
     return rig.host;
 }
 
-uint32_t sketch_add(struct graph_sketch *sketch, uint32_t parent, struct device_op op)
+uint32_t sketch_add(struct graph_sketch *sketch, struct device_op op)
 {
     uint32_t index = sketch->count++;
     sketch->ops[index] = op;
+    sketch->previous[index] = index - 1;
     sketch->nodes[index] =
-        (struct device_node){&sketch->ops[index], parent, 0, &sketch->previous[index], false};
-    for (uint32_t i = 0; i < index; i++) {
-        if (sketch->nodes[i].parent == parent) {
-            sketch->previous[index] = i;
-            sketch->nodes[index].predecessor_count = 1;
-        }
-    }
+        (struct device_node){&sketch->ops[index], index > 0, &sketch->previous[index], false};
     return index;
 }
 

@@ -67,8 +67,8 @@ struct graph_sketch {
     uint32_t previous[256];
 };
 
-/* Adds a node that follows the last one with that parent, and returns its number. */
-uint32_t sketch_add(struct graph_sketch *sketch, uint32_t parent, struct device_op op);
+/* Adds a node that follows the last one, and returns its number. */
+uint32_t sketch_add(struct graph_sketch *sketch, struct device_op op);
 struct device_graph *sketch_create(const struct graph_sketch *sketch);
 
 TCase *stream_tests(void);

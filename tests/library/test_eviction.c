@@ -40,6 +40,27 @@ static void crowd_out(void)
     ck_assert_uint_gt(stats().evictions, before);
 }
 
+/* Other tasks evict the loop's buffers, and its own state, between its groups of passes. */
+START_TEST(while_loop_is_evicted_as_it_runs)
+{
+    enum { PASSES = 3000 };
+    gputask_buffer left = cell(PASSES), big = filled(2 * PIECE, 5);
+    OK(gputask_while_begin(gpu, left, PASSES, 0));
+    increment(big);
+    LAUNCH(add, gputask_write(left), gputask_read(left), gputask_i64(-1));
+    OK(gputask_loop_end(gpu));
+    gputask_ticket ticket = submit();
+    for (int i = 0; i < 4; i++) {
+        gputask_buffer intruder = filled(LIMIT / sizeof(int64_t), -99);
+        OK(gputask_buffer_destroy(gpu, intruder));
+        OK(gputask_sync(gpu));
+    }
+    OK(wait_for(ticket));
+    expect_all(big, 2 * PIECE, 5 + PASSES, 5);
+    ck_assert_uint_gt(stats().evictions, 0);
+}
+END_TEST
+
 START_TEST(rotation)
 {
     gputask_buffer pieces[PIECES];
@@ -486,7 +507,8 @@ int main(void)
                   two_clients_need_sixty_percent, held_tasks_keep_no_memory,
                   named_buffers_stay_on_the_device, random_programs);
     EACH_EXECUTOR(suite, unread_downloads_starve_nobody, unread_snapshots_starve_nobody,
-                  memory_passes_a_client_that_does_not_read, plan_fits_only_task_by_task);
+                  memory_passes_a_client_that_does_not_read, plan_fits_only_task_by_task,
+                  while_loop_is_evicted_as_it_runs);
     /* Each needs a new worker, which is slow to come on a GPU. */
     ONCE_ON_GPU(suite, host_memory_is_regrouped);
     if (!on_gpu())

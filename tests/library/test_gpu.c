@@ -60,6 +60,42 @@ START_TEST(binary_modules)
 }
 END_TEST
 
+static gputask_kernel triple_from(const char *source, const char *option)
+{
+    gputask_module module;
+    OK(gputask_module_create(gpu, "triple.cu", source, strlen(source),
+                             (const char *[]){option, NULL}, &module));
+    return kernel_of(module, "triple");
+}
+
+/* A binary has no prologue, so it cannot be turned off. The others can, with tuning options too,
+ * and with a load that keeps the kernel from starting early. */
+START_TEST(loops_stop_with_any_prologue_or_none)
+{
+    static const char source[] =
+        "__global__ void triple(long long *x, int more) { *x = 3 * LOAD(x) + more; }";
+    static const char tuned[] =
+        "__global__ void triple(long long *x, int more) { *x = 3 * *x + more; }";
+    const gputask_kernel kernels[] = {
+        gpu_kernel("triple"), triple_from(source, "-DLOAD=*"), triple_from(source, "-DLOAD=__ldg"),
+        triple_from(tuned, "--maxrregcount=32"), triple_from(tuned, "--use_fast_math")};
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        for (int64_t passes = 0; passes < 1000; passes = 3 * passes + 1) {
+            gputask_buffer left = cell(passes), x = cell(1);
+            OK(gputask_while_begin(gpu, left, 1000, 0));
+            OK(gputask_launch(gpu, kernels[i], gputask_threads(1, 1),
+                              GPUTASK_ARGS(gputask_rw(x), gputask_i32(2))));
+            LAUNCH(add, gputask_write(left), gputask_read(left), gputask_i64(-1));
+            OK(gputask_loop_end(gpu));
+            uint64_t expected = 1;
+            for (int64_t pass = 0; pass < passes; pass++)
+                expected = 3 * expected + 2;
+            ck_assert_uint_eq((uint64_t)read_i64(x), expected);
+        }
+    }
+}
+END_TEST
+
 static void expect_refused_module(const char *name, const void *data, size_t size)
 {
     gputask_module module;
@@ -268,7 +304,8 @@ int main(void)
 {
     Suite *suite = suite_create("gpu");
     EACH_EXECUTOR(suite, binary_modules, cooperative_launch, large_shared_memory, launch_bounds,
-                  past_four_billion_elements, kernels_that_start_early_see_all_earlier_writes);
+                  past_four_billion_elements, kernels_that_start_early_see_all_earlier_writes,
+                  loops_stop_with_any_prologue_or_none);
     if (is_one("CUDA_DEVICE_MAX_CONNECTIONS") || is_one("CUDA_LAUNCH_BLOCKING"))
         puts("chains_overlap is skipped: the environment forbids overlap");
     else

@@ -42,7 +42,6 @@ START_TEST(short_body_stops_after_any_pass)
 }
 END_TEST
 
-/* A GPU runs several passes of such a body each time that it goes round. */
 START_TEST(chain_stops_after_any_pass)
 {
     for (int64_t start = 0; start < 10; start++) {
@@ -55,6 +54,52 @@ START_TEST(chain_stops_after_any_pass)
         ck_assert_int_eq(read_i64(passes), MIN(start, 7));
         ck_assert_int_eq(read_i64(left), start - MIN(start, 7));
     }
+}
+END_TEST
+
+/* Passes are launched ahead in ever larger groups. No step of one that is not wanted may run, be it
+ * a kernel, a map, a copy, a fill or an inner repeat. */
+START_TEST(passes_launched_ahead_change_nothing)
+{
+    static const int64_t starts[] = {0, 1, 3, 4, 5, 15, 16, 17, 63, 64, 65, 400, 1023, 0, 1};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        const int64_t n = starts[i];
+        gputask_buffer left = cell(n), copied = cell(-1), filled = cell(-1), count = cell(0);
+        gputask_buffer total = cell(-1);
+        uint64_t tasks = stats().tasks;
+        OK(gputask_while_begin(gpu, left, 2000, 0));
+        OK(gputask_copy(gpu, copied, left));
+        OK(gputask_fill(gpu, filled, &(int64_t){7}));
+        OK(gputask_repeat_begin(gpu, 3));
+        increment(count);
+        OK(gputask_loop_end(gpu));
+        OK(gputask_map_over(gpu, 1, (const uint64_t[]){10}, "total += count;",
+                            GPUTASK_ARGS(gputask_as("total", gputask_reduce(total, GPUTASK_SUM)),
+                                         gputask_as("count", gputask_read(count)))));
+        LAUNCH(add, gputask_write(left), gputask_read(left), gputask_i64(-1));
+        OK(gputask_loop_end(gpu));
+        ck_assert_int_eq(read_i64(left), 0);
+        ck_assert_int_eq(read_i64(copied), n ? 1 : -1);
+        ck_assert_int_eq(read_i64(filled), n ? 7 : -1);
+        ck_assert_int_eq(read_i64(count), 3 * n);
+        ck_assert_int_eq(read_i64(total), n ? 30 * n : -1);
+        ck_assert_uint_eq(stats().tasks - tasks, 7 * n);
+    }
+}
+END_TEST
+
+/* A pass that is turned off must not count as having replaced what it would have filled. */
+START_TEST(a_loop_of_no_passes_replaces_nothing)
+{
+    gputask_buffer untouched = scalar(GPUTASK_I64, NULL), spoiled = cell(0);
+    BATCH_FAILS(TRY_LAUNCH(set, gputask_write(spoiled)), GPUTASK_INVALID, "argument");
+    for (int i = 0; i < 2; i++) {
+        OK(gputask_while_begin(gpu, cell(0), 10, 0));
+        OK(gputask_fill(gpu, i ? spoiled : untouched, &(int64_t){7}));
+        OK(gputask_loop_end(gpu));
+    }
+    ck_assert_int_eq(read_i64(untouched), 0);
+    FAILS(try_read(spoiled), GPUTASK_INVALID, "argument");
 }
 END_TEST
 
@@ -164,7 +209,6 @@ START_TEST(running_loop_is_cancelled)
         FAILS(wait_for(ticket), GPUTASK_CANCELLED, "cancel");
         FAILS(try_read(x), GPUTASK_CANCELLED, "cancel");
     }
-    /* The stop does not stick to the graph. */
     gputask_buffer passes = cell(0);
     count_down(cell(300), passes, 1000, 0);
     ck_assert_int_eq(read_i64(passes), 300);
@@ -225,7 +269,7 @@ START_TEST(others_run_beside_a_plan)
 }
 END_TEST
 
-/* Lasts long enough to pause several times, which the device does to let other work by. */
+/* Its first passes are launched ahead, and the rest one at a time, once they prove to be slow. */
 static gputask_status slow_countdown(gputask_buffer passes, int64_t start, uint64_t limit,
                                      uint32_t flags)
 {
@@ -239,7 +283,7 @@ static gputask_status slow_countdown(gputask_buffer passes, int64_t start, uint6
     return gputask_sync(gpu);
 }
 
-START_TEST(pauses_change_no_count)
+START_TEST(slow_passes_change_no_count)
 {
     gputask_buffer passes = cell(0);
     OK(gputask_repeat_begin(gpu, 160));
@@ -564,8 +608,9 @@ int main(void)
                   plan_runs_again_unchanged, aliasing_orders_a_plan, bad_bindings,
                   variable_of_two_types, plan_with_a_refused_task, running_loop_is_cancelled,
                   loop_ends_with_its_client, others_run_beside_a_loop, others_run_beside_a_plan,
-                  large_tasks_run_beside_a_loop, pauses_change_no_count,
-                  runs_of_a_plan_save_in_order);
+                  large_tasks_run_beside_a_loop, slow_passes_change_no_count,
+                  runs_of_a_plan_save_in_order, passes_launched_ahead_change_nothing,
+                  a_loop_of_no_passes_replaces_nothing);
     ONCE(suite, clients_keep_their_own_plans);
     return run_suite(suite, "");
 }

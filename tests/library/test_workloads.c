@@ -494,7 +494,6 @@ START_TEST(conjugate_gradients)
     gputask_buffer residual = scalar(GPUTASK_F64, NULL), old = scalar(GPUTASK_F64, NULL);
     gputask_buffer curvature = scalar(GPUTASK_F64, NULL), go = cell(1), passes = cell(0);
     gputask_arg n = gputask_i32(UNKNOWNS);
-    uint64_t start = now_ns();
 
     dot(residual, r, r);
     OK(gputask_while_begin(gpu, go, UNKNOWNS, 0));
@@ -517,11 +516,9 @@ START_TEST(conjugate_gradients)
     read_all(x, found);
     for (int i = 0; i < UNKNOWNS; i++)
         REQUIRE(fabs(found[i] - expected[i]) < 1e-8, "x[%d] is %g", i, found[i]);
-    /* The loop comes back to the host only to pause, once in 50 ms. */
-    if (executor == GPUTASK_GRAPH) {
-        uint64_t launches = stats().graphs_built + stats().graphs_reused;
-        ck_assert_uint_le(launches, 4 + (now_ns() - start) / 50000000);
-    }
+    /* A graph comes to hold several passes, even where its kernels were timed as long. */
+    if (executor == GPUTASK_GRAPH)
+        ck_assert_uint_le(stats().graphs_built + stats().graphs_reused, expected_passes / 2);
 }
 END_TEST
 

@@ -7,8 +7,7 @@
  *    one was enqueued. The text goes on "unordered conflict", whatever order the ops ran in;
  *  - a rule in device.h is broken.
  *
- * Fresh memory holds garbage, and a loop that may pause does so after random passes. The
- * environment, as it is when the device is opened, sets the rest:
+ * Fresh memory holds garbage. The environment, as it is when the device is opened, sets the rest:
  *
  *   GPUTASK_CHECK_SEED=n          Of all random choices. Default 1.
  *   GPUTASK_CHECK_STALL=1         Work advances only inside poll(), and `polled` is true. A kernel

@@ -1,11 +1,8 @@
 /* The device's own kernels. Every node of a graph is a kernel, since CUDA limits what an update may
  * change in a copy or memset node, and an empty node is slower than an empty kernel. */
+#include "../loop.h"
 #include "builtin.h"
 #include "matrix.cuh"
-
-/* Reading the host's flag crosses the bus, and takes as long as a short pass. Two reads are less
- * than twice this apart, unless every pass makes one. */
-constexpr uint64_t POLL_NS = 500'000;
 
 template <typename T> static __device__ T &at(uint64_t address)
 {
@@ -45,8 +42,15 @@ template <typename Word> static __device__ void copy_by(const span &s)
         [&](uint64_t offset) { return at<uint8_t>(s.source + offset); });
 }
 
+static __device__ bool is_off(const span &s)
+{
+    return s.guard && at<uint32_t>(s.guard);
+}
+
 extern "C" __global__ void gputask_copy(span s)
 {
+    if (is_off(s))
+        return;
     const uint64_t shift = s.to - s.source;
     if (shift % sizeof(uint4) == 0)
         copy_by<uint4>(s);
@@ -58,6 +62,8 @@ extern "C" __global__ void gputask_copy(span s)
 
 extern "C" __global__ void gputask_fill(span s)
 {
+    if (is_off(s))
+        return;
     store<ulonglong2>(
         s, [&](uint64_t) { return make_ulonglong2(s.source, s.source); },
         [&](uint64_t offset) { return uint8_t(s.source >> (s.to + offset) % 8 * 8); });
@@ -67,76 +73,29 @@ extern "C" __global__ void gputask_join()
 {
 }
 
-static __device__ uint64_t now_ns()
-{
-    uint64_t now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    return now;
-}
-
-static __device__ bool may_go_on(const loop_test &test)
-{
-    const uint64_t condition = at<volatile uint64_t>(test.condition);
-    const uint32_t halted = at<volatile loop_totals>(test.totals).halted;
-    return !halted & (!test.mask | ((condition & test.mask) != 0));
-}
-
-/* Whether a loop that may go on begins another pass. If not, says why where that is wanted. */
-static __device__ bool begin_pass(const loop_test &test, uint64_t passes, uint64_t now)
-{
-    loop_totals &totals = at<loop_totals>(test.totals);
-    loop_state &state = at<loop_state>(test.state);
-    if (now - state.polled_ns >= POLL_NS) {
-        state.polled_ns = now;
-        if (at<volatile uint32_t>(test.stop)) {
-            totals.halted = 1;
-            return false;
-        }
-    }
-    if (passes == test.limit) {
-        if (test.failure && !atomicExch(&totals.halted, 1))
-            at<uint32_t>(test.exhausted) = test.failure;
-        return false;
-    }
-    if (test.slice_ns && now - state.entered_ns >= test.slice_ns) {
-        at<uint64_t>(test.passes) = passes;
-        at<uint32_t>(test.paused) = 1;
-        return false;
-    }
-    return true;
-}
-
-/* The test before the first pass. */
-extern "C" __global__ void gputask_loop_enter(loop_test test)
-{
-    loop_state &state = at<loop_state>(test.state);
-    const uint64_t passes = test.slice_ns ? at<volatile uint64_t>(test.passes) : 0;
-    const uint64_t now = now_ns();
-    state.passes = state.passes_at_entry = passes;
-    state.entered_ns = now;
-    state.ended = 0;
-    cudaGraphSetConditional(test.handle, may_go_on(test) && begin_pass(test, passes, now));
-}
-
-/* The test after each pass. It may be started before the pass's last kernel has ended, and keeps
- * its own books meanwhile. Mostly it leaves the conditional set. */
-extern "C" __global__ void gputask_loop_test(loop_test test)
-{
-    volatile loop_state &state = at<volatile loop_state>(test.state);
-    const uint64_t passes = state.passes + 1, polled_ns = state.polled_ns, now = now_ns();
-    const bool ended = state.ended;
-    state.passes = passes;
 #if __CUDA_ARCH__ >= 900
-    cudaGridDependencySynchronize();
+/* Marks the test as eager, as the prologue marks other kernels. */
+extern "C" {
+__device__ uint8_t gputask_eager_gputask_loop_test;
+}
 #endif
+
+extern "C" __global__ void gputask_loop_test(device_loop_test test)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    /* A buffer starts an aligned block, so its first 8 bytes can be read whatever its size. All
+     * three loads are in flight together. */
+    volatile device_loop_state &state = at<volatile device_loop_state>(test.state);
+    const uint64_t word = at<volatile uint64_t>(test.condition), before = state.tests;
+    const uint32_t was_ended = state.ended;
+    if (was_ended && !test.first)
+        return;
+    const uint64_t tests = test.first ? 1 : before + 1;
+    const bool ended = word << (64 - 8 * test.condition_size) == 0;
+    state.tests = tests;
+    state.ended = ended;
     if (ended)
-        return;
-    const bool holds = may_go_on(test);
-    if (holds && passes != test.limit && now - polled_ns < POLL_NS)
-        return;
-    if (holds && begin_pass(test, passes, now))
-        return;
-    atomicAdd(&at<loop_totals>(test.totals).tasks, (passes - state.passes_at_entry) * test.tasks);
-    state.ended = 1;
-    cudaGraphSetConditional(test.handle, false);
+        at<volatile uint64_t>(test.report) = tests;
 }

@@ -11,32 +11,7 @@ struct span {
     uint64_t to;
     uint64_t size;
     uint64_t source; /* An address, or the 8 bytes that a fill puts at each multiple of 8. */
-};
-
-/* In device memory, for all the loops of a graph. Their states follow it. */
-struct loop_totals {
-    unsigned long long tasks;
-    uint32_t halted;
-};
-
-struct loop_state {
-    uint32_t ended; /* The guard of the passes that remain in the body. */
-    uint64_t passes;
-    uint64_t polled_ns; /* When it last read the host's `stop`. */
-    uint64_t entered_ns, passes_at_entry;
-};
-
-/* A device_loop, as its tests need it. What every pass reads comes first. */
-struct loop_test {
-    uint64_t totals, state; /* Addresses. */
-    uint64_t condition;     /* The address of the aligned 8 bytes that hold it. */
-    uint64_t mask;          /* Its bits in those; 0 for always. */
-    uint64_t limit;
-    uint64_t handle;   /* Of the conditional node. */
-    uint32_t failure;  /* For `exhausted`; 0 if the limit does not fail the loop. */
-    uint32_t slice_ns; /* 0 if it may not pause. */
-    uint64_t tasks;
-    uint64_t stop, exhausted, passes, paused; /* Addresses in the control block. */
+    uint64_t guard;  /* As in device_op. */
 };
 
 /* A block transposes two tiles of this side, with this many threads. */

@@ -77,7 +77,7 @@ static void run(struct device_stream *stream, const struct device_op *op)
     CUstream handle = stream->watch.stream;
     if (op->kind == DEVICE_CALL) {
         routine_run(gpu, &stream->routines, handle, &op->call);
-    } else if (op->kind == DEVICE_COPY) {
+    } else if (op->kind == DEVICE_COPY && !op->guard) {
         gpu_check(gpu, driver.cuMemcpyAsync(op->copy.to, op->copy.from, op->copy.size, handle));
     } else {
         struct launch launch;
@@ -128,14 +128,13 @@ enum lane_step command_issue(struct lane *lane, const void *next)
     bool working =
         !atomic_load(&stream->gpu->failing) && (stream->watch.stream || open_stream(stream));
     if (command->kind == COMMAND_FREE_GRAPH)
-        graph_free(command->graph, stream->watch.stream);
+        graph_free(command->graph);
     else if (command->kind == COMMAND_FREE_EVENT)
         free_event(command->event);
     else if (!working || command->kind == COMMAND_OPEN_STREAM)
         return LANE_ISSUED;
     else if (command->kind == COMMAND_UPDATE_GRAPH)
-        graph_update(command->graph, stream->watch.stream, (uint32_t)command->number,
-                     op_of(command));
+        graph_update(command->graph, (uint32_t)command->number, op_of(command));
     else if (is_ready(stream, command))
         enqueue(stream, command);
     else

@@ -39,15 +39,12 @@ enum { OLDEST_DRIVER = 12040 };
     X(cuFuncSetAttribute, 9000)                                                                    \
     X(cuGraphAddDependencies, 12030)                                                               \
     X(cuGraphAddKernelNode, 12000)                                                                 \
-    X(cuGraphAddNode, 12030)                                                                       \
-    X(cuGraphConditionalHandleCreate, 12030)                                                       \
     X(cuGraphCreate, 10000)                                                                        \
     X(cuGraphDestroy, 10000)                                                                       \
     X(cuGraphExecDestroy, 10000)                                                                   \
     X(cuGraphExecKernelNodeSetParams, 12000)                                                       \
     X(cuGraphInstantiateWithFlags, 11040)                                                          \
     X(cuGraphLaunch, 10000)                                                                        \
-    X(cuGraphNodeGetType, 10000)                                                                   \
     X(cuLaunchCooperativeKernel, 9000)                                                             \
     X(cuLaunchKernel, 4000)                                                                        \
     X(cuMemAddressFree, 10020)                                                                     \

@@ -9,9 +9,8 @@ struct device_graph *cuda_graph_create(struct device *device, const struct devic
                                        uint32_t count);
 
 /* These call the driver. The first two end the device if they fail. */
-void graph_update(struct device_graph *graph, CUstream stream, uint32_t node,
-                  const struct device_op *op);
+void graph_update(struct device_graph *graph, uint32_t node, const struct device_op *op);
 void graph_launch(struct device_graph *graph, CUstream stream);
-void graph_free(struct device_graph *graph, CUstream stream);
+void graph_free(struct device_graph *graph);
 
 #endif

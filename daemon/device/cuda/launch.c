@@ -31,7 +31,8 @@ static struct span span_of_fill(const struct device_op *op)
     memcpy(element, &op->fill.element, sizeof element);
     for (uint32_t i = 0; i < sizeof pattern; i++)
         pattern[(op->fill.to + i) % sizeof pattern] = element[i % op->fill.element_size];
-    struct span span = {.to = op->fill.to, .size = op->fill.count * op->fill.element_size};
+    struct span span = {
+        .to = op->fill.to, .size = op->fill.count * op->fill.element_size, .guard = op->guard};
     memcpy(&span.source, pattern, sizeof pattern);
     return span;
 }
@@ -42,8 +43,7 @@ static void launch_of_kernel(struct launch *launch, const struct device_op *op)
     const unsigned char *value = op->kernel.values;
     for (uint32_t i = 0; i < function->parameter_count; value += function->parameter_sizes[i++])
         launch->values[i] = (void *)value;
-    launch->guard = 0;
-    launch->values[function->parameter_count] = &launch->guard;
+    launch->values[function->parameter_count] = (void *)&op->guard;
 
     const gputask_geometry *geometry = &op->kernel.geometry;
     launch->params = (CUDA_KERNEL_NODE_PARAMS){
@@ -65,7 +65,7 @@ void launch_of_op(struct launch *launch, const struct kernels *kernels, const st
         launch_of_kernel(launch, op);
     else if (op->kind == DEVICE_COPY)
         launch_of_span(launch, kernels->copy,
-                       (struct span){op->copy.to, op->copy.size, op->copy.from});
+                       (struct span){op->copy.to, op->copy.size, op->copy.from, op->guard});
     else if (op->kind == DEVICE_FILL)
         launch_of_span(launch, kernels->fill, span_of_fill(op));
     else

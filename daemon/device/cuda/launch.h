@@ -9,7 +9,6 @@
 struct launch {
     CUDA_KERNEL_NODE_PARAMS params;
     struct span span;
-    uint64_t guard; /* Of a guarded kernel: 0, unless the caller sets it. */
     void *values[MAX_PARAMETERS + 1];
 };
 

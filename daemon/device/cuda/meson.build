@@ -16,7 +16,7 @@ foreach format, targets : {
     format: custom_target(
       input: 'builtin.cu',
       output: 'builtin.' + format,
-      depend_files: ['builtin.h', 'matrix.cuh'],
+      depend_files: ['builtin.h', 'matrix.cuh', '../loop.h'],
       command: [nvcc, '-' + format, targets, '@INPUT@', '-o', '@OUTPUT@'],
     ),
   }

@@ -42,49 +42,6 @@ static uint32_t attribute_of(CUfunction handle, CUfunction_attribute attribute)
     return (uint32_t)value;
 }
 
-struct kernels *kernels_create(struct gpu *gpu, struct error *error)
-{
-    struct kernels *kernels = must(calloc(1, sizeof *kernels));
-    const struct {
-        const char *symbol;
-        CUfunction *handle;
-    } builtins[] = {
-        {"gputask_copy", &kernels->copy},
-        {"gputask_fill", &kernels->fill},
-        {"gputask_join", &kernels->join},
-        {"gputask_loop_enter", &kernels->loop_enter},
-        {"gputask_loop_test", &kernels->loop_test},
-        {"gputask_transpose_f32", &kernels->transpose[0]},
-        {"gputask_transpose_f64", &kernels->transpose[1]},
-        {"gputask_substitute_f32", &kernels->substitute[0]},
-        {"gputask_substitute_f64", &kernels->substitute[1]},
-    };
-    /* The driver compiles the portable code once, and keeps the result in its own cache. */
-    bool fits = driver.version >= CUDA_VERSION &&
-                architecture_of(gpu->device.target) >= OLDEST_ARCHITECTURE_OF_CUDA_13;
-    CUmodule module = load(fits ? (const void *)builtin_image : builtin_portable, error);
-    bool ok = module != NULL;
-    for (size_t i = 0; ok && i < COUNT_OF(builtins); i++)
-        ok = find(module, builtins[i].symbol, builtins[i].handle, error);
-    if (ok) {
-        kernels->loop_test_waits =
-            attribute_of(kernels->loop_test, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= 90;
-        return kernels;
-    }
-    error_set(error, GPUTASK_UNAVAILABLE, "cannot run on %s: %s", gpu->device.target, error->text);
-    free(kernels);
-    return NULL;
-}
-
-void kernels_destroy(struct kernels *kernels)
-{
-    for (struct kernel *kernel = kernels->found, *next; kernel; kernel = next) {
-        next = kernel->next;
-        free(kernel);
-    }
-    free(kernels);
-}
-
 struct device_module *cuda_module_load(struct device *device, const void *image, size_t size,
                                        struct error *error)
 {
@@ -210,6 +167,50 @@ static bool is_marked(CUmodule module, const char *prefix, const char *symbol)
     return found;
 }
 
+struct kernels *kernels_create(struct gpu *gpu, struct error *error)
+{
+    static const char test[] = "gputask_loop_test";
+    struct kernels *kernels = must(calloc(1, sizeof *kernels));
+    const struct {
+        const char *symbol;
+        CUfunction *handle;
+    } builtins[] = {
+        {"gputask_copy", &kernels->copy},
+        {"gputask_fill", &kernels->fill},
+        {"gputask_join", &kernels->join},
+        {"gputask_transpose_f32", &kernels->transpose[0]},
+        {"gputask_transpose_f64", &kernels->transpose[1]},
+        {"gputask_substitute_f32", &kernels->substitute[0]},
+        {"gputask_substitute_f64", &kernels->substitute[1]},
+    };
+    /* The driver compiles the portable code once, and keeps the result in its own cache. */
+    bool fits = driver.version >= CUDA_VERSION &&
+                architecture_of(gpu->device.target) >= OLDEST_ARCHITECTURE_OF_CUDA_13;
+    CUmodule module = load(fits ? (const void *)builtin_image : builtin_portable, error);
+    bool ok = module != NULL;
+    for (size_t i = 0; ok && i < COUNT_OF(builtins); i++)
+        ok = find(module, builtins[i].symbol, builtins[i].handle, error);
+    CUfunction handle;
+    if (ok && find(module, test, &handle, error) &&
+        (kernels->found = kernel_create(handle, error))) {
+        kernels->found->function.eager = is_marked(module, EAGER_PREFIX, test);
+        gpu->device.loop_test = &kernels->found->function;
+        return kernels;
+    }
+    error_set(error, GPUTASK_UNAVAILABLE, "cannot run on %s: %s", gpu->device.target, error->text);
+    free(kernels);
+    return NULL;
+}
+
+void kernels_destroy(struct kernels *kernels)
+{
+    for (struct kernel *kernel = kernels->found, *next; kernel; kernel = next) {
+        next = kernel->next;
+        free(kernel);
+    }
+    free(kernels);
+}
+
 const struct device_function *cuda_function_find(struct device *device,
                                                  struct device_module *module, const char *symbol,
                                                  struct error *error)
@@ -225,9 +226,9 @@ const struct device_function *cuda_function_find(struct device *device,
         return NULL;
     }
     kernel->function.eager = is_marked((CUmodule)module, EAGER_PREFIX, symbol);
-    kernel->guarded =
+    kernel->function.guarded =
         is_marked((CUmodule)module, GUARDED_PREFIX, symbol) && kernel->function.parameter_count > 0;
-    kernel->function.parameter_count -= kernel->guarded;
+    kernel->function.parameter_count -= kernel->function.guarded;
     kernel->next = atomic_exchange(&gpu->kernels->found, kernel);
     return &kernel->function;
 }

@@ -6,18 +6,17 @@
 
 enum { MAX_PARAMETERS = 4096 };
 
+/* A guarded one has a last parameter, for the guard, that `function` does not count. */
 struct kernel {
     struct device_function function;
     CUfunction handle;
-    bool guarded; /* It has a last parameter that `function` does not count. */
     struct kernel *next;
     uint32_t parameter_sizes[];
 };
 
 struct kernels {
     /* Those of builtin.cu. A pair is for f32 and f64. */
-    CUfunction copy, fill, join, loop_enter, loop_test, transpose[2], substitute[2];
-    bool loop_test_waits; /* For the kernel before it, so that it may be started early. */
+    CUfunction copy, fill, join, transpose[2], substitute[2];
     struct kernel *_Atomic found;
 };
 

@@ -42,7 +42,8 @@ void host_base_init(struct host_base *base, const struct device_ops *ops)
                    .shared_grain = (uint64_t)sysconf(_SC_PAGESIZE),
                    .multiprocessors = uv_available_parallelism(),
                    .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},
-                   .max_block = {1024, 1024, 64}},
+                   .max_block = {1024, 1024, 64},
+                   .loop_test = &host_loop_test},
         .fault.device = &base->device,
     };
     pthread_mutex_init(&base->modules_lock, NULL);

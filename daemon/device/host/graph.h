@@ -15,9 +15,7 @@ void host_graph_update(struct host_graph *graph, uint32_t node, const struct dev
 void host_graph_reorder(struct host_graph *graph, const uint32_t *order);
 
 /* The op to run now that the last one is done, or NULL at the end of a launch; the call after that
- * begins the next launch. A loop's op comes up each time that its condition has been tested.
- * With `pause`, a loop that may pause and has made a pass does not wait for the end of its slice.
- */
-const struct device_op *host_graph_next(struct host_graph *graph, bool pause);
+ * begins the next launch. */
+const struct device_op *host_graph_next(struct host_graph *graph);
 
 #endif

@@ -1,6 +1,7 @@
 #include "daemon/device/host/op.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "common/util.h"
 #include "daemon/device/host/compiler/module.h"
@@ -67,6 +68,30 @@ static void fill(const struct device_op *op)
     }
 }
 
+const struct device_function host_loop_test = {
+    .parameter_count = 1,
+    .parameter_sizes = (const uint32_t[]){sizeof(struct device_loop_test)},
+    .max_threads = 1,
+};
+
+static void test_loop(const unsigned char *values)
+{
+    struct device_loop_test test;
+    uint64_t condition = 0;
+
+    memcpy(&test, values, sizeof test);
+    memcpy(&condition, (const void *)test.condition, test.condition_size);
+    struct device_loop_state *state = (struct device_loop_state *)test.state;
+    if (test.first)
+        *state = (struct device_loop_state){0};
+    if (state->ended)
+        return;
+    state->tests++;
+    state->ended = !condition;
+    if (state->ended)
+        atomic_store((_Atomic uint64_t *)test.report, state->tests);
+}
+
 static void run_builtin(const void *argument)
 {
     const struct device_op *op = argument;
@@ -77,11 +102,15 @@ static void run_builtin(const void *argument)
         fill(op);
     else if (op->kind == DEVICE_CALL)
         host_routine_run(&op->call);
+    else if (op->kind == DEVICE_KERNEL)
+        test_loop(op->kernel.values);
 }
 
 void host_op_run(const struct device_op *op, struct host_fault *fault)
 {
-    if (op->kind != DEVICE_KERNEL)
+    if (host_op_is_off(op))
+        return;
+    if (op->kind != DEVICE_KERNEL || op->kernel.function == &host_loop_test)
         host_fault_guard(fault, run_builtin, op);
     else if (op->kernel.geometry.flags & GPUTASK_COOPERATIVE)
         run_cooperative(op, fault);

@@ -7,7 +7,15 @@
 /* Each block of a cooperative kernel gets a thread of its own. */
 enum { HOST_RESIDENT_BLOCKS = 64 };
 
-/* Returns when the op is done or has faulted. Joins and loops do nothing here. */
+/* The function of a device's `loop_test`. */
+extern const struct device_function host_loop_test;
+
+static inline bool host_op_is_off(const struct device_op *op)
+{
+    return op->guard && *(const uint32_t *)op->guard;
+}
+
+/* Returns when the op is done or has faulted. */
 void host_op_run(const struct device_op *op, struct host_fault *fault);
 
 /* Runs `count` blocks of a kernel, from block `first` on. */

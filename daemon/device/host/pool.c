@@ -71,7 +71,7 @@ static void run_shared(struct host_pool *pool, struct share *share)
 void host_pool_run(struct host_pool *pool, const struct device_op *op)
 {
     if (op->kind != DEVICE_KERNEL || op->kernel.geometry.flags & GPUTASK_COOPERATIVE ||
-        host_grid_blocks(&op->kernel.geometry) == 1) {
+        host_grid_blocks(&op->kernel.geometry) == 1 || host_op_is_off(op)) {
         host_op_run(op, pool->fault);
         return;
     }

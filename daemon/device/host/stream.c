@@ -118,7 +118,7 @@ static bool step(struct device_stream *stream)
         host_graph_update(command->graph, (uint32_t)command->value, &command->op);
         break;
     case LAUNCH: {
-        const struct device_op *op = host_graph_next(command->graph, false);
+        const struct device_op *op = host_graph_next(command->graph);
         if (!op)
             break;
         host_pool_run(streams->pool, op);

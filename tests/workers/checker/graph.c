@@ -4,9 +4,7 @@
 
 #include "common/util.h"
 
-/* Walks a graph depth first, with a row of bits for each node: the nodes that it follows. Once a
- * loop's body has been walked, the loop's row has the body's too, for what comes after the loop.
- * Passes need no check against each other, since each waits for the whole of the last. */
+/* Walks a graph with a row of bits for each node: the nodes that it follows. */
 struct walk {
     struct checker *checker;
     const struct device_graph *graph;
@@ -33,18 +31,11 @@ static bool verify_node(struct walk *walk, uint32_t index)
     struct toucher toucher = {{.what = op_name(node->kind), .lane = index}, row_has, row};
 
     row[index / 64] = (uint64_t)1 << index % 64;
-    if (node->parent != DEVICE_NO_PARENT)
-        inherit(walk, row, node->parent);
     for (size_t i = 0; i < node->predecessors.count; i++)
         inherit(walk, row, node->predecessors.items[i]);
     for (size_t i = 0; i < node->touches.count; i++)
         if (!checker_touch(walk->checker, &walk->ledger, &node->touches.items[i].range, &toucher))
             return false;
-    for (size_t i = 0; i < node->body.count; i++)
-        if (!verify_node(walk, node->body.items[i]))
-            return false;
-    for (size_t i = 0; i < node->body.count; i++)
-        inherit(walk, row, node->body.items[i]);
     return true;
 }
 
@@ -55,8 +46,7 @@ static bool verify(struct checker *checker, const struct device_graph *graph)
 
     walk.rows = must(calloc(graph->count, walk.words * sizeof *walk.rows));
     for (uint32_t i = 0; sound && i < graph->count; i++)
-        if (graph->nodes[i].parent == DEVICE_NO_PARENT)
-            sound = verify_node(&walk, i);
+        sound = verify_node(&walk, i);
     ledger_clear(&walk.ledger);
     free(walk.rows);
     return sound;
@@ -72,8 +62,6 @@ static bool suits_node(struct checker *checker, const struct checked_node *node,
 bool checker_graph_update(struct checker *checker, struct device_graph *graph,
                           const struct device_update *updates, uint32_t count)
 {
-    if (count && graph->control)
-        return checker_breach(checker, "a graph with a loop was updated");
     for (uint32_t i = 0; i < count; i++) {
         uint32_t index = updates[i].node;
         if (index >= graph->count || graph->nodes[index].kind != updates[i].op->kind)
@@ -101,10 +89,6 @@ void checker_graph_begin(struct checker *checker, struct device_graph *graph)
     uint64_t *times = must(calloc(graph->count, sizeof *times));
     uint32_t *order = must(calloc(graph->count, sizeof *order));
 
-    if (graph->control &&
-        (graph->control->exhausted || graph->control->tasks || graph->control->paused))
-        checker_breach(checker, "a control block was not zeroed before its launch");
-
     /* Each node comes a random while after its predecessors, and the whiles differ widely. */
     for (uint32_t i = 0; i < graph->count; i++) {
         const struct checked_node *node = &graph->nodes[i];
@@ -125,27 +109,14 @@ static bool accept_edges(struct checker *checker, struct device_graph *graph,
 {
     const struct device_node *node = &nodes[index];
 
-    if (node->parent != DEVICE_NO_PARENT) {
-        if (node->parent >= index || nodes[node->parent].op->kind != DEVICE_LOOP)
-            return checker_breach(checker, "the parent of node %u is not an earlier loop", index);
-        VECTOR_PUSH(&graph->nodes[node->parent].body, index);
-    }
     for (uint32_t i = 0; i < node->predecessor_count; i++) {
         uint32_t from = node->predecessors[i];
-        if (from >= index || nodes[from].parent != node->parent)
-            return checker_breach(checker, "a predecessor of node %u is not an earlier sibling",
+        if (from >= index)
+            return checker_breach(checker, "a predecessor of node %u is not an earlier node",
                                   index);
         if (!trigger_fires(&checker->settings.drop_edge))
             VECTOR_PUSH(&graph->nodes[index].predecessors, from);
     }
-    return true;
-}
-
-static bool stands_alone(const struct device_node *nodes, uint32_t count, uint32_t index)
-{
-    for (uint32_t i = 0; i < count; i++)
-        if ((nodes[i].parent == DEVICE_NO_PARENT) != (i == index))
-            return false;
     return true;
 }
 
@@ -157,16 +128,7 @@ static bool accept_node(struct checker *checker, struct device_graph *graph,
 
     node->kind = op->kind;
     node->eager = nodes[index].eager;
-    node->parent = nodes[index].parent;
     graph->kernels += op->kind == DEVICE_KERNEL;
-    if (op->kind == DEVICE_LOOP) {
-        if (graph->control && graph->control != op->loop.control)
-            return checker_breach(checker, "the loops of a graph have different control blocks");
-        graph->control = op->loop.control;
-        if (op->loop.may_pause && !stands_alone(nodes, graph->count, index))
-            return checker_breach(checker,
-                                  "a loop that may pause is not the one node without a parent");
-    }
     return suits_node(checker, node, op) && checker_accept_op(checker, op, true, &node->touches) &&
            accept_edges(checker, graph, nodes, index);
 }
@@ -195,7 +157,6 @@ void checker_graph_free(struct device_graph *graph)
     for (uint32_t i = 0; i < graph->count; i++) {
         free(graph->nodes[i].touches.items);
         free(graph->nodes[i].predecessors.items);
-        free(graph->nodes[i].body.items);
     }
     host_graph_destroy(graph->runnable);
     free(graph);

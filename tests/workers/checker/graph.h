@@ -9,15 +9,12 @@ struct checked_node {
     bool eager;
     enum device_op_kind kind;
     touches touches;
-    uint32_t parent;
     VECTOR(uint32_t) predecessors;
-    VECTOR(uint32_t) body;
 };
 
 /* `nodes` has the ops of the last launch that was enqueued, `runnable` of the last that began. */
 struct device_graph {
     struct host_graph *runnable;
-    struct device_loop_control *control; /* NULL without a loop. */
     struct mark last_launch;
     bool verified;
     uint32_t kernels;

@@ -8,10 +8,10 @@ const char *op_name(enum device_op_kind kind)
 {
     static const char *const names[] = {
         [DEVICE_KERNEL] = "a kernel", [DEVICE_COPY] = "a copy", [DEVICE_FILL] = "a fill",
-        [DEVICE_CALL] = "a call",     [DEVICE_JOIN] = "a join", [DEVICE_LOOP] = "a loop",
+        [DEVICE_CALL] = "a call",     [DEVICE_JOIN] = "a join",
     };
 
-    return kind <= DEVICE_LOOP ? names[kind] : "an op";
+    return kind <= DEVICE_JOIN ? names[kind] : "an op";
 }
 
 static void add(touches *list, device_address start, uint64_t size, gputask_mode mode,
@@ -96,18 +96,6 @@ static const char *judge_call(const struct device_call *call, touches *list)
     return NULL;
 }
 
-static const char *judge_loop(const struct device_loop *loop, touches *list)
-{
-    if (!loop->control)
-        return "has no control block";
-    if (!loop->condition)
-        return NULL;
-    if (!is_element(loop->condition, loop->condition_size))
-        return "has a bad condition size or alignment";
-    add(list, loop->condition, loop->condition_size, GPUTASK_READ, MAPPED | REGISTERED);
-    return NULL;
-}
-
 static const char *judge(const struct checker *checker, const struct device_op *op, bool in_graph,
                          touches *list)
 {
@@ -117,6 +105,11 @@ static const char *judge(const struct checker *checker, const struct device_op *
             range->mode != GPUTASK_ACCUMULATE)
             return "has a range that is not read, write or accumulate";
         add(list, range->start, range->size, range->mode, MAPPED | REGISTERED);
+    }
+    if (op->guard && op->kind != DEVICE_JOIN) {
+        if (op->kind == DEVICE_CALL || (op->kind == DEVICE_KERNEL && !op->kernel.function->guarded))
+            return "cannot have a guard";
+        add(list, op->guard, sizeof(uint32_t), GPUTASK_READ, MAPPED);
     }
     switch (op->kind) {
     case DEVICE_KERNEL:
@@ -131,8 +124,6 @@ static const char *judge(const struct checker *checker, const struct device_op *
         return checker->routines_loaded ? judge_call(&op->call, list) : "came before routines_load";
     case DEVICE_JOIN:
         return NULL;
-    case DEVICE_LOOP:
-        return in_graph ? judge_loop(&op->loop, list) : "must be in a graph";
     }
     return "is of no known kind";
 }

@@ -6,7 +6,7 @@
 #include "daemon/device/host/op.h"
 #include "tests/workers/checker/graph.h"
 
-enum { MAX_BURST_LOG2 = 10, PASSES_PER_PAUSE = 4 };
+enum { MAX_BURST_LOG2 = 10 };
 
 struct command *runner_add(struct device_stream *stream, enum command_kind kind,
                            const struct device_op *op)
@@ -62,8 +62,7 @@ static void step(struct checker *checker, struct device_stream *stream)
         if (!command->begun)
             checker_graph_begin(checker, command->graph);
         command->begun = true;
-        op = host_graph_next(command->graph->runnable,
-                             checker_random(&checker->order_random) % PASSES_PER_PAUSE == 0);
+        op = host_graph_next(command->graph->runnable);
     }
     if (op) {
         pthread_mutex_unlock(&checker->lock);

@@ -153,11 +153,6 @@ static void launch(struct device_stream *stream, struct device_graph *graph,
 
     for (uint32_t i = 0; i < graph->count; i++)
         touch_all(stream, graph->nodes[i].touches.items, graph->nodes[i].touches.count, "a graph");
-    if (graph->control) {
-        struct touch control = {
-            {(device_address)graph->control, sizeof *graph->control, GPUTASK_WRITE}, REGISTERED};
-        touch_all(stream, &control, 1, "a loop");
-    }
 }
 
 void checker_graph_launch(struct device_stream *stream, struct device_graph *graph,

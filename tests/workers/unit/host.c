@@ -69,18 +69,6 @@ START_TEST(the_first_free_thread_takes_the_highest_priority)
     host_pool_destroy(pool);
 }
 
-START_TEST(an_endless_loop_stops_when_told)
-{
-    add_node(loop_op(UINT64_MAX), TOP, FIRST);
-    launch(0);
-    send_signal(0);
-    while (registered.control.tasks == 0)
-        sched_yield();
-    registered.control.stop = 1;
-    finish(0);
-    ck_assert_uint_eq(registered.control.exhausted, 0);
-}
-
 START_TEST(a_long_grid_is_shared_and_each_block_runs_once)
 {
     size_t elsewhere = 0;
@@ -207,7 +195,6 @@ TCase *host_tests(void)
     tcase_add_checked_fixture(tests, open_host, rig_close);
     tcase_add_test(tests, endless_kernels_and_waiting_streams_hold_up_no_other);
     tcase_add_test(tests, the_first_free_thread_takes_the_highest_priority);
-    tcase_add_test(tests, an_endless_loop_stops_when_told);
     tcase_add_test(tests, a_long_grid_is_shared_and_each_block_runs_once);
     tcase_add_test(tests, all_resident_blocks_run_at_once);
     tcase_add_test(tests, many_ops_cross_many_streams_in_order);

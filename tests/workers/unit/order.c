@@ -123,12 +123,12 @@ START_TEST(random_touches_fail_exactly_at_the_first_conflict)
 
 START_TEST(edges_order_through_joins)
 {
-    uint32_t a = add_node(fill_op(memory, 4, 1), TOP, FIRST);
-    uint32_t b = add_node(fill_op(memory + 4, 4, 2), TOP, FIRST);
+    uint32_t a = add_node(fill_op(memory, 4, 1), FIRST);
+    uint32_t b = add_node(fill_op(memory + 4, 4, 2), FIRST);
     uint32_t join =
-        add_node((struct device_op){.kind = DEVICE_JOIN}, TOP, _i ? 2 : 1, (uint32_t[]){a, b});
+        add_node((struct device_op){.kind = DEVICE_JOIN}, _i ? 2 : 1, (uint32_t[]){a, b});
 
-    add_node(copy_op(memory + 8, memory, 8), TOP, AFTER(join));
+    add_node(copy_op(memory + 8, memory, 8), AFTER(join));
     launch(0);
     if (!_i) {
         expect_fault("a fill (node 1 of a graph) writes, and a copy (node 3 of a graph) reads");
@@ -138,52 +138,28 @@ START_TEST(edges_order_through_joins)
     ck_assert_mem_eq((void *)(memory + 8), "\1\1\1\1\2\2\2\2", 8);
 }
 
-/* The loop's successor is listed before its body, which it still follows. */
-START_TEST(a_loop_stands_for_its_body)
+START_TEST(a_guard_is_a_read)
 {
-    struct device_range all = {memory, 8, GPUTASK_WRITE};
-    uint32_t first = add_node(touch_op(&all), TOP, FIRST);
-    uint32_t outer = add_node(loop_op(7), TOP, _i != 1, &first);
+    struct device_op guarded = fill_op(memory + 8, 8, 1);
 
-    add_node(touch_op(&all), TOP, AFTER(_i == 2 ? first : outer));
-    add_node(touch_op(&all), add_node(loop_op(3), outer, FIRST), FIRST);
+    guarded.guard = memory;
+    uint32_t writer = add_node(fill_op(memory, 4, 0), FIRST);
+    add_node(guarded, (uint32_t)_i, &writer);
     launch(0);
-    if (_i) {
+    if (!_i) {
         expect_fault(CONFLICT);
         return;
     }
     finish(0);
-    ck_assert_uint_eq(registered.counters[0], 2 + 7 * 3);
-    ck_assert_uint_eq(registered.control.tasks, 7 + 7 * 3);
-}
-
-START_TEST(a_loop_pauses_long_before_its_slice_ends)
-{
-    enum { LIMIT = 200 };
-    struct device_range all = {memory, 8, GPUTASK_WRITE};
-    struct device_op loop = loop_op(LIMIT);
-    uint64_t launches = 0;
-
-    loop.loop.may_pause = true;
-    add_node(touch_op(&all), add_node(loop, TOP, FIRST), FIRST);
-    do {
-        ck_assert_uint_eq(registered.control.passes, registered.counters[0]);
-        registered.control = (struct device_loop_control){.passes = registered.counters[0]};
-        launch(0);
-        finish(0);
-        launches++;
-    } while (registered.control.paused);
-    ck_assert_uint_eq(registered.counters[0], LIMIT);
-    ck_assert_uint_gt(launches, LIMIT / 10);
-    ck_assert_uint_lt(launches, LIMIT);
+    ck_assert_uint_eq(*(unsigned char *)(memory + 8), 1);
 }
 
 START_TEST(an_update_brings_its_ranges)
 {
     struct device_op moved = fill_op(memory + (_i ? 8 : 64), 8, 3);
 
-    add_node(fill_op(memory, 8, 1), TOP, FIRST);
-    add_node(fill_op(memory + 8, 8, 2), TOP, FIRST);
+    add_node(fill_op(memory, 8, 1), FIRST);
+    add_node(fill_op(memory + 8, 8, 2), FIRST);
     launch(0);
     run(1, fill_op(memory + 64, 8, 4));
     ck_assert(ops->poll(device, &(struct error){0}));
@@ -200,12 +176,12 @@ START_TEST(wide_graphs_with_long_lists_pass)
     for (uint64_t i = 0; i < NODES; i++) {
         ranges[i] = (struct device_range){memory + 16 * i, 8, GPUTASK_READ};
         if (i < WRITERS)
-            writers[i] = add_node(fill_op(ranges[i].start, 8, 1), TOP, FIRST);
+            writers[i] = add_node(fill_op(ranges[i].start, 8, 1), FIRST);
     }
-    uint32_t join = add_node((struct device_op){.kind = DEVICE_JOIN}, TOP, WRITERS, writers);
+    uint32_t join = add_node((struct device_op){.kind = DEVICE_JOIN}, WRITERS, writers);
     struct device_op reader = touch_op(ranges);
     reader.range_count = NODES;
-    while (add_node(reader, TOP, AFTER(join)) < NODES - 1)
+    while (add_node(reader, AFTER(join)) < NODES - 1)
         continue;
     launch(0);
     launch(0);
@@ -247,8 +223,7 @@ TCase *order_tests(void)
     tcase_add_test(tests, one_old_reader_is_not_forgotten);
     tcase_add_loop_test(tests, random_touches_fail_exactly_at_the_first_conflict, 0, 60);
     tcase_add_loop_test(tests, edges_order_through_joins, 0, 2);
-    tcase_add_loop_test(tests, a_loop_stands_for_its_body, 0, 3);
-    tcase_add_test(tests, a_loop_pauses_long_before_its_slice_ends);
+    tcase_add_loop_test(tests, a_guard_is_a_read, 0, 2);
     tcase_add_loop_test(tests, an_update_brings_its_ranges, 0, 2);
     tcase_add_test(tests, wide_graphs_with_long_lists_pass);
     tcase_add_test(tests, bookkeeping_is_level);

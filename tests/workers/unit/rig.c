@@ -133,12 +133,6 @@ struct device_op kernel_op(const char *name, uint32_t blocks, const device_addre
                                          (const unsigned char *)argument}};
 }
 
-struct device_op loop_op(uint64_t limit)
-{
-    return (struct device_op){.kind = DEVICE_LOOP,
-                              .loop = {.limit = limit, .tasks = 1, .control = &registered.control}};
-}
-
 struct device_op touch_op(const struct device_range *range)
 {
     static const device_address counters = (device_address)registered.counters;
@@ -159,12 +153,11 @@ void touch(size_t stream, uint64_t offset, uint64_t size, gputask_mode mode)
     run(stream, touch_op(&(struct device_range){memory + offset, size, mode}));
 }
 
-uint32_t add_node(struct device_op op, uint32_t parent, uint32_t predecessor_count,
-                  const uint32_t *predecessors)
+uint32_t add_node(struct device_op op, uint32_t predecessor_count, const uint32_t *predecessors)
 {
     built.ops[built.count] = op;
-    built.nodes[built.count] = (struct device_node){
-        &built.ops[built.count], parent, predecessor_count, &built.edges[built.edge_count], false};
+    built.nodes[built.count] = (struct device_node){&built.ops[built.count], predecessor_count,
+                                                    &built.edges[built.edge_count], false};
     for (uint32_t i = 0; i < predecessor_count; i++)
         built.edges[built.edge_count++] = predecessors[i];
     return built.count++;

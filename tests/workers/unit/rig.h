@@ -20,7 +20,6 @@ extern atomic_uint wakes;
 /* Registered, and zeros at first. */
 extern struct registered {
     _Atomic uint32_t counters[COUNTERS];
-    struct device_loop_control control;
     int32_t pivot;
 } registered;
 
@@ -40,17 +39,13 @@ struct device_op fill_op(device_address to, uint64_t size, unsigned char byte);
 struct device_op copy_op(device_address to, device_address from, uint64_t size);
 /* A kernel of kernels.c, with no ranges. `*argument` must outlive the op. */
 struct device_op kernel_op(const char *name, uint32_t blocks, const device_address *argument);
-/* On the rig's control block. */
-struct device_op loop_op(uint64_t limit);
 /* A kernel that declares the range, and touches only a counter. `range` must outlive the op. */
 struct device_op touch_op(const struct device_range *range);
 void run(size_t stream, struct device_op op);
 void touch(size_t stream, uint64_t offset, uint64_t size, gputask_mode mode);
 
 /* A graph being built, which lives until the rig is closed. */
-uint32_t add_node(struct device_op op, uint32_t parent, uint32_t predecessor_count,
-                  const uint32_t *predecessors);
-#define TOP DEVICE_NO_PARENT
+uint32_t add_node(struct device_op op, uint32_t predecessor_count, const uint32_t *predecessors);
 #define FIRST 0, NULL
 #define AFTER(...) COUNT_OF(((uint32_t[]){__VA_ARGS__})), ((uint32_t[]){__VA_ARGS__})
 /* Creates it at the first call. */

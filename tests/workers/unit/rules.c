@@ -33,6 +33,12 @@ static struct device_op short_values_op(void)
     return op;
 }
 
+static struct device_op guarded_op(struct device_op op)
+{
+    op.guard = memory;
+    return op;
+}
+
 START_TEST(bad_ops)
 {
     device_address host = (device_address)&registered;
@@ -51,7 +57,7 @@ START_TEST(bad_ops)
         {cooperative_op(1), true, "is cooperative"},
         {potrf_op(), true, "a call may not be in a graph"},
         {potrf_op(), false, "before routines_load"},
-        {loop_op(1), false, "a loop must be in a graph"},
+        {guarded_op(potrf_op()), false, "a call cannot have a guard"},
         {touch_op(&both), false, "not read, write or accumulate"},
         {touch_op(&beyond), false, "outside mapped or registered memory"},
         {copy_op(memory, (device_address)&both, 8), false, "outside mapped or registered memory"},
@@ -60,7 +66,7 @@ START_TEST(bad_ops)
     };
 
     if (cases[_i].in_graph) {
-        add_node(cases[_i].op, TOP, FIRST);
+        add_node(cases[_i].op, FIRST);
         launch(0);
     } else {
         run(0, cases[_i].op);
@@ -122,7 +128,7 @@ START_TEST(signal_that_does_not_rise)
 
 START_TEST(graph_destroyed_early)
 {
-    add_node(fill_op(memory, 8, 1), TOP, FIRST);
+    add_node(fill_op(memory, 8, 1), FIRST);
     launch(0);
     send_signal(0);
     destroy_graph();
@@ -131,7 +137,7 @@ START_TEST(graph_destroyed_early)
 
 START_TEST(graph_moved_early)
 {
-    add_node(fill_op(memory, 8, 1), TOP, FIRST);
+    add_node(fill_op(memory, 8, 1), FIRST);
     launch(0);
     finish(0);
     launch(1);
@@ -146,26 +152,17 @@ START_TEST(bad_updates)
 {
     struct device_op op = _i == 0 ? copy_op(memory, memory + 8, 8) : fill_op(memory, 8, 2);
 
-    add_node(fill_op(memory, 8, 1), TOP, FIRST);
-    if (_i == 2)
-        add_node(loop_op(1), TOP, FIRST);
+    add_node(fill_op(memory, 8, 1), FIRST);
     ops->graph_launch(streams[0], graph(), &(struct device_update){_i == 1, &op}, 1);
-    expect_fault(_i == 2 ? "a graph with a loop was updated" : "which it is not");
+    expect_fault("which it is not");
 }
 
-START_TEST(bad_structures)
+START_TEST(edge_from_a_later_node)
 {
-    static const char *const texts[] = {"earlier loop", "earlier sibling", "earlier sibling",
-                                        "different control blocks", "not the one node"};
-    uint32_t join = add_node((struct device_op){.kind = DEVICE_JOIN}, TOP, FIRST);
-    uint32_t loop = add_node(loop_op(1), TOP, FIRST);
-    struct device_op other = loop_op(1);
-
-    other.loop.control += _i == 3;
-    other.loop.may_pause = _i == 4;
-    add_node(other, (uint32_t[]){join, loop, TOP, TOP, TOP}[_i], AFTER(_i == 2 ? 2 : join));
+    add_node((struct device_op){.kind = DEVICE_JOIN}, AFTER(1));
+    add_node((struct device_op){.kind = DEVICE_JOIN}, FIRST);
     launch(0);
-    expect_fault(texts[_i]);
+    expect_fault("not an earlier node");
 }
 
 START_TEST(empty_graph)
@@ -178,15 +175,6 @@ START_TEST(image_without_a_nul)
 {
     ck_assert_ptr_null(ops->module_load(device, "ab", 1, &(struct error){0}));
     expect_fault("no NUL");
-}
-
-START_TEST(control_block_not_zeroed)
-{
-    add_node(loop_op(1), TOP, FIRST);
-    launch(0);
-    finish(0);
-    launch(0);
-    expect_fault("not zeroed");
 }
 
 START_TEST(memory_unmapped_wrongly)
@@ -257,11 +245,10 @@ TCase *rule_tests(void)
     tcase_add_test(tests, signal_that_does_not_rise);
     tcase_add_test(tests, graph_destroyed_early);
     tcase_add_test(tests, graph_moved_early);
-    tcase_add_loop_test(tests, bad_updates, 0, 3);
-    tcase_add_loop_test(tests, bad_structures, 0, 5);
+    tcase_add_loop_test(tests, bad_updates, 0, 2);
+    tcase_add_test(tests, edge_from_a_later_node);
     tcase_add_test(tests, empty_graph);
     tcase_add_test(tests, image_without_a_nul);
-    tcase_add_test(tests, control_block_not_zeroed);
     tcase_add_loop_test(tests, memory_unmapped_wrongly, 0, 3);
     tcase_add_test(tests, memory_unregistered_in_use);
     tcase_add_test(tests, memory_registered_twice);

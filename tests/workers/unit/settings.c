@@ -23,7 +23,7 @@ static uint32_t order_of_eight(unsigned seed, bool as_nodes)
         counters[i] = (device_address)&registered.counters[i];
         struct device_op op = kernel_op("take_number", 1, &counters[i]);
         if (as_nodes)
-            add_node(op, TOP, FIRST);
+            add_node(op, FIRST);
         else
             run(COUNT_OF(counters) - i, op);
     }
@@ -84,9 +84,9 @@ START_TEST(a_dropped_wait_shows)
 START_TEST(a_dropped_edge_shows)
 {
     open_with("GPUTASK_CHECK_DROP_EDGE", drops[_i]);
-    uint32_t first = add_node(fill_op(memory + 16, 8, 1), TOP, FIRST);
+    uint32_t first = add_node(fill_op(memory + 16, 8, 1), FIRST);
     for (uint64_t i = 1; i <= 3; i++)
-        add_node(fill_op(memory + 8 * i, 8, 2), TOP, AFTER(first));
+        add_node(fill_op(memory + 8 * i, 8, 2), AFTER(first));
     launch(0);
     if (_i % 2 == 0)
         expect_fault("unordered conflict");

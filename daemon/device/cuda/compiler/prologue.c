@@ -8,7 +8,7 @@
 #include "common/util.h"
 #include "daemon/device/cuda/toolkit.h"
 
-enum { FIRST_ARCHITECTURE = 90 };
+enum { FIRST_EAGER_ARCHITECTURE = 90 };
 
 /* The assembler may move a load that takes memory for constant to before the wait, and a call may
  * hide one. Finding one of these in a name only costs the kernel its eagerness. */
@@ -48,7 +48,7 @@ static bool has_hazard(const char *body, size_t size)
 }
 
 /* Copies a kernel, from its name up to `end`, with its prologue. Its markers go to `marks`. */
-static void rewrite_kernel(const char *name, const char *end, FILE *out, FILE *marks)
+static void rewrite_kernel(const char *name, const char *end, bool eager, FILE *out, FILE *marks)
 {
     static const char opening[] = "\n{\n";
     const char *body = memmem(name, (size_t)(end - name), opening, strlen(opening));
@@ -62,7 +62,7 @@ static void rewrite_kernel(const char *name, const char *end, FILE *out, FILE *m
     fwrite(name, 1, (size_t)(bracket - name), out);
     fprintf(out, "%s.param .u64 gputask_guard", bracket[-1] == '(' ? "" : ", ");
     fwrite(bracket, 1, (size_t)(body - bracket), out);
-    if (!has_hazard(body, (size_t)(end - body))) {
+    if (eager && !has_hazard(body, (size_t)(end - body))) {
         fputs("\tgriddepcontrol.wait;\n", out);
         fprintf(marks, ".visible .global .u8 " EAGER_PREFIX "%.*s;\n", length, name);
     }
@@ -72,7 +72,7 @@ static void rewrite_kernel(const char *name, const char *end, FILE *out, FILE *m
 }
 
 /* To free(); NULL if there is no kernel. */
-static char *rewrite(const char *ptx)
+static char *rewrite(const char *ptx, bool eager)
 {
     const char *name = next_entry(ptx);
     if (!name)
@@ -84,13 +84,23 @@ static char *rewrite(const char *ptx)
     fwrite(ptx, 1, (size_t)(name - ptx), out);
     for (const char *next; name; name = next) {
         next = next_entry(name);
-        rewrite_kernel(name, next ? next : strchr(name, '\0'), out, marks);
+        rewrite_kernel(name, next ? next : strchr(name, '\0'), eager, out, marks);
     }
     fclose(marks);
     fprintf(out, "\n%s", markers);
     fclose(out);
     free(markers);
     return text;
+}
+
+/* Most of NVRTC's options have had their effect on the PTX. These are the assembler's too. */
+static const char *assembler_option(const char *option)
+{
+    if (strncmp(option, "-maxrregcount=", strlen("-maxrregcount=")) == 0)
+        return option;
+    if (strcmp(option, "-lineinfo") == 0 || strcmp(option, "-generate-line-info") == 0)
+        return "-lineinfo";
+    return strcmp(option, "-fmad=false") == 0 ? "-Xptxas=--fmad=false" : NULL;
 }
 
 static bool assemble(const struct compilation *compilation, int toolkit, const char *ptx,
@@ -114,10 +124,17 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
         return false;
 
     snprintf(target, sizeof target, "-arch=%s", compilation->target);
-    const char *options[] = {target, "-no-cache"};
+    VECTOR(const char *) options = {0};
+    VECTOR_PUSH(&options, target);
+    if (toolkit > OLDEST_TOOLKIT) /* CUDA 12.4 refuses it. */
+        VECTOR_PUSH(&options, "-no-cache");
+    for (size_t i = 0; i < compilation->tuning_count; i++)
+        if (assembler_option(compilation->tuning[i]))
+            VECTOR_PUSH(&options, assembler_option(compilation->tuning[i]));
     nvJitLinkHandle link;
-    /* CUDA 12.4 refuses the second option. */
-    if (Create(&link, toolkit > OLDEST_TOOLKIT ? 2 : 1, options) != NVJITLINK_SUCCESS)
+    nvJitLinkResult created = Create(&link, (uint32_t)options.count, options.items);
+    free(options.items);
+    if (created != NVJITLINK_SUCCESS)
         return false;
     size_t size = 0;
     bool linked = !AddData(link, NVJITLINK_INPUT_PTX, ptx, strlen(ptx) + 1, compilation->source) &&
@@ -134,10 +151,7 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
 bool prologue_assemble(const struct compilation *compilation, int toolkit, const char *ptx,
                        const struct compiler_output *output)
 {
-    /* Some options are the assembler's too, and a second assembly would lose them. */
-    if (compilation->tuning_count > 0 || architecture_of(compilation->target) < FIRST_ARCHITECTURE)
-        return false;
-    char *text = rewrite(ptx);
+    char *text = rewrite(ptx, architecture_of(compilation->target) >= FIRST_EAGER_ARCHITECTURE);
     bool assembled = text && assemble(compilation, toolkit, text, output->image);
     if (assembled)
         fputs(text, output->listing);

@@ -4,11 +4,11 @@
  * An *eager* kernel may be launched while the one before it is still finishing, which takes over a
  * quarter off each link of a chain. It must itself wait for its predecessor's writes, so
  * `griddepcontrol.wait` becomes its first instruction. In an ordinary launch that does nothing.
- * It does not release its own successor early: after the wait that gains 4%, and before it a loop's
- * test could overtake the last one.
+ * It does not release its own successor early, which would gain only 4%. This needs compute
+ * capability 9.0.
  *
  * A *guarded* kernel has one more parameter: the address of a 32-bit word, or 0. If that word is
- * set, the kernel does nothing. This lets a loop's graph hold passes that may not be wanted. */
+ * set, the kernel does nothing. This lets a loop launch passes that may not be wanted. */
 #ifndef CUDA_PROLOGUE_H
 #define CUDA_PROLOGUE_H
 

@@ -94,7 +94,8 @@ struct device_module *host_module_load(const void *image, size_t size, struct er
     for (const struct gputask_entry *entry = exports->entries; entry->name; entry++) {
         struct device_function base = {.parameter_count = entry->parameter_count,
                                        .parameter_sizes = entry->parameter_sizes,
-                                       .max_threads = MAX_THREADS};
+                                       .max_threads = MAX_THREADS,
+                                       .guarded = true};
         VECTOR_PUSH(&module->functions, (struct host_function){base, entry});
     }
     return module;
