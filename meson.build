@@ -31,7 +31,16 @@ cuda_headers = declare_dependency()
 if have_cuda
   fs = import('fs')
   cuda_root = fs.parent(fs.parent(nvcc.full_path()))
-  cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
+  cuda_include = cuda_root / 'include'
+  if not fs.exists(cuda_include / 'cuda.h') # As in a conda environment.
+    cuda_include = cuda_root / 'targets' / host_machine.cpu_family() + '-linux' / 'include'
+  endif
+  cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_include])
+  cuda_version = cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', dependencies: cuda_headers)
+  assert(
+    cuda_version.to_int() >= 12040,
+    nvcc.full_path() + ' is older than CUDA 12.4: put a newer one on PATH, or give -Dcuda=disabled',
+  )
 endif
 have_nvtx = cc.has_header(
   'nvtx3/nvToolsExt.h',

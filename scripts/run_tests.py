@@ -3,10 +3,12 @@
 
 import argparse
 import contextlib
+import ctypes
 import fnmatch
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -91,6 +93,21 @@ def run(test: Test, logs: Path, options: argparse.Namespace) -> str:
     return verdict
 
 
+def show_older_driver(version: str, folder: Path) -> None:
+    """Puts the stand-in of tests/driver/ in front of this machine's driver, for all tests."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        sys.exit(f"run-tests: --driver needs a real driver: {error}")
+    real = re.findall(r"/.*/libcuda[^/]*\.so.*", Path("/proc/self/maps").read_text())[0]
+    folder.chmod(0o755)  # Some tests act as other users.
+    (folder / "libcuda-real.so.1").symlink_to(real)
+    shutil.copy(BUNDLE / "build/tests/driver/libstand-in-driver.so", folder / "libcuda.so.1")
+    os.environ["GPUTASK_TEST_DRIVER"] = version
+    path = [str(folder), os.environ.get("LD_LIBRARY_PATH")]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, path))
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="a test's name, or a pattern")
@@ -100,6 +117,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep each test's output here")
     parser.add_argument("--tail", type=int, default=15, metavar="N", help="lines of a failure")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="in place of each test's")
+    parser.add_argument("--driver", metavar="CUDA", help="show gputask an older one, such as 12.4")
     parser.add_argument("--list", action="store_true", help="name the tests, and run none")
     return parser.parse_args()
 
@@ -124,6 +142,8 @@ def main() -> int:
         print("\n".join(test.title for test in tests))
         return 0
     with tempfile.TemporaryDirectory() as scratch:
+        if options.driver:
+            show_older_driver(options.driver, Path(scratch))
         logs = options.logs or Path(scratch)
         logs.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(options.j) as pool:

@@ -35,13 +35,14 @@ def wait_for(condition):
 
 
 @contextlib.contextmanager
-def serving(config="", **env):
+def serving(config="", device=DEVICE, **env):
     """Yields the socket of a new daemon. Its folder has a short path, as a socket needs."""
     with tempfile.TemporaryDirectory() as folder:
         socket = pathlib.Path(folder, "socket")
         settings = pathlib.Path(folder, "gputask.conf")
         settings.write_text("[daemon]\ngrace = 100ms\n" + config)
-        command = [os.environ["GPUTASK_DAEMON"], "--socket", socket, "--device", DEVICE]
+        command = [os.environ["GPUTASK_DAEMON"], "--socket", socket]
+        command += ["--device", device] if device else []
         command += ["--state", pathlib.Path(folder, "state")]
         env["GPUTASK_RUNNER"] = os.environ["GPUTASK_COMMAND"]
         with subprocess.Popen([*command, "--config", settings], env=os.environ | env) as process:

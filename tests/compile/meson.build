@@ -30,7 +30,7 @@ endif
 compile_test_binaries = []
 foreach format, targets : {
   'cubin': ['-arch=sm_90'],
-  'fatbin': ['-arch=sm_75', '-gencode=arch=compute_100,code=sm_100'],
+  'fatbin': ['-arch=sm_75', '-gencode=arch=compute_89,code=sm_89'],
   'ptx': ['-arch=sm_90'],
 }
   compile_test_binaries += custom_target(

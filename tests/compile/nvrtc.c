@@ -55,14 +55,21 @@ START_TEST(the_toolkits_headers_are_found)
     expect_found(
         rig_compile("#include <stdint.h>\n"
                     "#include <cooperative_groups.h>\n"
-                    "#include <cub/block/block_reduce.cuh>\n"
                     "#include <cuda/std/cmath>\n"
                     "#include <cuda_bf16.h>\n"
                     "#include <cmath>\n"
+                    /* Before that, CUB needs the host's standard library. */
+                    "#define HAS_CUB (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1206)\n"
+                    "#if HAS_CUB\n"
+                    "#include <cub/block/block_reduce.cuh>\n"
+                    "#endif\n"
                     "__global__ void sum(int64_t *x) {\n"
-                    "    __shared__ cub::BlockReduce<int64_t, 64>::TempStorage room;\n"
                     "    cooperative_groups::this_grid().sync();\n"
-                    "    *x = cub::BlockReduce<int64_t, 64>(room).Sum(cuda::std::sqrt(*x));\n"
+                    "    *x = cuda::std::sqrt(*x);\n"
+                    "#if HAS_CUB\n"
+                    "    __shared__ cub::BlockReduce<int64_t, 64>::TempStorage room;\n"
+                    "    *x = cub::BlockReduce<int64_t, 64>(room).Sum(*x);\n"
+                    "#endif\n"
                     "}",
                     "sum"));
 }
