@@ -58,8 +58,8 @@ Flags override the file.
 	Read the configuration again. A bad file changes nothing.
 
 *SIGTERM*, *SIGINT*
-	Let running work finish for a bounded time, then exit. Named buffers are
-	lost.
+	Let running work finish for a bounded time, save the named buffers in the
+	state folder, and exit.
 
 *SIGUSR1*
 	Serve as usual, and exit as soon as nothing is held. An upgrade sends this.

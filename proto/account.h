@@ -32,6 +32,9 @@ struct account {
     /* The supervisor samples `activity`. A worker that becomes active and finds this 0 sets it, and
      * reports. So the supervisor clears it, and then reads `activity` once more. */
     _Atomic uint32_t watched;
+
+    /* The worker's, when the daemon stops: bytes of named buffers that it has written to disk. */
+    _Atomic uint64_t saved;
 };
 
 /* Under a time limit, a worker allows it once for each kernel that ends unseen, up to this many. */

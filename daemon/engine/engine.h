@@ -171,6 +171,19 @@ void buffer_unname(struct buffer *buffer);
  * the memory that it had in an earlier worker, or -1. Returns whether it uses that. */
 bool buffer_revive(struct buffer *buffer, int fd);
 bool buffer_is_named(const struct buffer *buffer);
+
+/* These are for saving and loading a named buffer that no client uses. */
+
+/* Copies `data`. If the upload fails, it spoils the buffer. */
+void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size);
+/* Whether tasks on it are unfinished. The rest are for when none is. */
+bool buffer_is_in_use(const struct buffer *buffer);
+bool buffer_is_spoiled(const struct buffer *buffer, struct error *why);
+/* Spoils it, with GPUTASK_LOST. */
+void buffer_lose(struct buffer *buffer, const char *why);
+/* Of one whose contents are CONTENTS_WHOLE. */
+device_address buffer_address(const struct buffer *buffer);
+
 const gputask_layout *buffer_layout(const struct buffer *buffer);
 void buffer_retain(struct buffer *buffer);
 /* If a `client` is given, its open batch completes only once the memory is free. */

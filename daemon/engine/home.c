@@ -5,6 +5,8 @@
 
 #include "daemon/engine/state.h"
 
+enum { RESERVED_FILES = 32 }; /* For clients, host memory and compilers. */
+
 void buffer_name(struct buffer *buffer, const char *name, _Atomic uint32_t *contents, void *owner)
 {
     size_t size = strlen(name) + 1;
@@ -30,6 +32,23 @@ bool buffer_is_named(const struct buffer *buffer)
     return buffer->named;
 }
 
+/* A buffer that has lost its name keeps its descriptor while it is open, so the limit on named
+ * buffers does not bound these. A new descriptor has the lowest number that was free. */
+static bool leaves_descriptors(int fd, struct error *error)
+{
+    long most = sysconf(_SC_OPEN_MAX);
+    return fd < most - RESERVED_FILES ||
+           error_set(error, GPUTASK_LIMIT, "the worker is at its limit of %ld open files", most);
+}
+
+static void unmap(struct home *home)
+{
+    struct device *device = home->buffer->engine->device;
+    device->ops->memory_unmap(device, home->block.address, home->memory.size);
+    close(home->memory.fd);
+    home->memory.fd = -1;
+}
+
 bool home_build(struct buffer *buffer, struct error *error)
 {
     struct home *home = buffer->home;
@@ -38,6 +57,10 @@ bool home_build(struct buffer *buffer, struct error *error)
     if (!engine->device->ops->memory_share(engine->device, home->memory.size, &home->memory.fd,
                                            &home->block.address, error))
         return false;
+    if (is_new && !leaves_descriptors(home->memory.fd, error)) {
+        unmap(home);
+        return false;
+    }
     home->memory.id = ++engine->stamps;
     buffer->device_block = &home->block;
     engine->memory.named += home->memory.size;
@@ -48,12 +71,8 @@ bool home_build(struct buffer *buffer, struct error *error)
 
 void home_vacate(struct buffer *buffer)
 {
-    struct home *home = buffer->home;
-    struct engine *engine = buffer->engine;
-    engine->device->ops->memory_unmap(engine->device, home->block.address, home->memory.size);
-    engine->memory.named -= home->memory.size;
-    close(home->memory.fd);
-    home->memory.fd = -1;
+    buffer->engine->memory.named -= buffer->home->memory.size;
+    unmap(buffer->home);
 }
 
 static void unlist(struct home *home)
@@ -101,10 +120,47 @@ bool buffer_revive(struct buffer *buffer, int fd)
     }
     if (*contents != CONTENTS_WHOLE)
         error_set(&error, GPUTASK_LOST, "its worker ended before a write to it had succeeded");
-    error_set(&error, GPUTASK_LOST, "%s is spoiled: %s", buffer_describe(buffer).text, error.text);
-    buffer->spoiled = failure_create(&error);
-    *contents = CONTENTS_TORN;
+    buffer_lose(buffer, error.text);
     return false;
+}
+
+void buffer_lose(struct buffer *buffer, const char *why)
+{
+    struct error error;
+    error_set(&error, GPUTASK_LOST, "%s is spoiled: %s, so its contents were lost",
+              buffer_describe(buffer).text, why);
+    buffer->spoiled = failure_create(&error);
+    *buffer->home->contents = CONTENTS_TORN;
+}
+
+void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size)
+{
+    struct client *client = client_create(buffer->engine, NULL, GPUTASK_STREAM);
+    client->internal = true;
+    add_transfer(client, &(struct transfer){.buffer = buffer,
+                                            .upload = true,
+                                            .data = data,
+                                            .part = {.offset = offset, .size = size}});
+    client_flush(client);
+    batch_submit(client->open, 0);
+    client->open = NULL;
+}
+
+bool buffer_is_in_use(const struct buffer *buffer)
+{
+    return buffer->accesses > 0 || buffer->pins > 0;
+}
+
+bool buffer_is_spoiled(const struct buffer *buffer, struct error *why)
+{
+    if (buffer->spoiled)
+        error_set(why, buffer->spoiled->status, "%s", buffer->spoiled->text);
+    return buffer->spoiled;
+}
+
+device_address buffer_address(const struct buffer *buffer)
+{
+    return buffer->address;
 }
 
 void home_begin_write(struct buffer *buffer)

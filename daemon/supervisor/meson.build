@@ -33,6 +33,7 @@ supervisor = declare_dependency(
     'placement.c',
     'private.c',
     'reports.c',
+    'saved.c',
     'share.c',
     'status.c',
     'supervisor.c',

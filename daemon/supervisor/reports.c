@@ -96,6 +96,16 @@ static bool take_drop(struct worker *worker, ProtobufCMessage **message)
     return change_vault(worker, *message, false);
 }
 
+static bool take_query(struct worker *worker, ProtobufCMessage **message)
+{
+    if (worker->isolated || !worker->has_begun || worker->query)
+        return false;
+    worker->query = (Control__Query *)*message;
+    worker->queried_at_ms = uv_now(&worker->supervisor->loop);
+    *message = NULL;
+    return true;
+}
+
 static const struct {
     const ProtobufCMessageDescriptor *descriptor;
     report_taker *take;
@@ -106,6 +116,7 @@ static const struct {
     [CONTROL__REPORT__REPORT_NEED] = {&control__need__descriptor, take_need},
     [CONTROL__REPORT__REPORT_KEEP] = {&control__kept__descriptor, take_keep},
     [CONTROL__REPORT__REPORT_DROP] = {&control__kept__descriptor, take_drop},
+    [CONTROL__REPORT__REPORT_QUERY] = {&control__query__descriptor, take_query},
 };
 
 static bool take_reports(struct worker *worker)

@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/folder.h"
 #include "daemon/supervisor/grants.h"
 #include "daemon/supervisor/ledger.h"
 #include "daemon/supervisor/queue/queue.h"
@@ -34,7 +35,7 @@ static void end_work(struct supervisor *supervisor)
     struct error reason;
 
     error_set(&reason, GPUTASK_LOST, "the daemon has stopped");
-    workers_end(supervisor, NULL, NULL, &reason);
+    workers_stop(supervisor, &reason);
     queue_end(supervisor->queue);
 }
 
@@ -163,6 +164,7 @@ static void finish(struct supervisor *supervisor)
     uv_close((uv_handle_t *)&supervisor->review, NULL);
     uv_close((uv_handle_t *)&supervisor->grace, NULL);
     uv_close((uv_handle_t *)&supervisor->linger, NULL);
+    uv_close((uv_handle_t *)&supervisor->lock_retry, NULL);
     uv_close((uv_handle_t *)&supervisor->watchdog, NULL);
 }
 
@@ -226,12 +228,16 @@ void supervise(struct supervisor *supervisor)
     gauge_init(&supervisor->gauge, supervisor);
     sampler_init(&supervisor->sampler, supervisor);
     supervisor->queue = queue_open(supervisor);
+    supervisor->buffers_folder =
+        folder_choose(supervisor->config.state, supervisor->endpoint.path, "buffers");
+    saved_scan(supervisor);
     uv_update_time(loop);
     listener_start(&supervisor->listener, loop, supervisor->endpoint.socket, &supervisor->users,
                    on_greeted);
     uv_timer_init(loop, &supervisor->grace);
     uv_timer_init(loop, &supervisor->watchdog);
     uv_timer_init(loop, &supervisor->linger);
+    uv_timer_init(loop, &supervisor->lock_retry);
     if (supervisor->is_private)
         uv_timer_start(&supervisor->linger, wake_loop, FIRST_CLIENT_PATIENCE_MS, 0);
     uv_prepare_init(loop, &supervisor->review);
@@ -248,4 +254,5 @@ void supervise(struct supervisor *supervisor)
     FOR_EACH_DEVICE (&supervisor->devices, device)
         tenants_free(device);
     users_free(&supervisor->users);
+    free(supervisor->buffers_folder);
 }

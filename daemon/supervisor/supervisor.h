@@ -28,6 +28,7 @@ struct supervisor {
     struct gauge gauge;
     struct sampler sampler;
     struct queue *queue;
+    char *buffers_folder;
     struct worker *workers; /* All, linked by `later`. */
     uint64_t survey;        /* The latest serial. */
     bool stopping;
@@ -36,6 +37,7 @@ struct supervisor {
     uv_signal_t signals[SUPERVISOR_SIGNALS];
     uv_prepare_t review;
     uv_timer_t grace, watchdog;
+    uv_timer_t lock_retry; /* Runs while another daemon has a file of saved buffers. */
     uv_timer_t linger;     /* Runs for idle-exit after each connection to a private daemon. */
     uint64_t lingered_for; /* The listener's count of connections when it began. */
 };

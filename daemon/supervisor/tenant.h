@@ -3,6 +3,7 @@
 #define SUPERVISOR_TENANT_H
 
 #include "daemon/supervisor/devices.h"
+#include "daemon/supervisor/saved.h"
 #include "daemon/supervisor/share.h"
 #include "daemon/supervisor/vault.h"
 
@@ -13,6 +14,7 @@ struct tenant {
     struct worker *workers; /* Oldest first, until they have exited. */
     struct reservation *reservations;
     struct vault vault;
+    struct saved saved;
     struct share share;
 };
 
@@ -23,6 +25,10 @@ struct tenant *tenant_get(struct device *device, struct user *user);
 struct worker *tenant_shared_worker(const struct tenant *tenant);
 /* With those on their way to a worker. */
 uint64_t tenant_clients(const struct tenant *tenant);
+/* Whether it has named buffers, in memory or on disk. */
+bool tenant_has_buffers(const struct tenant *tenant);
+/* How many it may have in memory, beside those of all other tenants. Each takes a descriptor. */
+uint32_t tenant_most_buffers(const struct tenant *tenant, const struct devices *devices);
 void tenants_free(struct device *device);
 
 #endif

@@ -2,9 +2,20 @@
 
 #include <unistd.h>
 
+#include "common/util.h"
 #include "daemon/supervisor/descriptors.h"
 #include "proto/account.h"
 #include "proto/wire.h"
+
+enum { LEAST_OTHER_FILES = 48 };
+
+size_t vault_most_for(const struct user *user)
+{
+    size_t files = (size_t)sysconf(_SC_OPEN_MAX);
+    size_t all = files - MIN(files, MAX(files / 4, LEAST_OTHER_FILES));
+
+    return !user || user->uid == geteuid() ? all : MIN(all, files / 4);
+}
 
 int vault_open(struct vault *vault)
 {
@@ -30,7 +41,7 @@ bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user, const C
         return true;
 
     bool valid = kept->slot < VAULT_SLOTS && kept->bytes <= WIRE_MAX_BUFFER_BYTES && is_memory(fd);
-    size_t most = (size_t)sysconf(_SC_OPEN_MAX) / 4;
+    size_t most = vault_most_for(user);
     if (valid && user->kept < most) {
         VECTOR_PUSH(&vault->kept, (struct kept){kept->slot, kept->serial, kept->bytes, fd});
         user->kept++;
@@ -38,8 +49,7 @@ bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user, const C
     }
     if (valid)
         log_within(&user->log, LOG_WARNING,
-                   "a named buffer of uid %u will not outlive its worker: past the limit of %zu, a "
-                   "quarter of the open file limit",
+                   "a named buffer of uid %u will not outlive its worker: past the limit of %zu",
                    user->uid, most);
     close_in_background(loop, fd);
     return valid;

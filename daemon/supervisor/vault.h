@@ -20,7 +20,12 @@ struct vault {
     uint32_t named;    /* How many buffers the latest worker had. Some need no descriptor. */
     uint64_t charged;  /* Device bytes, while no worker answers for them. */
     unsigned failures; /* Workers in a row that died taking it over. */
+    bool is_last_try;  /* The daemon is stopping, and has started a worker to save it. */
 };
+
+/* How many descriptors the user's vaults may hold, or with NULL everyone's. The rest are left for
+ * clients, jobs and the workers' other memory. */
+size_t vault_most_for(const struct user *user);
 
 /* The list's descriptor, which is made if need be, or -1. */
 int vault_open(struct vault *vault);

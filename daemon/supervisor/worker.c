@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -20,6 +21,8 @@ enum {
     MAX_FAILED_RESTORES = 3,
     START_PATIENCE_MS = 50000,
     EXIT_PATIENCE_MS = 3000,
+    HURRY_MS = 1000,
+    SAVE_STALL_MS = 60000, /* For a save that makes no progress. */
 };
 
 void worker_log(const struct worker *worker, const char *text)
@@ -55,12 +58,52 @@ void worker_end(struct worker *worker)
     /* These try again and get a new worker. If this one never started, its exit will say why. */
     if (worker->phase == WORKER_SERVING)
         lobby_dismiss(&worker->waiting, NULL);
-    worker->forfeits |= worker_is_idle(worker);
+    worker->forfeits |= worker_is_idle(worker) && worker->state->named_buffers == 0;
     worker->phase = WORKER_ENDING;
     channel_send(&worker->control);
     shutdown(worker->control.fd, SHUT_WR);
     uv_timer_stop(&worker->idle);
     uv_timer_start(&worker->deadline, on_deadline, EXIT_PATIENCE_MS, 0);
+}
+
+static void on_still_busy(uv_timer_t *timer)
+{
+    worker_kill(timer->data, "its work has not ended, and the daemon is stopping");
+}
+
+void worker_hurry(struct worker *worker)
+{
+    if (worker->phase == WORKER_SERVING)
+        uv_timer_start(&worker->deadline, on_still_busy, HURRY_MS, 0);
+}
+
+static void on_save_due(uv_timer_t *timer);
+
+/* A save takes as long as the disk needs, so the service manager is asked to wait for it. */
+static void await_save(struct worker *worker)
+{
+    sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%d000", 2 * SAVE_STALL_MS);
+    uv_timer_start(&worker->deadline, on_save_due, SAVE_STALL_MS, 0);
+}
+
+static void on_save_due(uv_timer_t *timer)
+{
+    struct worker *worker = timer->data;
+    uint64_t before = worker->saved_mib;
+
+    worker->saved_mib = MIN(worker->account->saved, worker->granted[MEMORY_DEVICE]) >> 20;
+    if (worker->saved_mib > before)
+        await_save(worker);
+    else
+        worker_kill(worker, "it has stalled while saving its named buffers");
+}
+
+static void save_and_end(struct worker *worker)
+{
+    saved_order_save(worker);
+    worker->forfeits = true;
+    worker_end(worker);
+    await_save(worker);
 }
 
 /* The successor opens the device while this one is still leaving it. Only a worker that has had a
@@ -206,6 +249,8 @@ static void review_idleness(struct worker *worker)
 
     if (!worker_is_idle(worker))
         uv_timer_stop(&worker->idle);
+    else if (supervisor->stopping && worker->state->named_buffers > 0)
+        save_and_end(worker);
     else if (worker->isolated || supervisor->stopping || device->drained || device->wanted)
         worker_end(worker);
     else if (!uv_is_active((uv_handle_t *)&worker->idle))
@@ -230,6 +275,8 @@ void worker_review(struct worker *worker)
     if (worker->phase == WORKER_SERVING) {
         while (worker->waiting.first && may_hand_over(worker))
             hand_over_client(worker, worker->waiting.first);
+        if (worker->query && may_hand_over(worker))
+            saved_answer(worker);
         ask_survey(worker);
         grants_tell_reclaims(worker);
         review_idleness(worker);
@@ -267,6 +314,7 @@ static void destroy(struct worker *worker)
         munmap(worker->account, sizeof *worker->account);
     control__state__free_unpacked(worker->state, NULL);
     control__holds__free_unpacked(worker->holds, NULL);
+    control__query__free_unpacked(worker->query, NULL);
 }
 
 void worker_bequeath(struct worker *worker)
@@ -286,6 +334,8 @@ void worker_bequeath(struct worker *worker)
         worker_log(worker, "dropping the named buffers, since no worker can take them over");
     if (worker->forfeits || vault->failures == MAX_FAILED_RESTORES)
         vault_clear(vault, &worker->supervisor->loop, tenant->user);
+    if (vault_is_empty(vault))
+        saved_close(worker->supervisor, tenant);
 }
 
 static void on_exit_of(void *context, int status)

@@ -16,6 +16,8 @@ struct worker {
     struct tenant *tenant;
     struct worker *prev, *next; /* Among the tenant's. */
     bool isolated;
+    struct reservation *reservation; /* Of the job that an isolated worker serves, or NULL. */
+    bool serves_only_commands;       /* All its clients are programs under `gputask exec`. */
     enum worker_phase phase;
     bool has_begun;  /* It has been sent BEGIN, and so answers for the vault unless isolated. */
     bool has_opened; /* Its device. */
@@ -23,13 +25,16 @@ struct worker {
     bool has_bequeathed;
     bool forfeits; /* The vault goes with it. */
     struct lobby waiting;
-    uint64_t handed_over; /* Descriptors: first `restored` of the vault's, then clients. */
+    uint64_t handed_over; /* Descriptors: first `restored` of the vault's, then others. */
     uint64_t restored;
 
     Control__State *state; /* The latest. */
     Control__Holds *holds; /* In answer to the latest survey that it has answered, or NULL. */
     uint64_t asked;        /* The serial of the latest that it was sent. */
     uint64_t asked_at_ms;
+    Control__Query *query; /* Not yet answered, or NULL. */
+    uint64_t queried_at_ms;
+    uint64_t saved_mib; /* While it saves its buffers: how far it had come at the last look. */
 
     struct account *account;
     uint64_t context; /* The bytes that it is charged for being there. */
@@ -57,6 +62,9 @@ void worker_review(struct worker *worker);
 void worker_order(struct worker *worker, uint32_t type, const ProtobufCMessage *message);
 /* Makes it dismiss its clients and exit, or kills it if it will not. */
 void worker_end(struct worker *worker);
+/* The daemon is stopping, and the worker's clients have been sent away. It gets a moment to become
+ * idle and save its named buffers. Otherwise it is killed, and a successor saves them. */
+void worker_hurry(struct worker *worker);
 /* It is on its way out unasked, so its named buffers need a new worker. */
 void worker_lose(struct worker *worker);
 /* It has exited, or said that it has failed: the vault is its successor's. */

@@ -20,10 +20,34 @@ static void mark_contention(const struct device *device)
                 worker->account->contended = present > 1;
 }
 
+/* When the daemon stops, named buffers that have no worker get one, which saves them and exits. */
+static void find_saver(struct supervisor *supervisor, struct tenant *tenant)
+{
+    struct vault *vault = &tenant->vault;
+    struct error error = {.text = "their worker has died"};
+    const struct worker *worker;
+
+    DL_SEARCH_SCALAR(tenant->workers, worker, isolated, false);
+    if (worker)
+        return;
+    if (!vault_is_empty(vault)) {
+        vault->is_last_try = !vault->is_last_try && worker_start(supervisor, tenant, false, &error);
+        if (vault->is_last_try)
+            return;
+        log_at(LOG_WARNING, "cannot save the named buffers of uid %u on %s: %s", tenant->user->uid,
+               tenant->device->name, error.text);
+    }
+    vault_clear(vault, &supervisor->loop, tenant->user);
+    saved_close(supervisor, tenant);
+}
+
 void workers_review(struct supervisor *supervisor)
 {
-    FOR_EACH_DEVICE (&supervisor->devices, device)
+    FOR_EACH_DEVICE (&supervisor->devices, device) {
+        for (struct tenant *each = device->tenants; each && supervisor->stopping; each = each->next)
+            find_saver(supervisor, each);
         mark_contention(device);
+    }
     /* An answer to one may reclaim from any other, so all are answered before orders are sent. */
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
         if (worker->phase == WORKER_SERVING)
@@ -62,6 +86,7 @@ static void evict(struct supervisor *supervisor, struct tenant *tenant, const st
     struct worker *worker;
 
     vault_clear(&tenant->vault, &supervisor->loop, tenant->user);
+    saved_drop(supervisor, tenant);
     DL_FOREACH (tenant->workers, worker) {
         lobby_dismiss(&worker->waiting, reason);
         dismiss(worker, 0, reason);
@@ -79,6 +104,18 @@ void workers_end(struct supervisor *supervisor, const struct user *user,
         LL_FOREACH (each->tenants, tenant)
             if ((!device || each == device) && (!user || tenant->user == user))
                 evict(supervisor, tenant, reason);
+}
+
+void workers_stop(struct supervisor *supervisor, const struct error *reason)
+{
+    for (struct worker *worker = supervisor->workers; worker; worker = worker->later) {
+        lobby_dismiss(&worker->waiting, reason);
+        dismiss(worker, 0, reason);
+        if (worker->isolated || vault_is_empty(&worker->tenant->vault))
+            worker_end(worker);
+        else
+            worker_hurry(worker);
+    }
 }
 
 static bool has_client(const struct worker *worker, pid_t pid)

@@ -14,6 +14,9 @@ bool workers_hold(const struct device *device, const struct user *except);
  * the device means all. */
 void workers_end(struct supervisor *supervisor, const struct user *user,
                  const struct device *device, const struct error *reason);
+/* The daemon is stopping, and its grace is over. Ends the clients' work, telling them why. Named
+ * buffers are saved before the last worker exits. */
+void workers_stop(struct supervisor *supervisor, const struct error *reason);
 /* Closes the connections that a process has to this user's workers, or with NULL to anyone's. False
  * if it has none. */
 bool workers_end_client(struct supervisor *supervisor, const struct user *user, pid_t pid,

@@ -1,7 +1,7 @@
 subdir('compile')
 subdir('process')
 
-worker_needs = [proto, libuv, engine, worker_compile]
+worker_needs = [proto, libuv, engine, worker_compile, dependency('nettle')]
 
 worker_core = declare_dependency(
   dependencies: worker_needs,
@@ -16,8 +16,12 @@ worker_core = declare_dependency(
     'maps.c',
     'meter.c',
     'named.c',
+    'named_table.c',
     'replies.c',
     'requests.c',
+    'saved/file.c',
+    'saved/load.c',
+    'saved/save.c',
     'vault.c',
     'watchdog.c',
     'worker.c',

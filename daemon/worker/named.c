@@ -1,166 +1,37 @@
+/* Opening a buffer that is in memory is answered at once. Any other request first queries the
+ * supervisor, which has the file of saved buffers and counts the descriptors of all users. Requests
+ * that have to wait are tried again whenever something that they wait for has happened. */
 #include "daemon/worker/named.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "common/hash.h"
 #include "common/types.h"
+#include "common/util.h"
+#include "daemon/worker/named_table.h"
 #include "daemon/worker/replies.h"
-#include "daemon/worker/state.h"
-#include "daemon/worker/vault.h"
-
-struct named {
-    struct worker *worker;
-    struct vault_entry *entry;
-    struct buffer *buffer;
-    struct connection *maker; /* Until it is published. */
-    UT_hash_handle hh;
-    char name[];
-};
 
 struct opening {
+    enum { OPEN, REMOVE, LIST } verb;
     uint32_t id;
     bool create, exist_ok, unpublished;
+    bool needs_query;
     gputask_layout layout;
     char name[WIRE_MAX_NAME + 1];
 };
 
-static struct named *find(const struct worker *worker, const char *name)
+static void describe(struct connection *connection, const char *name, const gputask_layout *layout,
+                     uint64_t origin, bool created)
 {
-    struct named *named;
-    HASH_FIND_STR(worker->named, name, named);
-    return named;
-}
-
-static void keep(const struct worker *worker, const struct vault_entry *entry, uint64_t bytes,
-                 int fd)
-{
-    uint32_t slot = (uint32_t)(entry - (const struct vault_entry *)worker->settings.vault);
-    worker->events.keep(worker->events.context,
-                        &(struct worker_kept){slot, entry->serial, bytes, fd});
-}
-
-void named_housed(void *owner, const struct area *memory)
-{
-    const struct named *named = owner;
-    named->entry->serial++;
-    keep(named->worker, named->entry, memory->size, memory->fd);
-}
-
-static struct named *add(struct worker *worker, struct vault_entry *entry, uint32_t id)
-{
-    size_t size = strlen(entry->name) + 1;
-    struct named *named = must(calloc(1, sizeof *named + size));
-    memcpy(named->name, entry->name, size);
-    named->worker = worker;
-    named->entry = entry;
-    named->buffer = buffer_create(worker->engine, &entry->layout, id);
-    buffer_name(named->buffer, named->name, &entry->contents, named);
-    HASH_ADD_STR(worker->named, name, named);
-    return named;
-}
-
-/* Leaves the vault as it is. */
-static void let_go(struct named *named)
-{
-    buffer_unname(named->buffer);
-    buffer_release(named->buffer, NULL);
-    free(named);
-}
-
-static void forget(struct worker *worker, struct named *named)
-{
-    named->entry->state = ENTRY_FREE;
-    keep(worker, named->entry, 0, -1);
-    HASH_DEL(worker->named, named);
-    let_go(named);
-}
-
-/* Takes over `memory`, whose descriptor is -1 if the supervisor has none for the entry's slot. */
-static void revive(struct worker *worker, struct vault_entry *entry, struct worker_kept memory)
-{
-    bool sound = vault_entry_is_sound(entry) && !find(worker, entry->name), used = false;
-    int fd = sound && memory.serial == entry->serial ? memory.fd : -1;
-    if (sound)
-        used = buffer_revive(add(worker, entry, 0)->buffer, fd);
-    else if (entry->state != ENTRY_FREE)
-        entry->state = ENTRY_FREE;
-    if (memory.fd >= 0 && !used)
-        keep(worker, entry, 0, -1);
-    if (memory.fd != fd)
-        close(memory.fd);
-}
-
-void worker_restore(struct worker *worker, const struct worker_kept *kept, size_t count)
-{
-    struct vault_entry *vault = worker->settings.vault;
-    struct worker_kept *by_slot = must(malloc(VAULT_SLOTS * sizeof *by_slot));
-    for (size_t slot = 0; slot < VAULT_SLOTS; slot++)
-        by_slot[slot] = (struct worker_kept){.fd = -1};
-    for (size_t i = 0; i < count; i++)
-        by_slot[kept[i].slot] = kept[i];
-    for (size_t slot = 0; slot < VAULT_SLOTS; slot++)
-        revive(worker, &vault[slot], by_slot[slot]);
-    free(by_slot);
-}
-
-static void describe(struct connection *connection, const struct named *named, bool created)
-{
-    const gputask_layout *layout = buffer_layout(named->buffer);
     Wire__Named message = WIRE__NAMED__INIT;
-    message.name = (char *)named->name;
+    message.name = (char *)name;
     message.type = layout->type;
     message.n_shape = layout->rank;
     message.shape = (uint64_t *)layout->shape;
     message.created = created;
-    message.origin = named->entry->origin;
+    message.origin = origin;
     connection_put(connection, WIRE__REPLY__REPLY_NAMED, &message, -1);
-}
-
-static bool not_found(const char *name, struct error *error)
-{
-    return error_set(error, GPUTASK_NOT_FOUND, "no buffer is named '%s'", name);
-}
-
-static bool may_open(const struct worker *worker, const struct opening *opening,
-                     const struct named *named, struct error *error)
-{
-    if (!worker->settings.vault)
-        return error_set(error, GPUTASK_UNSUPPORTED, "an isolated client has no named buffers");
-    if (!opening->create)
-        return named || not_found(opening->name, error);
-    if (!named && named_count(worker) == VAULT_SLOTS)
-        return error_set(error, GPUTASK_LIMIT, "buffer '%s' is past the limit of %d named buffers",
-                         opening->name, VAULT_SLOTS);
-    if (!named)
-        return layout_bytes(&opening->layout) <= worker->settings.limits.memory[MEMORY_DEVICE] ||
-               error_set(error, GPUTASK_NO_MEMORY,
-                         "buffer '%s' needs %" PRIu64
-                         " bytes of device memory, and the limit is %" PRIu64,
-                         opening->name, layout_bytes(&opening->layout),
-                         worker->settings.limits.memory[MEMORY_DEVICE]);
-    if (!opening->exist_ok)
-        return error_set(error, GPUTASK_EXISTS, "a buffer named '%s' exists already", named->name);
-    return layout_equal(&opening->layout, buffer_layout(named->buffer)) ||
-           error_set(error, GPUTASK_EXISTS, "buffer '%s' exists as %s, not as %s", named->name,
-                     layout_describe(buffer_layout(named->buffer)).text,
-                     layout_describe(&opening->layout).text);
-}
-
-static struct named *make(struct connection *connection, const struct opening *opening)
-{
-    struct worker *worker = connection->worker;
-    struct vault_entry *entry =
-        must(vault_add(worker->settings.vault, opening->name, &opening->layout));
-    struct named *named = add(worker, entry, opening->id);
-    if (opening->unpublished) {
-        named->maker = connection;
-        connection->unpublished = named;
-    } else {
-        entry->state = ENTRY_PUBLISHED;
-    }
-    return named;
 }
 
 static void end_opening(struct connection *connection)
@@ -170,62 +41,304 @@ static void end_opening(struct connection *connection)
     connection->opening = NULL;
 }
 
-static void await_maker(struct connection *connection, const struct connection *maker)
+/* With NULL for success. */
+static void answer(struct connection *connection, const struct error *error)
 {
-    struct buffer *held;
-    const struct connection *holder = client_wait_for(connection->client, maker->client, &held);
-    if (!holder)
-        return;
-    struct error error;
-    describe_deadlock(connection, holder, held, &error);
-    reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, &error);
+    reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, error);
     end_opening(connection);
 }
 
-/* Answers the connection's open, unless that has to wait. */
-static void try_open(struct connection *connection)
+static bool not_found(const char *name, struct error *error)
 {
-    struct opening *opening = connection->opening;
-    struct named *named = find(connection->worker, opening->name);
-    if (named && named->maker) {
-        await_maker(connection, named->maker);
-        return;
-    }
-    struct error error;
-    if (may_open(connection->worker, opening, named, &error) &&
-        request_new_id(&connection->buffers, "buffer", opening->id, &error)) {
-        bool created = !named;
-        if (created)
-            named = make(connection, opening);
-        buffer_retain(named->buffer);
-        handle_set(&connection->buffers, opening->id, named->buffer);
-        describe(connection, named, created);
-    } else {
-        reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, &error);
-    }
+    return error_set(error, GPUTASK_NOT_FOUND, "no buffer is named '%s'", name);
+}
+
+static bool suits(const struct opening *opening, const gputask_layout *existing,
+                  struct error *error)
+{
+    if (opening->create && !opening->exist_ok)
+        return error_set(error, GPUTASK_EXISTS, "a buffer named '%s' exists already",
+                         opening->name);
+    return !opening->create || layout_equal(&opening->layout, existing) ||
+           error_set(error, GPUTASK_EXISTS, "buffer '%s' exists as %s, not as %s", opening->name,
+                     layout_describe(existing).text, layout_describe(&opening->layout).text);
+}
+
+static bool has_room(const struct worker *worker, const char *name, const gputask_layout *layout,
+                     uint32_t most, struct error *error)
+{
+    uint64_t limit = worker->settings.limits.memory[MEMORY_DEVICE];
+    bool is_new = !saved_find(&worker->saved, name);
+    if (named_count(worker) == VAULT_SLOTS ||
+        (is_new && saved_count(&worker->saved) == VAULT_SLOTS))
+        return error_set(error, GPUTASK_LIMIT, "buffer '%s' is past the limit of %d named buffers",
+                         name, VAULT_SLOTS);
+    if (named_count(worker) >= MIN(most, named_slots(worker)))
+        return error_set(error, GPUTASK_LIMIT,
+                         "buffer '%s' is past the limit of %u named buffers, which the daemon's "
+                         "limit on %s sets; remove some, or raise that limit",
+                         name, MIN(most, named_slots(worker)),
+                         most < named_slots(worker) ? "open files" : "file size");
+    return !is_new || layout_bytes(layout) <= limit ||
+           error_set(error, GPUTASK_NO_MEMORY,
+                     "buffer '%s' needs %" PRIu64
+                     " bytes of device memory, and the limit is %" PRIu64,
+                     name, layout_bytes(layout), limit);
+}
+
+static void hand_out(struct connection *connection, const struct named *named, bool created)
+{
+    buffer_retain(named->buffer);
+    handle_set(&connection->buffers, connection->opening->id, named->buffer);
+    describe(connection, named->name, buffer_layout(named->buffer), named->entry->origin, created);
     end_opening(connection);
+}
+
+static bool open_existing(struct connection *connection, const struct named *named,
+                          struct error *error)
+{
+    const struct opening *opening = connection->opening;
+    if (!suits(opening, buffer_layout(named->buffer), error) ||
+        !request_new_id(&connection->buffers, "buffer", opening->id, error))
+        return false;
+    hand_out(connection, named, false);
+    return true;
+}
+
+/* The request goes on waiting, until the load has ended. */
+static bool open_saved(struct connection *connection, const struct saved_record *record,
+                       uint32_t most, struct error *error)
+{
+    gputask_layout layout = saved_layout(record);
+    if (!suits(connection->opening, &layout, error))
+        return record->state != SAVED_CONTENTS && record->state != SAVED_ZEROS &&
+               error_set(error, error->status,
+                         "%s; its contents were lost when the daemon ended, so remove it first",
+                         error->text);
+    return has_room(connection->worker, record->name, &layout, most, error) &&
+           named_load(connection->worker, record);
+}
+
+static bool open_new(struct connection *connection, uint32_t most, struct error *error)
+{
+    const struct opening *opening = connection->opening;
+    if (!opening->create)
+        return not_found(opening->name, error);
+    if (!has_room(connection->worker, opening->name, &opening->layout, most, error) ||
+        !request_new_id(&connection->buffers, "buffer", opening->id, error))
+        return false;
+    struct named *named =
+        named_make(connection->worker, opening->name, &opening->layout, opening->id);
+    if (opening->unpublished) {
+        named->maker = connection;
+        connection->unpublished = named;
+    } else {
+        named_publish(named);
+    }
+    hand_out(connection, named, true);
+    return true;
+}
+
+static bool remove_buffer(struct connection *connection, struct named *named, struct error *error)
+{
+    struct saved_file *file = &connection->worker->saved;
+    const char *name = connection->opening->name;
+    if (named ? named->maker != NULL : !saved_find(file, name))
+        return not_found(name, error);
+    if (!saved_remove(file, name))
+        return error_set(error, GPUTASK_UNAVAILABLE, "cannot remove buffer '%s' from %s: %s", name,
+                         file->path, strerror(errno));
+    if (named)
+        named_forget(named);
+    answer(connection, NULL);
+    return true;
+}
+
+static void list_buffers(struct connection *connection)
+{
+    const struct worker *worker = connection->worker;
+    for (size_t i = 0; i < worker->saved.records.count; i++) {
+        const struct saved_record *record = &worker->saved.records.items[i];
+        gputask_layout layout = saved_layout(record);
+        if (record->state != SAVED_FREE && !named_find(worker, record->name))
+            describe(connection, record->name, &layout, record->origin, false);
+    }
+    for (const struct named *named = worker->named; named; named = named->hh.next)
+        if (!named->maker)
+            describe(connection, named->name, buffer_layout(named->buffer), named->entry->origin,
+                     false);
+    answer(connection, NULL);
+}
+
+static bool await_maker(struct connection *connection, const struct connection *maker,
+                        struct error *error)
+{
+    struct buffer *held;
+    const struct connection *holder = client_wait_for(connection->client, maker->client, &held);
+    if (holder)
+        describe_deadlock(connection, holder, held, error);
+    return !holder;
+}
+
+/* False if the request is refused. Otherwise it has been answered, or goes on waiting. `news` is
+ * the supervisor's answer if that has just come, else NULL. */
+static bool advance(struct connection *connection, const struct worker_saved *news,
+                    struct error *error)
+{
+    struct worker *worker = connection->worker;
+    struct opening *opening = connection->opening;
+    struct named *named = named_find(worker, opening->name);
+
+    client_wait(connection->client, WAIT_NOTHING, 0, NULL);
+    opening->needs_query = false;
+    if (named && named->load)
+        return true;
+    if (named && opening->verb == OPEN)
+        return named->maker ? await_maker(connection, named->maker, error)
+                            : open_existing(connection, named, error);
+    if (!worker->settings.vault && opening->verb == OPEN)
+        return error_set(error, GPUTASK_UNSUPPORTED, "an isolated client has no named buffers");
+    if (worker->settings.vault && (!news || (opening->create && !worker->queries_to_create))) {
+        opening->needs_query = worker->wants_query = true;
+        return true;
+    }
+    if (opening->verb == REMOVE)
+        return remove_buffer(connection, named, error);
+    if (opening->verb == LIST) {
+        list_buffers(connection);
+        return true;
+    }
+    const struct saved_record *record = saved_find(&worker->saved, opening->name);
+    return record ? open_saved(connection, record, news->most_buffers, error)
+                  : open_new(connection, news->most_buffers, error);
+}
+
+static void try_request(struct connection *connection, const struct worker_saved *news)
+{
+    struct error error;
+    if (!advance(connection, news, &error))
+        answer(connection, &error);
+}
+
+static void close_unused_file(struct worker *worker)
+{
+    if (!worker->is_querying && !worker->named && saved_count(&worker->saved) == 0)
+        saved_close(&worker->saved);
+}
+
+static void try_all(struct worker *worker)
+{
+    for (struct connection *each = worker->connections; each; each = each->next)
+        if (each->opening)
+            try_request(each, NULL);
+}
+
+void worker_queried(struct worker *worker, const struct worker_saved *news)
+{
+    struct error error;
+    bool ok = named_attach(worker, news, &error);
+    worker->is_querying = false;
+    for (struct connection *each = worker->connections; each; each = each->next) {
+        if (!each->opening || !each->opening->needs_query)
+            continue;
+        if (ok)
+            try_request(each, news);
+        else
+            answer(each, &error);
+    }
+    close_unused_file(worker);
+}
+
+static void query(struct worker *worker)
+{
+    bool is_needed = false;
+    worker->wants_query = worker->queries_to_create = false;
+    for (const struct connection *each = worker->connections; each; each = each->next) {
+        if (each->opening && each->opening->needs_query) {
+            is_needed = true;
+            worker->queries_to_create |= each->opening->create;
+        }
+    }
+    if (!is_needed)
+        return;
+    if (worker->loads == 0 && !saved_is_usable(&worker->saved))
+        saved_close(&worker->saved);
+    worker->is_querying = true;
+    worker->events.query(worker->events.context, !worker->saved.path, worker->queries_to_create);
+}
+
+static void review_load(struct named *named)
+{
+    struct worker *worker = named->worker;
+    struct error error;
+    enum load_result result = load_advance(named->load, &error);
+    if (result == LOAD_UNFINISHED)
+        return;
+    named->load = NULL;
+    worker->loads--;
+    if (result == LOAD_DONE) {
+        named_publish(named);
+    } else {
+        for (struct connection *each = worker->connections; each; each = each->next)
+            if (each->opening && each->opening->verb == OPEN &&
+                strcmp(each->opening->name, named->name) == 0)
+                answer(each, &error);
+        named_forget(named);
+    }
+    try_all(worker);
+}
+
+void named_review(struct worker *worker)
+{
+    for (struct named *named = worker->named, *next; named && worker->loads > 0; named = next) {
+        next = named->hh.next;
+        if (named->load)
+            review_load(named);
+    }
+    if (worker->wants_query && !worker->is_querying)
+        query(worker);
+}
+
+static bool begin(struct connection *connection, struct opening opening, const char *name,
+                  struct error *error)
+{
+    if (connection->opening)
+        return malformed(error, "the last one is not finished");
+    /* A name that is too long is that of no buffer, and so is an empty one. */
+    if (strlen(name) <= WIRE_MAX_NAME)
+        snprintf(opening.name, sizeof opening.name, "%s", name);
+    connection->opening = memcpy(must(malloc(sizeof opening)), &opening, sizeof opening);
+    try_request(connection, NULL);
+    return true;
 }
 
 bool serve_named_open(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__NamedOpen *wire = message;
-    struct opening opening = {.id = wire->id,
+    struct opening opening = {.verb = OPEN,
+                              .id = wire->id,
                               .create = wire->create,
                               .exist_ok = wire->exist_ok,
                               .unpublished = wire->unpublished};
-    size_t length = strlen(wire->name);
-    if (connection->opening || connection->unpublished)
+    if (connection->unpublished)
         return malformed(error, "the last one is not finished");
-    if (length == 0 || length > WIRE_MAX_NAME)
+    if (!*wire->name || strlen(wire->name) > WIRE_MAX_NAME)
         return malformed(error, "a name has 1 to %d bytes", WIRE_MAX_NAME);
-    if (!request_new_id(&connection->buffers, "buffer", wire->id, error) ||
-        (wire->create &&
-         !layout_init(&opening.layout, wire->type, wire->n_shape, wire->shape, error)))
-        return false;
-    memcpy(opening.name, wire->name, length);
-    connection->opening = memcpy(must(malloc(sizeof opening)), &opening, sizeof opening);
-    try_open(connection);
-    return true;
+    return request_new_id(&connection->buffers, "buffer", wire->id, error) &&
+           (!wire->create ||
+            layout_init(&opening.layout, wire->type, wire->n_shape, wire->shape, error)) &&
+           begin(connection, opening, wire->name, error);
+}
+
+bool serve_named_remove(struct connection *connection, const void *message, struct error *error)
+{
+    return begin(connection, (struct opening){.verb = REMOVE}, ((const Wire__Text *)message)->text,
+                 error);
+}
+
+bool serve_named_list(struct connection *connection, const void *message, struct error *error)
+{
+    return begin(connection, (struct opening){.verb = LIST}, "", error);
 }
 
 bool serve_withdraw(struct connection *connection, const void *message, struct error *error)
@@ -235,8 +348,7 @@ bool serve_withdraw(struct connection *connection, const void *message, struct e
     error_set(error, GPUTASK_INTERRUPTED,
               "a signal interrupted the wait for buffer '%s' to be filled",
               connection->opening->name);
-    reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, error);
-    end_opening(connection);
+    answer(connection, error);
     return true;
 }
 
@@ -244,13 +356,12 @@ static void conclude(struct connection *maker, bool publish)
 {
     maker->unpublished->maker = NULL;
     if (publish)
-        maker->unpublished->entry->state = ENTRY_PUBLISHED;
+        named_publish(maker->unpublished);
     else
-        forget(maker->worker, maker->unpublished);
+        named_forget(maker->unpublished);
     maker->unpublished = NULL;
-    for (struct connection *other = maker->worker->connections; other; other = other->next)
-        if (other->opening)
-            try_open(other);
+    try_all(maker->worker);
+    close_unused_file(maker->worker);
 }
 
 static bool serve_end(struct connection *connection, bool publish, struct error *error)
@@ -276,7 +387,7 @@ bool serve_named_origin(struct connection *connection, const void *message, stru
 {
     const Wire__NamedOrigin *wire = message;
     const struct buffer *buffer = request_buffer(connection, wire->buffer, error);
-    struct named *named = buffer ? find(connection->worker, wire->name) : NULL;
+    struct named *named = buffer ? named_find(connection->worker, wire->name) : NULL;
     if (named && named->buffer == buffer)
         named->entry->origin = wire->origin;
     return buffer;
@@ -287,41 +398,4 @@ void named_leave(struct connection *connection)
     end_opening(connection);
     if (connection->unpublished)
         conclude(connection, false);
-}
-
-bool serve_named_remove(struct connection *connection, const void *message, struct error *error)
-{
-    const char *name = ((const Wire__Text *)message)->text;
-    struct named *named = find(connection->worker, name);
-    bool found = named && !named->maker;
-    if (found)
-        forget(connection->worker, named);
-    else
-        not_found(name, error);
-    reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, found ? NULL : error);
-    return true;
-}
-
-bool serve_named_list(struct connection *connection, const void *message, struct error *error)
-{
-    for (const struct named *named = connection->worker->named; named; named = named->hh.next)
-        if (!named->maker)
-            describe(connection, named, false);
-    reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, NULL);
-    return true;
-}
-
-uint32_t named_count(const struct worker *worker)
-{
-    return HASH_COUNT(worker->named);
-}
-
-void named_free(struct worker *worker)
-{
-    struct named *named = worker->named;
-    HASH_CLEAR(hh, worker->named);
-    for (struct named *next; named; named = next) {
-        next = named->hh.next;
-        let_go(named);
-    }
 }

@@ -12,6 +12,8 @@ request_handler serve_named_open, serve_withdraw, serve_named_publish, serve_nam
 
 /* The connection is closing. */
 void named_leave(struct connection *connection);
+/* Does what is due for requests that wait for the supervisor or for a load. */
+void named_review(struct worker *worker);
 /* As the engine's event. */
 void named_housed(void *owner, const struct area *memory);
 uint32_t named_count(const struct worker *worker);

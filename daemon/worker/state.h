@@ -5,6 +5,7 @@
 #include "daemon/engine/engine.h"
 #include "daemon/worker/compile/map.h"
 #include "daemon/worker/connection.h"
+#include "daemon/worker/saved/file.h"
 #include "daemon/worker/watchdog.h"
 #include "daemon/worker/worker.h"
 #include "proto/arena.h"
@@ -30,6 +31,10 @@ struct worker {
     struct connection *watched[32]; /* Through their mailboxes. */
     size_t watched_count;
     struct named *named;
+    struct saved_file saved;
+    size_t loads;     /* Of named buffers from that file. */
+    bool wants_query; /* A request on named buffers waits for the supervisor. */
+    bool is_querying, queries_to_create;
 
     uv_prepare_t service; /* Before each look at the sockets. */
     uv_idle_t spin;       /* While active, that look does not wait. */

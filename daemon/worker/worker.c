@@ -135,6 +135,8 @@ static void service(uv_prepare_t *prepare)
         trim(worker);
     if (worker->newcomers.count > 0)
         let_in(worker);
+    if (worker->wants_query || worker->loads > 0)
+        named_review(worker);
     connections_flush(worker);
     report(worker);
     choose_wait(worker, quiet_ms, watchdog_look(worker, now));
@@ -198,7 +200,7 @@ struct worker_usage worker_usage(const struct worker *worker)
                                      worker->connection_count + (uint32_t)worker->newcomers.count,
                                  .named_buffers = named_count(worker),
                                  .memory_used = engine_usage(worker->engine).memory_used,
-                                 .busy = engine_busy(worker->engine)};
+                                 .busy = engine_busy(worker->engine) || worker->loads > 0};
 }
 
 struct survey {

@@ -20,7 +20,8 @@ struct worker_settings {
     const char *device_name;
     struct worker_limits limits;
     struct account *account;
-    void *vault; /* VAULT_BYTES, zero at first. NULL for an isolated worker. */
+    void *vault;       /* Zero at first. NULL for an isolated worker. */
+    size_t vault_size; /* VAULT_BYTES, or less under a limit on the size of files. */
 };
 
 /* A named buffer's memory, which lives while any process has `fd`. */
@@ -29,6 +30,14 @@ struct worker_kept {
     uint64_t serial;
     uint64_t bytes; /* Of MEMORY_DEVICE, that the worker has taken for it. */
     int fd;         /* -1 if the slot holds nothing any more. */
+};
+
+/* What the supervisor says of the user's named buffers. */
+struct worker_saved {
+    int fd; /* The file of saved buffers, which the worker takes over, or -1. */
+    const char *path;
+    uint32_t most_buffers;       /* In memory. */
+    const struct error *refusal; /* Why there is a file that cannot be used, or NULL. */
 };
 
 struct worker_client {
@@ -59,6 +68,8 @@ struct worker_events {
     void (*need)(void *context, enum memory_kind kind, uint64_t bytes, uint64_t gathered);
     /* The descriptor is lent until the next event for that slot. */
     void (*keep)(void *context, const struct worker_kept *kept);
+    /* Asks for a worker_queried(), with the file if it `needs_file`. No other comes before that. */
+    void (*query)(void *context, bool needs_file, bool create);
     /* The device has failed, or abandoned work will not end. The clients have been told, and the
      * process must exit at once, without closing the device. */
     void (*failed)(void *context, const struct error *error);
@@ -72,6 +83,10 @@ struct worker *worker_create(uv_loop_t *loop, struct device *device,
 /* Takes over the named buffers of the worker before it, which has failed or exited, and their
  * descriptors. Comes once, before any client, with their bytes spare in the account. */
 void worker_restore(struct worker *worker, const struct worker_kept *kept, size_t count);
+void worker_queried(struct worker *worker, const struct worker_saved *answer);
+/* Writes the named buffers to the file, and returns when they are on the disk. For a worker that
+ * has no client and is not busy, and that is about to be destroyed. */
+void worker_save(struct worker *worker, const struct worker_saved *file);
 void worker_limit(struct worker *worker, const struct worker_limits *limits);
 /* If `granted` is less than was needed, `refusal` names the limit and its use, and
  * the worker evicts, or fails a task with it. Otherwise that is NULL. */

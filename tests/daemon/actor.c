@@ -100,6 +100,60 @@ static bool put(struct client *client, char **words)
            CALL(client, buffer_destroy, buffer);
 }
 
+/* NAME MIB. It is never written. */
+static bool make(struct client *client, char **words)
+{
+    uint64_t count = (uint64_t)number(words[1]) << 17;
+    gputask_buffer buffer;
+
+    return CALL(client, named_create, words[0], GPUTASK_I64, 1, &count, NULL, false, &buffer);
+}
+
+/* NAME FIRST MIB. Its elements count up. */
+static bool count_up(struct client *client, char **words)
+{
+    uint64_t count = (uint64_t)number(words[2]) << 17;
+    int64_t *values = malloc(count * sizeof *values);
+    gputask_buffer buffer;
+
+    for (uint64_t i = 0; i < count; i++)
+        values[i] = number(words[1]) + (int64_t)i;
+    bool ok = CALL(client, named_create, words[0], GPUTASK_I64, 1, &count, values, false, &buffer);
+    free(values);
+    return ok;
+}
+
+/* NAME. Gives the first element if all count up from there, else -1. */
+static bool verify(struct client *client, char **words)
+{
+    gputask_buffer buffer;
+    gputask_layout layout;
+    void *data;
+
+    if (!CALL(client, named_open, words[0], &buffer) ||
+        !CALL(client, buffer_layout, buffer, &layout) ||
+        !CALL(client, acquire, buffer, GPUTASK_READ, &data))
+        return false;
+    const int64_t *values = data;
+    result = values[0];
+    for (uint64_t i = 0; i < layout.elements; i++)
+        if (values[i] != values[0] + (int64_t)i)
+            result = -1;
+    return CALL(client, release, buffer);
+}
+
+static void count_one(void *context, const char *name, const gputask_layout *layout)
+{
+    (void)context, (void)name, (void)layout;
+    result++;
+}
+
+static bool list(struct client *client, char **words)
+{
+    (void)words;
+    return CALL(client, named_list, count_one, NULL);
+}
+
 /* NAME */
 static bool get(struct client *client, char **words)
 {
@@ -187,9 +241,10 @@ static const struct {
     const char *name;
     bool (*run)(struct client *client, char **words);
 } commands[] = {
-    {"put", put},   {"get", get},       {"hold", hold},     {"remove", remove_named},
-    {"take", take}, {"recall", recall}, {"linger", linger}, {"churn", churn},
-    {"idle", idle},
+    {"put", put},   {"get", get},       {"hold", hold},      {"remove", remove_named},
+    {"take", take}, {"recall", recall}, {"linger", linger},  {"churn", churn},
+    {"idle", idle}, {"make", make},     {"count", count_up}, {"verify", verify},
+    {"list", list},
 };
 
 static bool obey(char *line)

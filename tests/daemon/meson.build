@@ -17,6 +17,8 @@ foreach run : [
   ['memory', 'host'],
   ['private', 'host'],
   ['requests', 'host'],
+  ['restart', 'host'],
+  ['restart', 'cuda', 'gpu'],
   ['service', 'host'],
   ['users', 'host'],
   ['vault', 'host'],

@@ -47,8 +47,11 @@ if behaviour == "puppet":
     kept = 0
     while (received := order())[0] != NUMBERS["ORDER_CLIENT"]:
         kept += received[0] == NUMBERS["ORDER_KEPT"]
-        if received[0] == NUMBERS["ORDER_BEGIN"]:
-            supervisor.send(report("STATE", accepted=kept, begun=True))
+        if received[0] in (NUMBERS["ORDER_KEPT"], NUMBERS["ORDER_BEGIN"]):
+            begun = received[0] == NUMBERS["ORDER_BEGIN"]
+            supervisor.send(report("STATE", accepted=kept, begun=begun))
+        if received[0] == NUMBERS["ORDER_KEPT"]:
+            os.close(*received[2])
     supervisor.send(report("STATE", accepted=kept + 1, clients=1, begun=True))
     with socket.socket(fileno=received[2][0]) as client:
         socket.send_fds(client, [b"%d" % os.getpid()], [3, account])

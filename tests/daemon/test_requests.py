@@ -267,7 +267,9 @@ def test_a_client_that_never_reads_is_stopped(daemon, flood):
 def test_a_transfer_that_has_begun_gets_credit_to_end(daemon):
     """Else it would keep its buffer until the holder of the gate lets go, who may be waiting."""
     gate = request("NAMED_OPEN", id=1, name="gate", create=True, exist_ok=True, type=U8)
-    holder = daemon.client().send(gate, request("ACQUIRE", ticket=1, buffer=1, mode=READ))
+    holder = daemon.client()
+    holder.send(gate).expect("NAMED")
+    holder.send(request("ACQUIRE", ticket=1, buffer=1, mode=READ))
     while holder.reply().kind != "DONE":
         pass
     peer = daemon.connect().send(hello())

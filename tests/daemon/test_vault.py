@@ -107,10 +107,10 @@ def test_what_a_worker_may_leave_with_the_supervisor_is_bounded(place):
     worker = daemon.puppet()
     before = descriptors(daemon.pid)
     with open(os.memfd_create("kept")) as memory:
-        for slot in range(100):
+        for slot in range(200):
             socket.send_fds(worker.socket, [report("KEEP", "Kept", slot=slot)], [memory.fileno()])
-    eventually(lambda: daemon.log().count("past the limit of 64") == 36)
-    eventually(lambda: descriptors(daemon.pid) <= before + 64)
+    eventually(lambda: daemon.log().count("past the limit of 192") == 8)
+    eventually(lambda: descriptors(daemon.pid) <= before + 192)
 
     with open(daemon.config) as file:
         socket.send_fds(worker.socket, [report("KEEP", "Kept", slot=0)], [file.fileno()])

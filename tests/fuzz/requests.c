@@ -23,7 +23,7 @@ struct rig {
     uv_loop_t loop;
     struct worker *worker;
     struct account account;
-    bool is_asked[MEMORY_KINDS];
+    bool is_asked[MEMORY_KINDS], is_queried, needs_file;
     int clients[CLIENTS];
 };
 
@@ -47,6 +47,15 @@ static void on_keep(void *context, const struct worker_kept *kept)
     REQUIRE(kept->slot < VAULT_SLOTS);
 }
 
+static void on_query(void *context, bool needs_file, bool create)
+{
+    struct rig *rig = context;
+
+    REQUIRE(!rig->is_queried);
+    rig->is_queried = true;
+    rig->needs_file = needs_file && create;
+}
+
 static void on_failed(void *context, const struct error *error)
 {
     (void)context;
@@ -59,6 +68,12 @@ static void turn(struct rig *rig, int count)
     while (count-- > 0) {
         uv_run(&rig->loop, UV_RUN_NOWAIT);
         fake_builds_finish();
+        if (rig->is_queried) {
+            int file = rig->needs_file ? memfd_create("saved", 0) : -1;
+
+            rig->is_queried = false;
+            worker_queried(rig->worker, &(struct worker_saved){file, "saved", VAULT_SLOTS, NULL});
+        }
         for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++) {
             if (rig->is_asked[kind]) {
                 rig->is_asked[kind] = false;
@@ -128,8 +143,8 @@ static void serve(struct script script)
     struct device *device = null_device_open(&error);
     void *vault =
         mmap(NULL, VAULT_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    struct worker_settings settings = {"host", limits, &rig.account, vault};
-    struct worker_events events = {&rig, on_changed, on_need, on_keep, on_failed};
+    struct worker_settings settings = {"host", limits, &rig.account, vault, VAULT_BYTES};
+    struct worker_events events = {&rig, on_changed, on_need, on_keep, on_query, on_failed};
 
     /* Less than the limit, so that the worker has to ask. */
     for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++)

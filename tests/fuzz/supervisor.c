@@ -20,7 +20,7 @@ enum { CLIENTS = 3, CLOCK = CLIENTS + ROLES, PEERS, TURNS_PER_STEP = 3 };
 #define DEVICE(name, uuid)                                                                         \
     {                                                                                              \
         PROTOBUF_C_MESSAGE_INIT(&control__device__descriptor), name, uuid, "model", 8 << 20,       \
-            1 << 20                                                                                \
+            1 << 20, "", false                                                                     \
     }
 
 static Control__Device all_devices[] = {DEVICE("cuda:0", "GPU-0"), DEVICE("cuda:1", "GPU-1"),

@@ -43,7 +43,7 @@ static const struct device *home_of(const struct job *job)
 {
     const struct queue *queue = job->owner->queue;
     const struct device *home = placement_home(queue->supervisor, job->owner->user);
-    bool has_buffers = home && !vault_is_empty(&tenant_find(home, job->owner->user)->vault);
+    bool has_buffers = home && tenant_has_buffers(tenant_find(home, job->owner->user));
 
     for (const struct job *other = queue->running; other && !has_buffers; other = other->next)
         if (other->owner == job->owner && other->record->spec->uses_named_buffers &&

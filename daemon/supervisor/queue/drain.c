@@ -30,7 +30,7 @@ bool queue_is_rescuer(const struct queue *queue, const struct connection *client
     for (const struct session *session = queue->sessions; session; session = session->next)
         if (session->is_rescuing && session->pid == client->pid &&
             session->owner->user == client->user)
-            return tenant && !vault_is_empty(&tenant->vault);
+            return tenant && tenant_has_buffers(tenant);
     return false;
 }
 

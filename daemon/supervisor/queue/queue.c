@@ -1,11 +1,10 @@
 #include "daemon/supervisor/queue/queue.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/folder.h"
 #include "daemon/supervisor/queue/admission.h"
 #include "daemon/supervisor/queue/journal.h"
 #include "daemon/supervisor/queue/life.h"
@@ -22,35 +21,6 @@ enum {
     IDLE_TICK_MS = 60000,
 };
 
-/* A private daemon's queue has to outlast its socket's folder. Homes are often shared between
- * machines, and a user may have several daemons on each. */
-static int private_folder(char **folder, const char *socket)
-{
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    bool has_state = state && *state == '/';
-    char host[HOST_NAME_MAX + 1] = "", name[SOCKET_MAX_PATH + 1];
-
-    if (!has_state && !(home && *home == '/'))
-        return asprintf(folder, "%s.state/queue", socket);
-    gethostname(host, sizeof host - 1);
-    snprintf(name, sizeof name, "%s", socket);
-    for (char *slash = name; (slash = strchr(slash, '/'));)
-        *slash = '-';
-    return asprintf(folder, "%s/%sgputask/%s%s", has_state ? state : home,
-                    has_state ? "" : ".local/state/", host, name);
-}
-
-static char *choose_folder(const struct supervisor *supervisor)
-{
-    const char *state = supervisor->config.state;
-    char *folder;
-
-    if ((*state ? asprintf(&folder, "%s/queue", state)
-                : private_folder(&folder, supervisor->endpoint.path)) < 0)
-        out_of_memory();
-    return folder;
-}
-
 struct queue *queue_open(struct supervisor *supervisor)
 {
     struct queue *queue = must(calloc(1, sizeof *queue));
@@ -58,7 +28,7 @@ struct queue *queue_open(struct supervisor *supervisor)
 
     queue->supervisor = supervisor;
     queue->oldest_retention_ms = UINT64_MAX;
-    queue->folder = choose_folder(supervisor);
+    queue->folder = folder_choose(supervisor->config.state, supervisor->endpoint.path, "queue");
     uv_timer_init(&supervisor->loop, &queue->tick);
     queue->tick.data = queue;
     recovery_open(queue, false, &logged);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sysexits.h>
 #include <unistd.h>
 
@@ -92,6 +93,14 @@ static void on_need(void *context, enum memory_kind kind, uint64_t bytes, uint64
     send_now(process);
 }
 
+static void on_query(void *context, bool needs_file, bool create)
+{
+    struct process *process = context;
+
+    tell_query(&process->control, needs_file, create);
+    send_now(process);
+}
+
 /* At once, so that the buffer is safe before a client hears of it. */
 static void on_keep(void *context, const struct worker_kept *kept)
 {
@@ -103,13 +112,15 @@ static void on_keep(void *context, const struct worker_kept *kept)
 }
 
 /* Maps and closes the descriptor that came with the order. NULL if none did. */
-static void *map_shared(struct process *process, size_t size)
+static void *map_shared(struct process *process, size_t *size)
 {
+    struct stat status;
     int fd = channel_take_descriptor(&process->control);
     if (fd < 0)
         return NULL;
 
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    *size = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
+    void *memory = mmap(NULL, *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         err(EX_OSERR, "cannot map memory from gputaskd");
     close(fd);
@@ -144,7 +155,7 @@ static void start(struct process *process, const void *message)
                   order->version, GPUTASK_VERSION);
         fail(process, &error);
     }
-    process->settings.account = map_shared(process, sizeof(struct account));
+    process->settings.account = map_shared(process, &(size_t){0});
     process->settings.device_name = process->device_name = must(strdup(order->device));
     /* Beside a busy user each hardware queue is slow to make, and a client is waiting. */
     if (order->is_successor)
@@ -185,14 +196,42 @@ static void begin(struct process *process, const void *message)
         .changed = report_soon,
         .need = on_need,
         .keep = on_keep,
+        .query = on_query,
         .failed = fail,
     };
 
     (void)message;
-    process->settings.vault = map_shared(process, VAULT_BYTES);
+    process->settings.vault = map_shared(process, &process->settings.vault_size);
     process->worker = worker_create(&process->loop, process->device, &process->settings, &events);
     if (process->settings.vault)
         worker_restore(process->worker, process->kept.items, process->kept.count);
+}
+
+static void take_saved(struct process *process, const Control__Saved *order,
+                       void (*use)(struct worker *worker, const struct worker_saved *saved))
+{
+    struct worker_saved saved = {-1, order->path, order->most_buffers, NULL};
+    struct error refusal;
+
+    if (order->has_file) {
+        saved.fd = channel_take_descriptor(&process->control);
+        process->accepted++;
+    }
+    if (order->status) {
+        error_set(&refusal, order->status, "%s", order->refusal);
+        saved.refusal = &refusal;
+    }
+    use(process->worker, &saved);
+}
+
+static void take_answer(struct process *process, const void *message)
+{
+    take_saved(process, message, worker_queried);
+}
+
+static void save(struct process *process, const void *message)
+{
+    take_saved(process, message, worker_save);
 }
 
 static void take_spare(struct process *process)
@@ -268,6 +307,8 @@ static const struct {
     [CONTROL__ORDER__ORDER_GRANT] = {&control__grant__descriptor, take_grant},
     [CONTROL__ORDER__ORDER_DISMISS] = {&control__dismiss__descriptor, dismiss},
     [CONTROL__ORDER__ORDER_SHED] = {&wire__empty__descriptor, shed},
+    [CONTROL__ORDER__ORDER_SAVED] = {&control__saved__descriptor, take_answer},
+    [CONTROL__ORDER__ORDER_SAVE] = {&control__saved__descriptor, save},
 };
 
 static void obey(struct process *process, const struct frame_header *header,
@@ -334,6 +375,7 @@ int serve(int control_socket)
     struct process process = {.spare = -1};
 
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     fcntl(control_socket, F_SETFD, FD_CLOEXEC);
     channel_init(&process.control, control_socket, true);
     take_spare(&process);

@@ -81,6 +81,15 @@ void tell_need(struct channel *control, enum memory_kind kind, uint64_t bytes, u
     put(control, CONTROL__REPORT__REPORT_NEED, &need.base);
 }
 
+void tell_query(struct channel *control, bool needs_file, bool create)
+{
+    Control__Query query = CONTROL__QUERY__INIT;
+
+    query.needs_file = needs_file;
+    query.create = create;
+    put(control, CONTROL__REPORT__REPORT_QUERY, &query.base);
+}
+
 bool tell_kept(struct channel *control, const struct worker_kept *kept)
 {
     Control__Kept report = CONTROL__KEPT__INIT;
