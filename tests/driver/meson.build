@@ -28,7 +28,10 @@ stand_in_driver = shared_module(
 test(
   'cli-drivers',
   cli_python,
-  args: [['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider'], files('../cli/test_drivers.py')],
+  args: [
+    ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider'],
+    meson.project_source_root() / 'tests/cli/test_drivers.py',
+  ],
   env: {
     'GPUTASK_COMMAND': gputask_cli.full_path(),
     'GPUTASK_DAEMON': gputaskd.full_path(),
