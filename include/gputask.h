@@ -492,7 +492,10 @@ gputask_status gputask_potrf(gputask_client *client, gputask_buffer a);
 /* ---- Loops and plans ----
  * Between a begin and its end, tasks are recorded. Uploads, downloads, acquires, destroys, submits
  * and plans may not stand there. Loops may. An end never waits. Check what a begin returns: after
- * one that is refused, the body would be added as ordinary tasks. */
+ * one that is refused, the body would be added as ordinary tasks.
+ *
+ * A buffer that the body creates is zero again on each pass or run. It may be given a whole upload
+ * there, which stores the same data each time. */
 
 gputask_status gputask_repeat_begin(gputask_client *client, uint64_t count);
 /* Runs while the one-element integer or bool `condition` is not zero, tested before each pass. A

@@ -120,7 +120,7 @@ static struct batch *begin(gputask_client *client, gputask_buffer handle, gputas
 
     if (!batch) {
         /* Being a batch of its own, it fails no other, unless it stands where it may not. */
-        if (client->loop_depth > 0 || client->recording)
+        if (is_recording(client))
             refuse(client, "acquire");
         else
             error_set(&client->error, client->error.status, "acquire: %s", client->error.text);

@@ -35,26 +35,78 @@ bool scalar_bits(gputask_client *client, const gputask_arg *arg, uint64_t *bits)
     return true;
 }
 
+static bool fill(gputask_client *client, gputask_buffer handle, const void *element)
+{
+    Wire__Fill message = WIRE__FILL__INIT;
+    const struct buffer *buffer = buffer_use_data(client, handle, GPUTASK_WRITE);
+
+    if (!buffer || !given(client, element, "the element"))
+        return false;
+    message.buffer = handle_id(handle.id);
+    memcpy(&message.element, element, type_size(buffer->layout.type));
+    if (buffer->layout.type == GPUTASK_BOOL)
+        message.element = message.element != 0;
+    return request(client, WIRE__REQUEST__REQUEST_FILL, &message.base);
+}
+
+static struct buffer *add(gputask_client *client, const gputask_layout *layout)
+{
+    Wire__BufferCreate message = WIRE__BUFFER_CREATE__INIT;
+    struct buffer *buffer = table_add(&client->buffers, sizeof *buffer, &client->error);
+
+    if (!buffer)
+        return NULL;
+    buffer->layout = *layout;
+    message.id = handle_id(buffer->handle);
+    message.type = layout->type;
+    message.n_shape = layout->rank;
+    message.shape = buffer->layout.shape;
+    return request(client, WIRE__REQUEST__REQUEST_BUFFER_CREATE, &message.base) ? buffer : NULL;
+}
+
+/* Each pass or run of the body finds the buffer as new. The fill takes the label that was meant for
+ * the next task, so that is sent again. */
+static bool record_zeroing(gputask_client *client, struct buffer *buffer)
+{
+    Wire__Text label = WIRE__TEXT__INIT;
+
+    buffer->made_in = client->recordings + 1;
+    label.text = client->label;
+    return layout_bytes(&buffer->layout) == 0 ||
+           (fill(client, (gputask_buffer){buffer->handle}, &(uint64_t){0}) &&
+            (!client->label[0] || request(client, WIRE__REQUEST__REQUEST_LABEL, &label.base)));
+}
+
 static bool create(gputask_client *client, gputask_type type, uint32_t rank, const uint64_t *shape,
                    gputask_buffer *handle)
 {
-    Wire__BufferCreate message = WIRE__BUFFER_CREATE__INIT;
     gputask_layout layout;
 
     if (!given(client, handle, "the place for its handle") ||
         !buffer_layout_init(client, &layout, type, rank, shape))
         return false;
-    struct buffer *buffer = table_add(&client->buffers, sizeof *buffer, &client->error);
+    struct buffer *buffer = add(client, &layout);
     if (!buffer)
         return false;
-    buffer->layout = layout;
     handle->id = buffer->handle;
+    return !is_recording(client) || record_zeroing(client, buffer);
+}
 
-    message.id = handle_id(buffer->handle);
-    message.type = type;
-    message.n_shape = rank;
-    message.shape = layout.shape;
-    return request(client, WIRE__REQUEST__REQUEST_BUFFER_CREATE, &message.base);
+bool buffer_is_temporary(const gputask_client *client, gputask_buffer handle)
+{
+    const struct buffer *buffer = table_find(&client->buffers, handle.id);
+
+    return buffer && buffer->made_in > client->recordings;
+}
+
+bool buffer_add_source(gputask_client *client, gputask_buffer handle, gputask_buffer *source)
+{
+    const struct buffer *buffer = table_find(&client->buffers, handle.id);
+    const struct buffer *made = add(client, &buffer->layout);
+
+    if (made)
+        source->id = made->handle;
+    return made && handle_list_add(&client->uploaded, made->handle, &client->error);
 }
 
 gputask_status gputask_buffer_create(gputask_client *client, gputask_type type, uint32_t rank,
@@ -88,6 +140,17 @@ gputask_status gputask_buffer_destroy(gputask_client *client, gputask_buffer buf
     return conclude(client, admit(client) && destroy(client, buffer), "destroying a buffer");
 }
 
+bool buffers_end_body(gputask_client *client)
+{
+    if (is_recording(client))
+        return true;
+    client->recordings++;
+    while (client->uploaded.count > 0)
+        if (!destroy(client, (gputask_buffer){client->uploaded.items[--client->uploaded.count]}))
+            return false;
+    return true;
+}
+
 gputask_status gputask_buffer_layout(gputask_client *client, gputask_buffer buffer,
                                      gputask_layout *layout)
 {
@@ -100,7 +163,7 @@ gputask_status gputask_buffer_layout(gputask_client *client, gputask_buffer buff
     return status_of(client, found);
 }
 
-static bool copy(gputask_client *client, gputask_buffer to_handle, gputask_buffer from_handle)
+bool buffer_copy(gputask_client *client, gputask_buffer to_handle, gputask_buffer from_handle)
 {
     Wire__Copy message = WIRE__COPY__INIT;
 
@@ -123,21 +186,7 @@ static bool copy(gputask_client *client, gputask_buffer to_handle, gputask_buffe
 
 gputask_status gputask_copy(gputask_client *client, gputask_buffer to, gputask_buffer from)
 {
-    return conclude_task(client, admit(client) && copy(client, to, from), "copy", to);
-}
-
-static bool fill(gputask_client *client, gputask_buffer handle, const void *element)
-{
-    Wire__Fill message = WIRE__FILL__INIT;
-    const struct buffer *buffer = buffer_use_data(client, handle, GPUTASK_WRITE);
-
-    if (!buffer || !given(client, element, "the element"))
-        return false;
-    message.buffer = handle_id(handle.id);
-    memcpy(&message.element, element, type_size(buffer->layout.type));
-    if (buffer->layout.type == GPUTASK_BOOL)
-        message.element = message.element != 0;
-    return request(client, WIRE__REQUEST__REQUEST_FILL, &message.base);
+    return conclude_task(client, admit(client) && buffer_copy(client, to, from), "copy", to);
 }
 
 gputask_status gputask_fill(gputask_client *client, gputask_buffer buffer, const void *element)

@@ -11,6 +11,7 @@ struct buffer {
     bool acquired_to_write;
     void *acquired_data;          /* Unless it is empty, or acquired on the device. */
     uint64_t used_by, written_by; /* The last plans that were recorded doing so. */
+    uint64_t made_in;             /* The outermost loop or plan whose body made it, from 1. */
     gputask_layout layout;
 };
 
@@ -37,6 +38,14 @@ static inline bool buffer_is_token(const struct buffer *buffer)
 /* Checks what the user gave. */
 bool buffer_layout_init(gputask_client *client, gputask_layout *layout, gputask_type type,
                         uint32_t rank, const uint64_t *shape);
+
+/* Whether the body that is being recorded has made the buffer. */
+bool buffer_is_temporary(const gputask_client *client, gputask_buffer handle);
+/* For an upload to such a buffer. Makes another like it, for the upload to fill once. */
+bool buffer_add_source(gputask_client *client, gputask_buffer handle, gputask_buffer *source);
+bool buffer_copy(gputask_client *client, gputask_buffer to, gputask_buffer from);
+/* After the end of a loop or a plan. The worker keeps the sources while it needs them. */
+bool buffers_end_body(gputask_client *client);
 
 /* A scalar argument's value, in the low bytes. */
 bool scalar_bits(gputask_client *client, const gputask_arg *arg, uint64_t *bits);

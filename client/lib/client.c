@@ -216,6 +216,7 @@ void gputask_disconnect(gputask_client *client)
     table_free(&client->saves, NULL);
     table_free(&client->batches, batch_finish);
     table_free(&client->parts, NULL);
+    handle_list_free(&client->uploaded);
     free(client->staging);
     free(client->scratch);
     free(client->device);

@@ -97,6 +97,8 @@ struct gputask_client {
     struct batch *unreported;     /* The first unticketed batch that failed. */
     struct plan *recording;
     uint32_t loop_depth;
+    uint64_t recordings;           /* Outermost loops and plans that have ended. */
+    struct handle_list uploaded;   /* Buffers that hold the data of the body's uploads. */
     char label[WIRE_MAX_NAME + 1]; /* Of the next task. */
 
     struct error error;

@@ -84,8 +84,9 @@ static bool create(gputask_client *client, const char *name, gputask_layout *lay
     message.n_shape = layout->rank;
     message.shape = layout->shape;
     message.unpublished = data && layout_bytes(layout) > 0;
-    if (message.unpublished && !outside_recording(client)) {
-        refuse(client, "filling a named buffer");
+    /* A second pass would find that the name exists. */
+    if ((message.unpublished || !exist_ok) && !outside_recording(client)) {
+        refuse(client, message.unpublished ? "filling a named buffer" : "creating a named buffer");
         return false;
     }
 

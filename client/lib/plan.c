@@ -59,7 +59,7 @@ static bool end_loop(gputask_client *client)
     if (client->loop_depth == 0)
         return error_set(&client->error, GPUTASK_INVALID, "no loop has begun");
     client->loop_depth--;
-    return request(client, WIRE__REQUEST__REQUEST_LOOP_END, NULL);
+    return request(client, WIRE__REQUEST__REQUEST_LOOP_END, NULL) && buffers_end_body(client);
 }
 
 gputask_status gputask_loop_end(gputask_client *client)
@@ -113,7 +113,8 @@ static bool end_plan(gputask_client *client, gputask_plan *handle)
         return false;
     handle->id = client->recording->handle;
     client->recording = NULL;
-    return request_id(client, WIRE__REQUEST__REQUEST_PLAN_END, handle_id(handle->id));
+    return request_id(client, WIRE__REQUEST__REQUEST_PLAN_END, handle_id(handle->id)) &&
+           buffers_end_body(client);
 }
 
 gputask_status gputask_plan_end(gputask_client *client, gputask_plan *plan)

@@ -5,7 +5,7 @@
 
 bool outside_recording(gputask_client *client)
 {
-    if (client->loop_depth == 0 && !client->recording)
+    if (!is_recording(client))
         return true;
     return error_set(&client->error, GPUTASK_INVALID, "it may not stand inside a %s",
                      client->loop_depth > 0 ? "loop" : "plan");

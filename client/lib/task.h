@@ -5,6 +5,11 @@
 
 #include "client/lib/wait.h"
 
+static inline bool is_recording(const gputask_client *client)
+{
+    return client->loop_depth > 0 || client->recording;
+}
+
 /* Fails inside a loop or a plan. */
 bool outside_recording(gputask_client *client);
 

@@ -18,8 +18,6 @@ static bool describe(gputask_client *client, Wire__Request type, gputask_buffer 
 {
     bool uploads = type == WIRE__REQUEST__REQUEST_UPLOAD;
 
-    if (!outside_recording(client))
-        return false;
     const struct buffer *buffer =
         buffer_use_data(client, handle, uploads ? GPUTASK_WRITE : GPUTASK_READ);
     if (!buffer)
@@ -74,15 +72,33 @@ static bool start(gputask_client *client, struct transfer *transfer, bool blocki
     return false;
 }
 
+/* The data goes once to a buffer of its own, and the body copies it from there each time. */
+static bool record_upload(gputask_client *client, gputask_buffer buffer, struct transfer *transfer,
+                          bool blocking)
+{
+    gputask_buffer source;
+
+    if (!transfer->whole)
+        return outside_recording(client);
+    if (!buffer_add_source(client, buffer, &source))
+        return false;
+    transfer->buffer = handle_id(source.id);
+    return start(client, transfer, blocking) && buffer_copy(client, buffer, source);
+}
+
 static gputask_status upload(gputask_client *client, gputask_buffer buffer,
                              const struct range *range, const void *data, bool always_block)
 {
     struct transfer transfer = {0};
-    bool started =
-        (always_block || admit(client)) &&
-        describe(client, WIRE__REQUEST__REQUEST_UPLOAD, buffer, range, data, &transfer) &&
-        start(client, &transfer, always_block || !client->nonblocking);
+    bool started = (always_block || admit(client)) &&
+                   (buffer_is_temporary(client, buffer) || outside_recording(client)) &&
+                   describe(client, WIRE__REQUEST__REQUEST_UPLOAD, buffer, range, data, &transfer);
 
+    if (started) {
+        bool blocking = always_block || !client->nonblocking;
+        started = is_recording(client) ? record_upload(client, buffer, &transfer, blocking)
+                                       : start(client, &transfer, blocking);
+    }
     return conclude_task(client, started, "upload", buffer);
 }
 
@@ -91,7 +107,7 @@ static gputask_status download(gputask_client *client, gputask_buffer buffer,
 {
     struct transfer transfer = {0};
     bool started =
-        admit(client) &&
+        admit(client) && outside_recording(client) &&
         describe(client, WIRE__REQUEST__REQUEST_DOWNLOAD, buffer, range, data, &transfer) &&
         start(client, &transfer, false);
 

@@ -56,7 +56,8 @@ void add_transfer(struct client *client, const struct transfer *transfer)
     client->staged_parts += transfer->staged;
     client->open->completion.has_replies |= is_answered(task);
     client->transfer = transfer->part.more ? task : NULL;
-    client_add(client, task);
+    client_name(client, task);
+    client_enqueue(client, task, client->open); /* No loop or plan records it. */
     if (transfer->staged)
         client_flush(client);
 }

@@ -433,6 +433,38 @@ START_TEST(most_accesses)
 }
 END_TEST
 
+/* Adds 1 to a buffer of zeros and to one of data, both made here, and adds each to `total`. */
+static void count_in_new_buffers(gputask_buffer total)
+{
+    gputask_buffer made[] = {vector(GPUTASK_I64, 1, NULL), vector(GPUTASK_I64, 1, &(int64_t){100})};
+
+    for (size_t i = 0; i < COUNT_OF(made); i++) {
+        increment(made[i]);
+        LAUNCH(sum, gputask_write(total), gputask_read(total), gputask_read(made[i]));
+    }
+}
+
+START_TEST(buffers_of_a_body_start_afresh)
+{
+    gputask_buffer total = cell(0), go = cell(1);
+    gputask_plan plan;
+
+    OK(gputask_repeat_begin(gpu, 3));
+    count_in_new_buffers(total);
+    OK(gputask_loop_end(gpu));
+    ck_assert_int_eq(read_i64(total), 3 * 102);
+
+    OK(gputask_plan_begin(gpu));
+    OK(gputask_while_begin(gpu, go, 2, GPUTASK_CONTINUE_ON_LIMIT));
+    count_in_new_buffers(total);
+    OK(gputask_loop_end(gpu));
+    OK(gputask_plan_end(gpu, &plan));
+    for (int run = 0; run < 2; run++)
+        OK(gputask_plan_run(gpu, plan, NULL, 0));
+    ck_assert_int_eq(read_i64(total), 7 * 102);
+}
+END_TEST
+
 int main(void)
 {
     Suite *suite = suite_create("data");
@@ -440,6 +472,6 @@ int main(void)
                   structs_and_interior_pointers, launch_geometry, eight_dimensions,
                   integer_reductions, real_reductions_are_deterministic, empty_arrays,
                   most_accesses, long_transfers, swaps_keep_every_bit, swaps_in_loops_and_plans,
-                  any_byte_but_zero_is_true);
+                  any_byte_but_zero_is_true, buffers_of_a_body_start_afresh);
     return run_suite(suite, "");
 }

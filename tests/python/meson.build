@@ -17,11 +17,11 @@ endif
 
 python_setups = {
   'host': [
-    ['workloads', 'data', 'tasks', 'tickets', 'concurrency', 'interrupts', 'dlpack', 'examples'],
+    ['workloads', 'data', 'tasks', 'loops', 'tickets', 'concurrency', 'interrupts', 'dlpack', 'examples'],
     {},
   ],
-  'checking': [['workloads'], {'GPUTASK_WORKER': checking_worker.full_path()}],
-  'cuda': [['workloads', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
+  'checking': [['workloads', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
+  'cuda': [['workloads', 'loops', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
 }
 pytest_arguments = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 

@@ -301,3 +301,33 @@ def test_waiting_for_ones_own_acquisition_is_an_error(gpu, kernels, monkeypatch)
                 launch(x.rw)
                 count += 1
     assert x.item() == count
+
+
+@pytest.mark.parametrize("size", [3, 300_000])
+@pytest.mark.parametrize("way", ["array", "named", "upload", "part", "acquire", "in a loop"])
+def test_any_byte_but_zero_is_one_true(gpu, name, way, size):
+    bits = np.resize(np.array([0, 255, 2], "u1"), size).view(bool)
+    x, count = gpu.zeros(size, bool), cell(gpu)
+    if way in ("array", "named"):
+        x = gpu.array(bits, name=name if way == "named" else None)
+    elif way in ("upload", "part"):
+        x.upload(bits) if way == "upload" else x.upload(bits[1:], first=1)
+    elif way == "acquire":
+        with x.acquire("write") as view:
+            view.view("u1")[:] = bits.view("u1")
+    else:
+        with gpu.repeat(2):
+            x = gpu.array(bits)
+    gpu.map("count += x[i];", x=x.read, count=count.reduce("sum"))
+    assert count.item() == x.numpy().view("u1").sum() == size // 3 * 2
+    assert bits.view("u1")[1] == 255
+
+
+def test_a_scalar_of_any_byte_but_zero_is_one_true(gpu):
+    true = np.array(255, "u1").view(bool)
+    x, count, variable = gpu.zeros((), bool), cell(gpu), gputask.Variable(False)
+    x.fill(true)
+    with gpu.plan() as plan:
+        gpu.map("count = x + s + v;", x=x.read, s=true, v=variable, count=count.write)
+    plan.run({variable: true})
+    assert count.item() == 3

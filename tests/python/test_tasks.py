@@ -1,6 +1,7 @@
 """Arguments, modules, loops, plans, and how failures are reported."""
 
 import os
+import pathlib
 import pickle
 import time
 
@@ -390,6 +391,19 @@ def test_connecting(socket, tmp_path):
         gputask.connect(socket, executor="fast")
     with gputask.connect(socket, priority="low") as gpu:
         assert gpu.device in [each["name"] for each in gputask.daemon_status(socket)["devices"]]
+
+
+def test_falling_back_to_the_cpu_warns(socket, monkeypatch, recwarn):
+    folder = pathlib.Path(socket).parent
+    (folder / "gputask.sock").symlink_to(socket)
+    monkeypatch.setenv("GPUTASK_SYSTEM_DIR", str(folder))
+    monkeypatch.delenv("GPUTASK_SOCKET", raising=False)
+    gputask.connect(device="host").close()
+    gputask.connect(socket).close()
+    assert not recwarn
+    with pytest.warns(RuntimeWarning, match="no GPU") as warned:
+        gputask.connect().close()
+    assert warned[0].filename == __file__
 
 
 def test_every_use_after_close_raises(gpu, kernels, name):

@@ -44,7 +44,7 @@ class Struct(_native.Argument):
     `addresses` puts buffers' addresses into it, each at an offset or in the field of that name.
     """
 
-    __slots__ = ()
+    __slots__ = ("_fields",)
 
     def __init__(
         self,
@@ -60,7 +60,8 @@ class Struct(_native.Argument):
                 raise ArgumentError(f"field {place!r} needs a buffer's access, such as x.read")
             fields.append(access._as_field(layout[place][1] if place in layout else place))
         data = value.tobytes() if isinstance(value, np.generic | np.ndarray) else value
-        super().__init__(data, fields=tuple(fields))
+        self._fields = tuple(fields)
+        super().__init__(data, fields=self._fields)
 
 
 class Variable(_native.Argument):

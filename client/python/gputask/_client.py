@@ -2,6 +2,7 @@ import json
 import math
 import os
 import struct
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any, Literal, NamedTuple, Self, TypeVar
@@ -16,8 +17,8 @@ from ._errors import Again, ArgumentError, InvalidError
 from ._handle import Handle
 from ._interrupts import completes, on_exception
 from ._module import Module
-from ._plan import Plan, record_plan
-from ._recording import Recording
+from ._plan import Plan, PlanRecording
+from ._recording import Loop
 from ._session import Session, Unique
 from ._ticket import Ticket, submit, sync
 from ._values import (
@@ -75,6 +76,7 @@ def connect(
 
     `device` is "host", "cuda", "cuda:N" or "GPU-<uuid>". An `isolated` client has a worker of its
     own, and no named buffers. After `time_limit` seconds the client ends, kernels and all.
+    It warns if it uses the CPU although neither a device nor a socket was given.
     """
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise InvalidError(f"the time limit is {time_limit}: it must be positive, or None")
@@ -89,7 +91,13 @@ def connect(
     )
     session = Session(native)
     _fork.enrol(session)
-    return Client(session)
+    client = Client(session)
+    if client.device == "host" and not (device or socket or os.environ.get("GPUTASK_SOCKET")):
+        message = (
+            'no GPU is available, so this runs on the host\'s CPU: device="host" asks for that'
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return client
 
 
 def daemon_status(socket: Path | None = None) -> dict[str, Any]:
@@ -263,8 +271,7 @@ class Client(Unique):
 
     def repeat(self, count: int) -> AbstractContextManager[None]:
         """The tasks of the with block run `count` times."""
-        native = self._native
-        return Recording(self._session, lambda: native.repeat_begin(count), native.loop_end, None)
+        return Loop(self._session, count == 1, self._native.repeat_begin, count)
 
     def while_(
         self, condition: Buffer, limit: int, *, continue_on_limit: bool = False
@@ -273,17 +280,15 @@ class Client(Unique):
 
         If it is still true after `limit` passes, the loop fails, unless `continue_on_limit`.
         """
-        native = self._native
-        return Recording(
-            self._session,
-            lambda: native.while_begin(id_of(condition), limit, continue_on_limit),
-            native.loop_end,
-            None,
-        )
+
+        def begin(condition: Buffer) -> None:
+            self._native.while_begin(id_of(condition), limit, continue_on_limit)
+
+        return Loop(self._session, False, begin, condition)
 
     def plan(self) -> AbstractContextManager[Plan]:
         """The tasks of the with block become a plan, and do not run yet."""
-        return record_plan(self._session)
+        return PlanRecording(self._session, Plan())
 
     # Batches
 

@@ -5,8 +5,8 @@ from ._arguments import Variable
 from ._buffer import Buffer
 from ._errors import ArgumentError, InvalidError
 from ._handle import Handle
+from ._rebinding import Rebinding
 from ._recording import Recording
-from ._session import Session
 from ._values import converted
 from ._work import Saver
 
@@ -44,15 +44,16 @@ class Plan:
             self._handle.close()
 
 
-def record_plan(session: Session) -> Recording[Plan]:
-    plan, native = Plan(), session.native
+class PlanRecording(Recording[Plan]):
+    def _begin(self) -> None:
+        self._session.add(self._session.native.plan_begin)
+        self._session.plan_savers = self._value._savers
 
-    def begin() -> None:
-        native.plan_begin()
-        session.plan_savers = plan._savers
-
-    def end() -> None:
+    def _end(self) -> None:
+        session, native = self._session, self._session.native
         session.plan_savers = None
-        plan._handle = Handle(session, native.plan_end(), native.plan_destroy)
+        self._value._handle = Handle(session, native.plan_end(), native.plan_destroy)
 
-    return Recording(session, begin, end, plan)
+    def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
+        """Only exchanges. `x = layer(x)` is how a plan leads from its input to its output."""
+        return [each for each in rebound if each.exchanged]

@@ -1,30 +1,41 @@
 """The with block of a loop or a plan."""
 
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from ._errors import Error
+from ._errors import Error, InvalidError
 from ._interrupts import on_exception
+from ._rebinding import Rebinding, Snapshot
 from ._session import Session
 
 T = TypeVar("T")
 
 
-class Recording(Generic[T]):
+class Recording(ABC, Generic[T]):
     """Other threads wait until the block ends, or their tasks would be recorded too."""
 
-    def __init__(
-        self, session: Session, begin: Callable[[], None], end: Callable[[], None], value: T
-    ) -> None:
+    def __init__(self, session: Session, value: T) -> None:
         self._session = session
-        self._begin = begin
-        self._end = end
         self._value = value
+        self._snapshot: Snapshot | None = None
+        self._first_call = 0  # In the session's log.
         self._lock: Any = None  # While it is held.
         self._outer_depth = 0
         self._outermost = False
         self._reason = "its loop or plan was interrupted while it was recorded"
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _end(self) -> None: ...
+
+    @abstractmethod
+    def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
+        """Those by which the tasks would differ from the Python that they came from."""
 
     def _abandon(self) -> None:
         """None of the tasks runs."""
@@ -44,8 +55,21 @@ class Recording(Generic[T]):
                 self._end()
         if self._outermost:
             session.recorded = None
-        self._lock = None
+        self._snapshot = self._lock = None
         lock.release()
+
+    def _check_variables(self) -> None:
+        if not self._snapshot:
+            return
+        calls = (self._session.recorded or [])[self._first_call :]
+        if harmful := self._harmful(self._snapshot.rebound(calls)):
+            places = ", ".join([*dict.fromkeys(f"`{each.place}`" for each in harmful)][:4])
+            self._reason = (
+                f"the body assigns another buffer to {places}, but Python runs the body only once, "
+                "so each pass would use the same buffers: exchange their contents with "
+                "gpu.swap(a, b), or keep a result with a.copy_from(b)"
+            )
+            raise InvalidError(self._reason)
 
     @on_exception(_abandon)
     def __enter__(self) -> T:
@@ -58,7 +82,9 @@ class Recording(Generic[T]):
             session.lock.acquire()
             if self._outermost:
                 session.begin_log()
-            session.add(self._begin)
+            self._first_call = len(session.recorded or ())
+            self._begin()
+            self._snapshot = Snapshot(sys._getframe(1))
         return self._value
 
     @on_exception(_abandon)
@@ -67,7 +93,27 @@ class Recording(Generic[T]):
             self._reason = f"{kind.__name__} was raised while its loop or plan was recorded"
             self._abandon()
             return
+        self._check_variables()
         if self._outer_depth == 0:
             # A refusal that the body caught fails all its tasks, and the caller does not know that.
             self._session.open.raised = ()
         self._finish()
+
+
+class Loop(Recording[None]):
+    def __init__(
+        self, session: Session, runs_once: bool, begin: Callable[..., None], *arguments: object
+    ) -> None:
+        super().__init__(session, None)
+        self._runs_once = runs_once
+        self._call = begin
+        self._arguments = arguments
+
+    def _begin(self) -> None:
+        self._session.add(self._call, *self._arguments)
+
+    def _end(self) -> None:
+        self._session.native.loop_end()
+
+    def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
+        return [] if self._runs_once else rebound

@@ -14,6 +14,7 @@ python_sources = [
   '_module.py',
   '_native.pyi',
   '_plan.py',
+  '_rebinding.py',
   '_recording.py',
   '_session.py',
   '_ticket.py',

@@ -1,0 +1,203 @@
+"""Finds variables that the body of a loop or a plan points to other buffers.
+
+The body runs once in Python, so `a, b = b, a` or `x = step(x)` happens once, and every pass uses
+the buffers of the first. To refuse that, a snapshot is taken as the with block begins: of the
+caller's variables, and of the lists, dictionaries, objects and closures that they lead to. At the
+end, a place is rebound if it held a buffer that the body has used, and now holds another.
+"""
+
+import contextlib
+import dis
+import inspect
+import itertools
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arguments import Access, Struct
+from ._buffer import Buffer
+from ._module import Kernel, Module
+from ._session import Unique
+
+# These bound the cost of a with block. The nearest objects are looked at first.
+MOST_OBJECTS = 256
+MOST_MEMBERS = 4096
+SHORT = 16  # A longer list that starts with a number, a text or an array is taken for data.
+MOST_DEPTH = 6
+
+SEQUENCES = (list, tuple, deque)
+DATA = (int, float, str, bytes, np.ndarray, np.generic)
+LEAVES = (Unique, *DATA, type(None), Access, Struct, Kernel, Module)
+
+Members = dict[Any, Any]
+
+
+class Rebinding(NamedTuple):
+    place: str
+    old: tuple[int, ...]  # The ids of buffers.
+    new: tuple[int, ...]
+    exchanged: bool = False  # The new buffer was in another place that has been rebound.
+
+
+def _buffers_in(value: Any) -> tuple[int, ...]:
+    if issubclass(type(value), Buffer | Access):
+        return (value._handle.id,)
+    if issubclass(type(value), Struct):
+        return tuple(field._handle.id for field in value._fields)
+    return ()
+
+
+def _ids_in(arguments: Iterable[Any]) -> Iterator[int]:
+    """The buffers among the arguments of the library's calls, and some numbers that are none."""
+    for argument in arguments:
+        if type(argument) is int:
+            yield argument
+        elif type(argument) in (tuple, dict):
+            yield from _ids_in(argument.values() if type(argument) is dict else argument)
+        else:
+            yield from _buffers_in(argument)
+
+
+def _pick(namespace: Any, names: Iterable[str]) -> Members:
+    return {name: namespace[name] for name in names if name in namespace}
+
+
+def _variables(frame: FrameType) -> Members:
+    code, local = frame.f_code, frame.f_locals
+    if not code.co_flags & inspect.CO_OPTIMIZED:
+        return _pick(frame.f_globals, code.co_names) | _pick(local, code.co_names)
+    variables = _pick(frame.f_globals, code.co_names) | dict(local)
+    if sys.version_info < (3, 13):  # The frame keeps this copy, which would keep buffers alive.
+        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
+            local.pop(name, None)
+    return variables
+
+
+def _members(value: Any, names: tuple[str, ...]) -> Members:
+    """What `value` holds now. Of a module or a class, only these `names` are looked at."""
+    kind = type(value)
+    if issubclass(kind, SEQUENCES):
+        if not value or (len(value) > SHORT and issubclass(type(value[0]), DATA)):
+            return {}
+        return dict(enumerate([*itertools.islice(value, MOST_MEMBERS)])) | {-1: value[-1]}
+    if issubclass(kind, dict):
+        return dict.copy(value) if len(value) <= MOST_MEMBERS else {}
+    if issubclass(kind, ModuleType | type):
+        return _pick(vars(value), names)
+    if kind is MethodType:
+        return {"__self__": value.__self__, "__func__": value.__func__}
+    if kind is FunctionType:
+        members = _pick(value.__globals__, value.__code__.co_names)
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # It is not yet assigned.
+                members[name] = cell.cell_contents
+        return members
+    # This calls none of the object's own code.
+    members = {}
+    if kind.__dictoffset__:
+        with contextlib.suppress(AttributeError):
+            members |= object.__getattribute__(value, "__dict__")
+    for base in kind.__mro__:
+        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+            if type(slot) is MemberDescriptorType:
+                with contextlib.suppress(AttributeError):
+                    members[name] = slot.__get__(value)
+    return members
+
+
+def _is_assigned_first(name: str, code: CodeType, start: int, end: int) -> bool:
+    """Whether that stretch of code assigns the variable before it reads it."""
+    for step in dis.get_instructions(code):
+        if start < step.offset < end and re.search("FAST|NAME|GLOBAL|DEREF|CLOSURE", step.opname):
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            actions = re.findall("LOAD|STORE|DELETE", step.opname)  # One step may do two things.
+            for action, each in zip(actions, names, strict=False):
+                if each == name:
+                    return bool(action != "LOAD")
+    return False
+
+
+def _callers(frame: FrameType | None) -> Iterator[FrameType]:
+    """The frame of the with block, and those of context managers that entered it on its behalf."""
+    while frame:
+        code = frame.f_code
+        if frame.f_globals is not vars(contextlib):
+            yield frame
+            if not code.co_flags & inspect.CO_GENERATOR and code.co_name != "__enter__":
+                return
+        frame = frame.f_back
+
+
+class Snapshot:
+    def __init__(self, frame: FrameType) -> None:
+        self._frames = [(each, each.f_lasti, _variables(each)) for each in _callers(frame)]
+        self._names = sum((each.f_code.co_names for each, _, _ in self._frames), ())
+        self._objects: dict[int, tuple[object, Members]] = {}  # By id.
+        self._room = MOST_MEMBERS
+        level = [variables for _, _, variables in self._frames]
+        for _ in range(MOST_DEPTH):
+            if not level:
+                break
+            level = [members for each in level for members in self._take(each.values())]
+
+    def _take(self, values: Iterable[object]) -> Iterator[Members]:
+        for value in values:
+            if len(self._objects) == MOST_OBJECTS or self._room < 0:
+                return
+            if not issubclass(type(value), LEAVES) and id(value) not in self._objects:
+                members = _members(value, self._names)
+                self._objects[id(value)] = value, members
+                self._room -= len(members)
+                yield members
+
+    def _compare(
+        self, place: str, old: object, new: object, seen: set[tuple[int, int]]
+    ) -> Iterator[Rebinding]:
+        if id(old) not in self._objects:
+            if (before := _buffers_in(old)) and (after := _buffers_in(new)) and before != after:
+                yield Rebinding(place, before, after)
+        elif (id(old), id(new)) not in seen and not issubclass(type(new), LEAVES):
+            seen.add((id(old), id(new)))
+            members = _members(new, self._names)
+            for key, member in self._objects[id(old)][1].items():
+                if key in members and (member is not members[key] or id(member) in self._objects):
+                    yield from self._compare(_name(place, old, key), member, members[key], seen)
+
+    def rebound(self, calls: list[object]) -> list[Rebinding]:
+        """`calls` has the arguments of each call in the block, starting with its own."""
+        found: list[Rebinding] = []
+        seen: set[tuple[int, int]] = set()
+        for frame, start, variables in self._frames:
+            now = _variables(frame)
+            for name, old in variables.items():
+                new = now.get(name)
+                if old is new and id(old) not in self._objects:
+                    continue
+                changes = list(self._compare(name, old, new, seen))
+                # A pass that starts by assigning a variable does not depend on it, unless that is
+                # the loop's condition.
+                if (
+                    changes
+                    and old is not new
+                    and _is_assigned_first(name, frame.f_code, start, frame.f_lasti)
+                ):
+                    changes = _among(changes, calls[:1])
+                found += changes
+        given_up = {each.old for each in found}
+        return [each._replace(exchanged=each.new in given_up) for each in _among(found, calls)]
+
+
+def _among(rebound: list[Rebinding], calls: list[object]) -> list[Rebinding]:
+    used = set(_ids_in(calls)) if rebound else set()
+    return [each for each in rebound if used.intersection(each.old)]
+
+
+def _name(place: str, holder: object, key: object) -> str:
+    if type(holder) is FunctionType:
+        return str(key)
+    return f"{place}[{key!r}]" if issubclass(type(holder), (*SEQUENCES, dict)) else f"{place}.{key}"

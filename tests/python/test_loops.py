@@ -1,0 +1,219 @@
+"""A loop or a plan gives what the same Python would give unrolled, or is refused."""
+
+import contextlib
+import dataclasses
+import gc
+import textwrap
+import types
+import weakref
+
+import gputask
+import numpy as np
+import pytest
+from rig import cell
+
+
+def step(gpu, source, target=None):
+    target = gpu.zeros((), np.int64) if target is None else target
+    gpu.map("b = a + 1;", a=source.read, b=target.write)
+    return target
+
+
+@contextlib.contextmanager
+def three_times(gpu, kind):
+    if kind == "plan":
+        with gpu.plan() as plan:
+            yield
+        for _ in range(3):
+            plan.run()
+    else:
+        loop = gpu.while_(cell(gpu, 1), 3, continue_on_limit=True)
+        with gpu.repeat(3) if kind == "repeat" else loop:
+            yield
+
+
+@pytest.mark.parametrize("kind", ["repeat", "while", "plan"])
+@pytest.mark.parametrize("data", [None, np.arange(3), np.arange(300_000), np.arange(0)])
+def test_a_buffer_that_the_body_makes_starts_afresh(gpu, kind, data):
+    with three_times(gpu, kind):
+        t = gpu.zeros(1, np.int64) if data is None else gpu.array(data)
+        gpu.map("t[i] += 1;", t=t.rw)
+    assert np.array_equal(t.numpy(), [1] if data is None else data + 1)
+
+
+@pytest.mark.parametrize("kind", ["repeat", "while", "plan"])
+def test_nested_bodies_make_buffers(gpu, kernels, kind):
+    total = cell(gpu)
+    with three_times(gpu, kind):
+        left, outer = cell(gpu, 4), gpu.zeros((), np.int64)
+        with gpu.while_(left, 10):
+            inner = gpu.zeros((), np.int64)
+            kernels.count[1, 1](inner.rw)
+            kernels.sum[1, 1](outer.write, outer.read, inner.read)
+            kernels.add[1, 1](left.write, left.read, np.int64(-1))
+        kernels.sum[1, 1](total.write, total.read, outer.read)
+    assert (total.item(), outer.item(), inner.item()) == (12, 4, 1)
+
+
+def test_the_data_of_a_body_is_freed_with_it(gpu):
+    before = gpu.stats()["memory_used"]
+    with gpu.plan() as plan:
+        gpu.array(np.ones(2**17))
+    plan.run()
+    plan.close()
+    gpu.sync()
+    assert gpu.stats()["memory_used"] <= before
+
+
+def test_making_a_buffer_leaves_the_label_to_the_next_task(gpu, kernels):
+    with gpu.repeat(2):
+        gpu.label("meant")
+        kernels.count[1, 4096](gpu.zeros((), np.int64).rw)
+    with pytest.raises(gputask.InvalidError, match="meant"):
+        gpu.sync()
+
+
+def test_what_a_body_cannot_repeat_is_refused(gpu, name):
+    x = gpu.zeros(2)
+    for call in [
+        lambda: gpu.zeros(name=name),
+        lambda: gpu.array(1, name=name),
+        lambda: x.upload([1, 2]),
+        lambda: gpu.zeros(2).upload([1], first=1),
+    ]:
+        with pytest.raises(gputask.InvalidError, match="inside a loop"), gpu.repeat(2):
+            call()
+    assert name not in gpu.named()
+
+
+def test_a_loop_that_a_caught_refusal_has_failed_does_not_succeed(gpu):
+    x = cell(gpu)
+    with gpu.repeat(2):
+        x.fill(1)
+        with pytest.raises(gputask.InvalidError):
+            x.item()
+    with pytest.raises(gputask.InvalidError, match="inside a loop"):
+        gpu.submit().result()
+
+
+@pytest.mark.parametrize("kind", ["repeat", "while", "plan"])
+def test_swap(gpu, kind):
+    a, b = cell(gpu), cell(gpu)
+    with three_times(gpu, kind):
+        step(gpu, a, b)
+        gpu.swap(a, b)
+    assert (a.item(), b.item()) == (3, 2)
+    with pytest.raises(gputask.InvalidError, match="swap"):
+        gpu.swap(cell(gpu), gpu.zeros(2))
+
+
+@dataclasses.dataclass(slots=True)
+class Slots:
+    a: gputask.Buffer
+    b: gputask.Buffer
+
+    def flip(self):
+        self.a, self.b = self.b, self.a
+
+
+def flipper(gpu, a, b):
+    def advance():
+        nonlocal a, b
+        step(gpu, a, b)
+        a, b = b, a
+
+    return advance
+
+
+def run(gpu, scope, before, block, body):
+    """Runs a with block at the top of a module, or in a function. Returns its `a`."""
+    text = "a, b, c, go = (cell(gpu, value) for value in (0, 0, 0, 1))\n"
+    text += f"{before}\nwith {block}:\n{textwrap.indent(body, '    ')}\nresult.append(a)"
+    if scope == "function":
+        text = f"def main():\n{textwrap.indent(text, '    ')}\nmain()"
+    result = []
+    exec(text, globals() | {"gpu": gpu, "result": result, "Box": types.SimpleNamespace})
+    return result[0]
+
+
+EXCHANGES = {
+    "a": ("", "step(gpu, a, b); a, b = b, a"),
+    "c": ("", "step(gpu, c, c); a, b, c = b, c, a"),
+    "s.a": ("s = Box(a=a, b=b)", "step(gpu, s.a, s.b); s.a, s.b = s.b, s.a"),
+    "o.s.a": ("o = Box(s=Slots(a, b))", "step(gpu, o.s.a, o.s.b); o.s.flip()"),
+    "p[0]": ("p = [a, b]", "step(gpu, *p); p.reverse()"),
+    "t[0]": ("t = a, b", "step(gpu, *t); t = t[::-1]"),
+    "d['x']": ("d = dict(x=a, y=b)", "step(gpu, *d.values()); d['x'], d['y'] = d['y'], d['x']"),
+    "u": ("u, v = a.rw, b.rw", "gpu.map('b = a + 1;', a=u, b=v); u, v = v, u"),
+    "b": ("", "c.copy_from(b); b, c = c, b"),
+}
+REPLACEMENTS = {
+    "a": ("", "a = step(gpu, a)"),
+    "x": ("x = a", "y = step(gpu, x); x = y"),
+    "s.a": ("s = Slots(a, b)", "s = Slots(step(gpu, s.a), b)"),
+    "h[-1]": ("h = [a]", "h.append(step(gpu, h[-1]))"),
+    "b": ("advance = flipper(gpu, a, b)", "advance()"),
+}
+HARMLESS = [
+    ("", "t = step(gpu, a); a.copy_from(t)"),
+    ("t = step(gpu, a)", "t = step(gpu, a); gpu.swap(a, t)"),
+    ("t = None", "t = step(gpu, a); a.copy_from(t)"),
+    ("s = Box(t=b)", "s.t = step(gpu, a); a.copy_from(s.t)"),
+    ("x = a", "for x in a, b:\n    step(gpu, x, x)"),
+    ("x = a", "x = a; x = step(gpu, x); a.copy_from(x)"),
+    ("", "step(gpu, a, b); a, b = b, a; a, b = b, a; a.copy_from(b)"),
+    ("", "step(gpu, a, a); b, c = c, b"),
+    ("kept = []", "kept.append(step(gpu, a)); a.copy_from(kept[-1])"),
+]
+scopes = pytest.mark.parametrize("scope", ["module", "function"])
+
+
+@scopes
+@pytest.mark.parametrize(
+    "block", ["gpu.repeat(10)", "gpu.while_(go, 9)", "three_times(gpu, 'repeat')", "gpu.plan()"]
+)
+def test_a_body_that_rebinds_its_buffers_is_refused(gpu, scope, block):
+    cases = [*EXCHANGES.items(), *(REPLACEMENTS.items() if "plan" not in block else ())]
+    for place, (before, body) in cases:
+        with pytest.raises(gputask.InvalidError, match=r"gpu\.swap") as refusal:
+            run(gpu, scope, before, block, body)
+        assert f"`{place}`" in str(refusal.value)
+
+
+@scopes
+def test_other_assignments_are_not_refused(gpu, scope):
+    for before, body in HARMLESS:
+        assert run(gpu, scope, before, "gpu.repeat(10)", body).item() == 10
+    assert run(gpu, scope, "", "gpu.repeat(1)", "a = step(gpu, a)").item() == 1
+
+
+def test_a_new_condition_is_refused_and_no_pass_runs(gpu):
+    go, x = cell(gpu, 1), cell(gpu)
+    with pytest.raises(gputask.InvalidError, match="`go`"), contextlib.ExitStack() as stack:
+        stack.enter_context(gpu.while_(go, 5))
+        step(gpu, x, x)
+        go = cell(gpu)
+    with pytest.raises(gputask.CancelledError, match=r"gpu\.swap"):
+        x.item()
+
+
+def test_a_plan_may_lead_from_its_input_to_its_output(gpu):
+    x = first = cell(gpu)
+    with gpu.plan() as plan:
+        for _ in range(3):
+            x = step(gpu, x)
+    plan.run({first: cell(gpu, 10)})
+    assert x.item() == 13
+
+
+def test_a_block_keeps_no_variable_alive(gpu):
+    x = cell(gpu)
+    reference = weakref.ref(x)
+    gc.disable()
+    try:
+        with gpu.repeat(2):
+            x.fill(1)
+        del x
+        assert reference() is None
+    finally:
+        gc.enable()
