@@ -6,6 +6,7 @@
 #include "client/cli/table.h"
 #include "client/job/text.h"
 #include "common/must.h"
+#include "common/quantity.h"
 #include "common/util.h"
 
 enum { MOST_ROWS = 20 };
@@ -146,6 +147,29 @@ static void print_section(FILE *out, json_t *status, const struct section *secti
     free(rows.items);
 }
 
+/* The limits of the caller. Those that are `none` are left out. */
+static void print_limits(FILE *out, const json_t *status)
+{
+    static const char *const counts[] = {"clients", "jobs", "running"};
+    const json_t *limits = json_object_get(status, "limits"), *value;
+    const char *device;
+
+    if (!limits)
+        return;
+    fputs("Your limits:", out);
+    if (json_is_number(value = json_object_get(limits, "time")))
+        fprintf(out, " time %.10g s,", json_number_value(value));
+    json_object_foreach(json_object_get(limits, "memory"), device, value) fprintf(
+        out, " memory %s on %s,", size_describe((uint64_t)json_integer_value(value)).text, device);
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (json_is_integer(json_object_get(limits, counts[i])))
+            fprintf(out, " %s %lld,", counts[i], integer_of(limits, counts[i]));
+    if (integer_of(limits, "spool") > 0)
+        fprintf(out, " spool %s,", size_describe((uint64_t)integer_of(limits, "spool")).text);
+    fprintf(out, " host-memory %s\n",
+            size_describe((uint64_t)integer_of(limits, "host_memory")).text);
+}
+
 static void print_line(FILE *out, const char *opening, const char *text)
 {
     char *line = text_escape(text, TEXT_ONE_LINE);
@@ -171,6 +195,7 @@ void overview_print(FILE *out, json_t *status)
     print_line(out, "gputaskd ", heading);
     print_line(out, "The queue is out of order: ", text_of(status, "queue_error"));
     free(heading);
+    print_limits(out, status);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         print_section(out, status, &sections[i]);
 }

@@ -25,8 +25,9 @@ static bool connect_once(struct command *command, bool needs_named, struct failu
         return true;
     if (needs_named && !connection_allows_named(&options, failure))
         return false;
-    /* Only ending its worker stops a kernel, and that should end nobody else's work. */
-    if (options.time_limit_ms && !needs_named)
+    /* Only ending its worker stops a kernel, and that should end nobody else's work. Under `exec`
+     * it may be cancelled or time out too. */
+    if ((options.time_limit_ms || getenv("GPUTASK_JOB_ID")) && !needs_named)
         options.flags |= GPUTASK_ISOLATED;
     options.flags |= GPUTASK_JOB;
     if (!connection_open(&options, &command->run.client, failure))

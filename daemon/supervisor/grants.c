@@ -37,8 +37,7 @@ void grants_open(struct worker *worker)
     struct error unused;
 
     for (struct demand none = {0}; none.kind < MEMORY_KINDS; none.kind++)
-        grants_add(worker, none.kind,
-                   generous(ledger_room(worker->supervisor, worker->tenant, none, &unused), 0));
+        grants_add(worker, none.kind, generous(ledger_worker_room(worker, none, &unused), 0));
 }
 
 void grants_ask(struct worker *worker, struct demand demand)
@@ -55,7 +54,7 @@ static void answer(struct worker *worker, struct demand demand, bool may_wait)
 
     if (may_wait && demand.kind == MEMORY_DEVICE && !gauge_is_fresh(&supervisor->gauge))
         return;
-    uint64_t room = ledger_room(supervisor, worker->tenant, demand, &refusal);
+    uint64_t room = ledger_worker_room(worker, demand, &refusal);
     if (room < demand.bytes && may_wait && ledger_make_room(supervisor, worker->tenant, demand))
         return;
 

@@ -14,7 +14,11 @@ enum view { GRANTED, IN_USE };
 
 /* One tenant's. */
 struct charges {
-    uint64_t workers, jobs, commands;
+    uint64_t workers; /* Those that serve no job alone, and named buffers. */
+    /* Reserved for those workers to draw on, by job files and by commands. */
+    uint64_t jobs, lent;
+    uint64_t apart;   /* What jobs have to themselves. */
+    uint64_t untaken; /* The part of that which the workers of job files have yet to take. */
 };
 
 static uint64_t minus(uint64_t a, uint64_t b)
@@ -30,6 +34,34 @@ static uint64_t worker_charge(const struct worker *worker, enum memory_kind kind
            (kind == MEMORY_DEVICE ? worker->context : 0);
 }
 
+/* By the job's own processes and workers. */
+static uint64_t taken_from(const struct reservation *reservation, const struct tenant *tenant,
+                           enum view view)
+{
+    const struct worker *worker;
+    uint64_t taken = reservation->used;
+
+    DL_FOREACH (tenant->workers, worker)
+        if (worker->reservation == reservation)
+            taken += worker_charge(worker, MEMORY_DEVICE, view);
+    return taken;
+}
+
+static void add_reservation(struct charges *charges, const struct reservation *reservation,
+                            uint64_t taken)
+{
+    /* The bound keeps the sums from wrapping. So much is refused all the same. */
+    uint64_t left = minus(MIN(reservation->bytes, INT64_MAX), taken);
+
+    charges->apart += taken;
+    if (reservation->is_shared) {
+        *(reservation->is_command ? &charges->lent : &charges->jobs) += left;
+    } else {
+        charges->apart += left;
+        charges->untaken += reservation->is_command ? 0 : left;
+    }
+}
+
 static struct charges charges_of(const struct tenant *tenant, enum memory_kind kind, enum view view)
 {
     struct charges charges = {0};
@@ -39,17 +71,14 @@ static struct charges charges_of(const struct tenant *tenant, enum memory_kind k
     if (!tenant)
         return charges;
     DL_FOREACH (tenant->workers, worker)
-        charges.workers += worker_charge(worker, kind, view);
+        if (kind == MEMORY_HOST || !worker->reservation)
+            charges.workers += worker_charge(worker, kind, view);
     if (kind == MEMORY_HOST)
         return charges;
 
     charges.workers += tenant->vault.charged;
-    DL_FOREACH (tenant->reservations, reservation) {
-        if (reservation->is_command)
-            charges.commands += MAX(reservation->bytes, reservation->used);
-        else
-            charges.jobs += reservation->bytes;
-    }
+    DL_FOREACH (tenant->reservations, reservation)
+        add_reservation(&charges, reservation, taken_from(reservation, tenant, view));
     return charges;
 }
 
@@ -95,8 +124,7 @@ static uint64_t ceiling(const struct supervisor *supervisor, const struct device
     return MIN(limit, minus(total, device->outside + headroom));
 }
 
-/* Jobs run in the user's workers, and need a context there unless they ask for all that there is.
- */
+/* Job files in the shared worker need a context there, unless they ask for all that there is. */
 static uint64_t total_of(const struct supervisor *supervisor, const struct user *user,
                          const struct device *device, struct charges charges)
 {
@@ -104,7 +132,7 @@ static uint64_t total_of(const struct supervisor *supervisor, const struct user 
 
     if (charges.jobs > 0)
         charges.jobs += MIN(left, ledger_context(supervisor, device));
-    return MAX(charges.workers, charges.jobs) + charges.commands;
+    return MAX(charges.workers, charges.jobs + charges.lent) + charges.apart;
 }
 
 static uint64_t charged_to_others(const struct supervisor *supervisor, const struct device *device,
@@ -148,6 +176,15 @@ uint64_t ledger_worker_used(const struct worker *worker)
     return worker_charge(worker, MEMORY_DEVICE, IN_USE);
 }
 
+uint64_t ledger_held(const struct tenant *tenant)
+{
+    const struct worker *worker = tenant ? tenant_shared_worker(tenant) : NULL;
+    struct charges charges = charges_of(tenant, MEMORY_DEVICE, IN_USE);
+    uint64_t held = worker && !worker_is_idle(worker) ? ledger_worker_used(worker) : 0;
+
+    return minus(held + (tenant ? tenant->vault.charged : 0), charges.jobs + charges.lent);
+}
+
 /* Not from a worker that is starting, whose grant is for the named buffers that it takes over. */
 static void reclaim_from(const struct tenant *tenant, enum memory_kind kind)
 {
@@ -160,6 +197,11 @@ static void reclaim_from(const struct tenant *tenant, enum memory_kind kind)
         worker->granted[kind] = minus(worker->granted[kind], spare);
         worker->was_reclaimed |= spare > 0;
     }
+}
+
+void ledger_reclaim(const struct tenant *tenant)
+{
+    reclaim_from(tenant, MEMORY_DEVICE);
 }
 
 static void reclaim_device(const struct device *device)
@@ -186,8 +228,7 @@ void ledger_balance(const struct supervisor *supervisor, const struct device *de
         const struct user *user = tenant->user;
         struct charges charges = charges_of(tenant, MEMORY_DEVICE, GRANTED);
 
-        if (charges.workers + charges.commands >
-            user_limit(supervisor, user, device, MEMORY_DEVICE))
+        if (charges.workers + charges.apart > user_limit(supervisor, user, device, MEMORY_DEVICE))
             reclaim_from(tenant, MEMORY_DEVICE);
         if (host_charge(supervisor, user, GRANTED) >
             user_limit(supervisor, user, device, MEMORY_HOST))
@@ -243,34 +284,83 @@ static uint64_t device_room(const struct supervisor *supervisor, const struct us
     return MIN(own_room, room);
 }
 
-/* What its jobs have reserved is there for its workers to take. */
-static uint64_t taken_by(const struct tenant *tenant)
+/* What a worker of the tenant's cannot have. `own` is as for ledger_room(). */
+static uint64_t taken_by(const struct supervisor *supervisor, const struct tenant *tenant,
+                         const struct reservation *own)
 {
     struct charges charges = charges_of(tenant, MEMORY_DEVICE, GRANTED);
-    return charges.workers + charges.commands;
+
+    if (!own)
+        return charges.workers + charges.apart;
+    return minus(total_of(supervisor, tenant->user, tenant->device, charges),
+                 minus(own->bytes, taken_from(own, tenant, GRANTED)));
 }
 
 uint64_t ledger_room(const struct supervisor *supervisor, const struct tenant *tenant,
-                     struct demand demand, struct error *refusal)
+                     const struct reservation *own, struct demand demand, struct error *refusal)
 {
     const struct user *user = tenant->user;
     const struct device *device = tenant->device;
 
     if (demand.kind == MEMORY_HOST)
         return host_room(supervisor, user, demand, refusal);
-    uint64_t room =
-        device_room(supervisor, user, device, GRANTED, taken_by(tenant), demand, refusal);
+    uint64_t room = device_room(supervisor, user, device, GRANTED,
+                                taken_by(supervisor, tenant, own), demand, refusal);
     if (room >= demand.bytes)
         return room;
     reclaim_device(device);
-    return device_room(supervisor, user, device, GRANTED, taken_by(tenant), demand, refusal);
+    return device_room(supervisor, user, device, GRANTED, taken_by(supervisor, tenant, own), demand,
+                       refusal);
+}
+
+/* What is left for buffers in the reservations of the commands that the worker serves. Named
+ * buffers outlive those commands, and so do not count. */
+static uint64_t room_in_reservations(const struct worker *worker, struct demand demand,
+                                     struct error *refusal)
+{
+    const struct tenant *tenant = worker->tenant;
+    const struct reservation *reservation;
+    const struct worker *other;
+    uint64_t reserved = 0, used = 0;
+
+    DL_FOREACH (tenant->reservations, reservation)
+        if (worker->isolated ? reservation == worker->reservation : reservation->is_shared)
+            reserved += reservation->bytes;
+    DL_FOREACH (tenant->workers, other)
+        if (other == worker || (worker->isolated && other->reservation == worker->reservation))
+            used += other->granted[MEMORY_DEVICE];
+    used = minus(used, worker->isolated ? 0 : vault_bytes(&tenant->vault));
+    if (minus(reserved, used) < demand.bytes)
+        error_set(refusal, GPUTASK_NO_MEMORY,
+                  "`gputask exec` has reserved %s on %s, of which its programs use %s and ask for "
+                  "%s more; give it a larger --memory",
+                  size_describe(reserved).text, tenant->device->name,
+                  size_describe(minus(used, demand.gathered)).text,
+                  size_describe(demand.bytes + demand.gathered).text);
+    return minus(reserved, used);
+}
+
+uint64_t ledger_worker_room(const struct worker *worker, struct demand demand,
+                            struct error *refusal)
+{
+    uint64_t room =
+        ledger_room(worker->supervisor, worker->tenant, worker->reservation, demand, refusal);
+
+    if (demand.kind == MEMORY_HOST || !worker->serves_only_commands || worker_clients(worker) == 0)
+        return room;
+    if (room_in_reservations(worker, demand, refusal) < demand.bytes)
+        ledger_reclaim(worker->tenant);
+
+    uint64_t reserved_room = room_in_reservations(worker, demand, refusal);
+    return MIN(room, reserved_room);
 }
 
 bool ledger_make_room(const struct supervisor *supervisor, const struct tenant *tenant,
                       struct demand demand)
 {
     uint64_t quota = user_limit(supervisor, tenant->user, tenant->device, MEMORY_DEVICE);
-    bool is_within_quota = minus(quota, taken_by(tenant)) >= demand.bytes, expected = false;
+    bool is_within_quota = minus(quota, taken_by(supervisor, tenant, NULL)) >= demand.bytes;
+    bool expected = false;
 
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later) {
         bool is_own = worker->tenant->user == tenant->user;
@@ -294,9 +384,7 @@ bool ledger_fits(const struct supervisor *supervisor, const struct reservation *
     struct charges charges = charges_of(tenant_find(device, user), MEMORY_DEVICE, IN_USE);
     uint64_t used = total_of(supervisor, user, device, charges);
 
-    /* The bound keeps the sums from wrapping, and is refused all the same. */
-    *(reservation->is_command ? &charges.commands : &charges.jobs) +=
-        MIN(reservation->bytes, INT64_MAX);
+    add_reservation(&charges, reservation, 0);
     struct demand demand = {.bytes = total_of(supervisor, user, device, charges) - used};
     return device_room(supervisor, user, device, IN_USE, used, demand, refusal) >= demand.bytes;
 }
@@ -313,7 +401,11 @@ void ledger_reserve(struct reservation *reservation)
 void ledger_release(struct reservation *reservation)
 {
     struct tenant *tenant = tenant_get(reservation->device, reservation->user);
+    struct worker *worker;
 
+    DL_FOREACH (tenant->workers, worker)
+        if (worker->reservation == reservation)
+            worker->reservation = NULL;
     DL_DELETE(tenant->reservations, reservation);
 }
 
@@ -338,7 +430,8 @@ struct reservation *ledger_reservation_of(const struct device *device,
     for (size_t i = 0; i < process->n_lineage; i++)
         LL_FOREACH (device->tenants, tenant)
             DL_FOREACH (tenant->reservations, reservation)
-                if (reservation->is_command && (uint32_t)reservation->pid == process->lineage[i])
+                if (reservation->is_command &&
+                    reservation_covers(reservation, (pid_t)process->lineage[i]))
                     return reservation;
     return NULL;
 }
@@ -365,7 +458,7 @@ void ledger_attribute(const struct supervisor *supervisor, struct device *device
     }
     LL_FOREACH (device->tenants, tenant) {
         struct charges charges = charges_of(tenant, MEMORY_DEVICE, IN_USE);
-        ours += charges.workers + charges.commands;
+        ours += charges.workers + charges.apart - charges.untaken;
     }
 
     uint64_t taken = usage ? minus(device->info->memory_total, usage->memory_free) : 0;

@@ -14,18 +14,29 @@ struct supervisor;
 /* The longest that a refusal is put off for a reading, or for memory on its way back. */
 enum { LEDGER_PATIENCE_MS = 2000 };
 
-/* Device memory that is set aside for a job. Its owner fills in the first five fields. */
+/* Device memory that is set aside for a job. Only the job's own processes and its isolated workers
+ * may use it, unless it is shared. Its owner fills in the fields up to `keeper`. */
 struct reservation {
+    uint64_t job;
     struct user *user;
     struct device *device;
     uint64_t bytes;
-    /* A command uses the memory itself. Otherwise the user's workers draw on it. */
-    bool is_command;
-    pid_t pid; /* Of the command or the job's runner, once that is known. */
+    bool is_command, is_exclusive;
+    /* The user's shared worker draws on it: that of a job file with named buffers, and that of a
+     * command while it has programs there. */
+    bool is_shared;
+    pid_t pid;    /* Of the command or the job's runner, once that is known. */
+    pid_t keeper; /* Of a command: the process that adopts its orphans. */
 
-    uint64_t used; /* By that process and its descendants, as NVML last said. */
+    uint64_t used; /* By a command's processes, as NVML last said. */
     struct reservation *prev, *next;
 };
+
+/* Whether that process and its descendants are the job's. */
+static inline bool reservation_covers(const struct reservation *reservation, pid_t pid)
+{
+    return pid > 0 && (reservation->pid == pid || reservation->keeper == pid);
+}
 
 /* What a worker asks for. */
 struct demand {
@@ -49,10 +60,21 @@ uint64_t ledger_used(const struct supervisor *supervisor, const struct user *use
 
 uint64_t ledger_worker_used(const struct worker *worker);
 
-/* How much more a worker of the tenant's may have. If that is too little, `refusal` names the
- * limit, its use and the request. */
+/* What the tenant's named buffers and shared worker hold, beyond what jobs have reserved for them.
+ * The tenant may be NULL. */
+uint64_t ledger_held(const struct tenant *tenant);
+
+/* How much more a worker of the tenant's may have. `own` is the reservation of the job that it
+ * serves alone, or NULL. If that is too little, `refusal` names the limit, its use and the request.
+ */
 uint64_t ledger_room(const struct supervisor *supervisor, const struct tenant *tenant,
-                     struct demand demand, struct error *refusal);
+                     const struct reservation *own, struct demand demand, struct error *refusal);
+/* The same for a worker that runs. One that serves only commands stays within their reservations.
+ */
+uint64_t ledger_worker_room(const struct worker *worker, struct demand demand,
+                            struct error *refusal);
+/* Takes back the device memory that the tenant's workers do not use. */
+void ledger_reclaim(const struct tenant *tenant);
 /* For a demand that does not fit: ends the idle workers that are in its way, and says whether any
  * worker's exit will bring more room. */
 bool ledger_make_room(const struct supervisor *supervisor, const struct tenant *tenant,

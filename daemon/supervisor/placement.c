@@ -8,11 +8,13 @@
 #include "daemon/supervisor/queue/queue.h"
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/supervisor/worker.h"
+#include "proto/process.h"
 
 enum {
     /* An H200 has hardware queues for 36 workers, and other users need theirs. */
     MAX_ISOLATED = 24,
     CROWDED_PATIENCE_MS = 200,
+    MAX_ANCESTORS = 64, /* Between a client and the job that it belongs to. */
 };
 
 /* A step that fails sets `lobby` if it is worth trying again there. */
@@ -22,6 +24,9 @@ struct attempt {
     bool may_wait;
     struct lobby *lobby;
     struct error error;
+    /* Of the job that the client belongs to, or NULL. Once a device is chosen, it is the one there.
+     */
+    struct reservation *job;
 };
 
 static bool is_within_client_limit(struct attempt *attempt)
@@ -66,7 +71,7 @@ static int ties_to(const struct device *device, const struct user *user)
     const struct tenant *tenant = tenant_find(device, user);
     const struct worker *worker = tenant ? tenant_shared_worker(tenant) : NULL;
 
-    if (tenant && !vault_is_empty(&tenant->vault))
+    if (tenant && tenant_has_buffers(tenant))
         return 2;
     return worker && worker_clients(worker) > 0;
 }
@@ -88,20 +93,69 @@ struct device *placement_home(const struct supervisor *supervisor, const struct 
     return home_among(supervisor, user, "");
 }
 
-static bool is_running_job(const struct connection *connection, const struct device *device)
+/* The user's first reservation on any device; with a `pid`, the first that covers that process. */
+static struct reservation *find_reservation(const struct supervisor *supervisor,
+                                            const struct user *user, pid_t pid)
 {
-    const struct tenant *tenant = tenant_find(device, connection->user);
-    const struct reservation *reservation = NULL;
+    struct reservation *reservation;
 
-    if (tenant && connection->pid > 0)
-        DL_SEARCH_SCALAR(tenant->reservations, reservation, pid, connection->pid);
-    return reservation;
+    FOR_EACH_DEVICE (&supervisor->devices, device) {
+        const struct tenant *tenant = tenant_find(device, user);
+
+        DL_FOREACH (tenant ? tenant->reservations : NULL, reservation)
+            if (pid == 0 || reservation_covers(reservation, pid))
+                return reservation;
+    }
+    return NULL;
 }
 
+struct reservation *placement_job_of(const struct supervisor *supervisor, const struct user *user,
+                                     pid_t pid)
+{
+    if (!find_reservation(supervisor, user, 0))
+        return NULL;
+    for (int i = 0; i < MAX_ANCESTORS && pid > 0; i++, pid = process_parent(pid)) {
+        struct reservation *reservation = find_reservation(supervisor, user, pid);
+
+        if (reservation)
+            return reservation;
+    }
+    return NULL;
+}
+
+/* Commands lend their reservations to the shared worker only for as long as it has clients. */
+static void end_loans(const struct supervisor *supervisor, const struct user *user)
+{
+    struct reservation *reservation;
+
+    FOR_EACH_DEVICE (&supervisor->devices, device) {
+        const struct tenant *tenant = tenant_find(device, user);
+        const struct worker *worker = tenant ? tenant_shared_worker(tenant) : NULL;
+
+        if (!tenant || (worker && worker_clients(worker) > 0))
+            continue;
+        DL_FOREACH (tenant->reservations, reservation) {
+            if (reservation->is_command && reservation->is_shared) {
+                reservation->is_shared = false;
+                ledger_reclaim(tenant);
+            }
+        }
+    }
+}
+
+/* For a client that belongs to no job there. */
 static bool is_open_to(struct attempt *attempt, const struct device *device)
 {
-    return !device->drained || is_running_job(attempt->connection, device) ||
-           queue_is_rescuer(attempt->supervisor->queue, attempt->connection, device) ||
+    const struct tenant *tenant = tenant_find(device, attempt->connection->user);
+    const struct reservation *first = tenant ? tenant->reservations : NULL;
+
+    if (queue_is_rescuer(attempt->supervisor->queue, attempt->connection, device))
+        return true;
+    /* The ledger alone would let the client use what that job has lent to the shared worker. */
+    if (first && first->is_exclusive && first->is_shared)
+        return error_set(&attempt->error, GPUTASK_NO_MEMORY,
+                         "all the memory of %s belongs to job %" PRIu64, device->name, first->job);
+    return !device->drained ||
            error_set(&attempt->error, GPUTASK_LIMIT,
                      "%s is draining: an administrator has stopped new work there", device->name);
 }
@@ -146,6 +200,45 @@ static struct device *roomiest(struct attempt *attempt, const struct device *fir
     return best;
 }
 
+/* Of the job's devices that the client asks for, the one that its user has most ties to. */
+static struct device *choose_job_device(struct attempt *attempt)
+{
+    const struct reservation *job = attempt->job;
+    const char *name = attempt->connection->hello.device;
+    struct reservation *best = NULL, *reservation;
+
+    FOR_EACH_DEVICE (&attempt->supervisor->devices, device) {
+        const struct tenant *tenant = tenant_find(device, job->user);
+
+        DL_SEARCH_SCALAR(tenant ? tenant->reservations : NULL, reservation, job, job->job);
+        if (reservation && device_matches(device, name) &&
+            (!best || ties_to(device, job->user) > ties_to(best->device, job->user)))
+            best = reservation;
+    }
+    if (!best) {
+        error_set(&attempt->error, GPUTASK_UNAVAILABLE,
+                  "this program runs in job %" PRIu64 ", which was given %s and not %s; name no "
+                  "device here, and choose it with `gputask exec --device`",
+                  job->job, job->device->name, name);
+        return NULL;
+    }
+    attempt->job = best;
+    return is_within_isolated_limit(attempt, best->device) ? best->device : NULL;
+}
+
+/* A job's client may still ask for the CPU beside its GPUs, and `gputask buffers` goes to the named
+ * buffers wherever they are. */
+static bool leaves_job(const struct attempt *attempt, const struct device *first,
+                       const struct device *home)
+{
+    const struct device *own = attempt->job->device;
+
+    return (device_is_gpu(first) != device_is_gpu(own) &&
+            !device_matches(own, attempt->connection->hello.device)) ||
+           (home && home != own &&
+            queue_is_rescuer(attempt->supervisor->queue, attempt->connection, home));
+}
+
 static struct device *choose_device(struct attempt *attempt)
 {
     const struct supervisor *supervisor = attempt->supervisor;
@@ -156,6 +249,9 @@ static struct device *choose_device(struct attempt *attempt)
 
     if (!first)
         return NULL;
+    if (attempt->job && !leaves_job(attempt, first, home))
+        return choose_job_device(attempt);
+    attempt->job = NULL;
     if (home && is_open_to(attempt, home))
         return home;
     /* Elsewhere its named buffers would seem to be gone. */
@@ -171,7 +267,7 @@ static struct worker *choose_worker(struct attempt *attempt, struct tenant *tena
 
     if (worker)
         return worker;
-    if (ledger_room(supervisor, tenant, context, &attempt->error) >= context.bytes)
+    if (ledger_room(supervisor, tenant, attempt->job, context, &attempt->error) >= context.bytes)
         return worker_start(supervisor, tenant, isolated, &attempt->error);
 
     error_set(&attempt->error, GPUTASK_NO_MEMORY, "no room for a worker's context: %s",
@@ -181,20 +277,56 @@ static struct worker *choose_worker(struct attempt *attempt, struct tenant *tena
     return NULL;
 }
 
+/* Has the worker draw on the reservation of a new client's job, which may be NULL. */
+static void charge_to(struct reservation *job, struct worker *worker)
+{
+    bool is_command = job && job->is_command;
+
+    worker->serves_only_commands =
+        is_command && (worker->serves_only_commands || worker_clients(worker) == 0);
+    if (worker->isolated) {
+        worker->reservation = job;
+    } else if (is_command) {
+        job->is_shared = true;
+        ledger_reclaim(worker->tenant); /* Its grant may be larger than the reservation. */
+    }
+}
+
+/* A queued job's time was checked when it was submitted. If the limit has been lowered since, the
+ * job runs until then. */
+static bool is_within_time_limit(struct attempt *attempt)
+{
+    const struct connection *connection = attempt->connection;
+
+    return !connection->hello.job || (attempt->job && !attempt->job->is_command) ||
+           users_allow_time(connection->user, connection->hello.time_limit_ms, &attempt->error);
+}
+
 static void place(struct supervisor *supervisor, struct connection *connection, bool may_wait)
 {
-    struct attempt attempt = {supervisor, connection, may_wait, NULL, {0}};
-    struct device *device = is_within_client_limit(&attempt) ? choose_device(&attempt) : NULL;
+    struct reservation *job = placement_job_of(supervisor, connection->user, connection->pid);
+    struct attempt attempt = {supervisor, connection, may_wait, NULL, {0}, job};
+
+    /* So a queued job's fault, or its cancellation in mid-kernel, ends no other work. */
+    if (job && !job->is_command && !job->is_shared)
+        connection->hello.isolated = true;
+    end_loans(supervisor, connection->user);
+
+    struct device *device = is_within_time_limit(&attempt) && is_within_client_limit(&attempt)
+                                ? choose_device(&attempt)
+                                : NULL;
     struct worker *worker =
         device ? choose_worker(&attempt, tenant_get(device, connection->user)) : NULL;
 
-    if (worker)
+    if (worker) {
+        charge_to(attempt.job, worker);
         connection_wait(connection, &worker->waiting);
-    else if (!attempt.lobby || !may_wait)
+    } else if (!attempt.lobby || !may_wait) {
         connection_refuse(connection, &attempt.error);
-    else if (connection->lobby != attempt.lobby &&
-             connection->lobby != &supervisor->placement.unplaced)
+    } else if (connection->lobby != attempt.lobby &&
+               connection->lobby != &supervisor->placement.unplaced) {
         connection_wait(connection, attempt.lobby);
+    }
 }
 
 static void on_overdue(struct connection *connection)

@@ -16,6 +16,9 @@ struct placement {
 void placement_init(struct placement *placement);
 void placement_admit(struct supervisor *supervisor, struct connection *connection);
 void placement_review(struct supervisor *supervisor);
+/* A reservation of the running job that the user's process belongs to, or NULL. */
+struct reservation *placement_job_of(const struct supervisor *supervisor, const struct user *user,
+                                     pid_t pid);
 /* Where the user has named buffers, or else clients that others could share with. Or NULL. */
 struct device *placement_home(const struct supervisor *supervisor, const struct user *user);
 

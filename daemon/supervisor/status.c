@@ -257,6 +257,7 @@ static json_t *describe(const struct view *view)
     }
     for (const struct user *user = supervisor->users.first; user; user = user->hh.next)
         add_user(supervisor, user, users);
+    set(status, "limits", describe_limits(supervisor, view->viewer->user));
     queue_describe(supervisor->queue, view->viewer, status);
     return status;
 }

@@ -57,6 +57,15 @@ void users_free(struct users *users)
     }
 }
 
+bool users_allow_time(const struct user *user, uint64_t timeout_ms, struct error *error)
+{
+    return timeout_ms <= user->limits.time_ms ||
+           error_set(error, GPUTASK_LIMIT,
+                     "the job asks for a timeout of %.10g s, past your time limit of %.10g s; ask "
+                     "for less, or ask an administrator to raise `time`",
+                     (double)timeout_ms / 1e3, (double)user->limits.time_ms / 1e3);
+}
+
 bool users_is_admin(const struct users *users, const struct identity *identity)
 {
     return identity->uid == 0 || identity->uid == geteuid() ||

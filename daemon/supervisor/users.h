@@ -38,6 +38,8 @@ void users_free(struct users *users);
 
 /* Whether the daemon serves this peer; or, after users_refresh(), still serves `user->identity`. */
 bool users_allow(const struct users *users, const struct identity *identity, struct error *error);
+/* Whether a job of theirs may ask to run for so long. 0 asks for nothing. */
+bool users_allow_time(const struct user *user, uint64_t timeout_ms, struct error *error);
 bool users_is_admin(const struct users *users, const struct identity *identity);
 
 #endif

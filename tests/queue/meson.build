@@ -13,6 +13,7 @@ foreach run : [
   ['jobs', 'queue'],
   ['commands', 'queue'],
   ['processes', 'queue'],
+  ['isolation', 'queue'],
   ['admission', 'queue'],
   ['limits', 'queue'],
   ['restarts', 'queue'],

@@ -49,6 +49,25 @@ def test_two_commands_take_turns_beside_a_client(lab):
     me.finish(steady, 130)
 
 
+def test_a_queued_job_s_fault_spares_the_others(lab):
+    lab.start(devices="cuda:0", device_memory="10G")
+    me = lab.me
+    other = me.submit(ENDLESS)
+    eventually(me.clients)
+    wild = {"map": "*(volatile int *)8 = x;", "over": [1], "rw": "x"}
+    me("wait", me.submit({"buffers": {"x": {"type": "i32"}}, "tasks": [wild]}), status=1)
+    me("wait", me.submit(FILL))
+    assert me.state(other) == "RUNNING"
+
+
+def test_a_program_runs_within_an_exclusive_command(lab):
+    lab.start(devices="cuda:0", device_memory="10G")
+    named = FILL | {"buffers": {"x": {"shared": "x", "type": "i32", "shape": [3]}}}
+    for job in FILL, named:
+        result = lab.me("exec", "--exclusive", lab.command, "run", lab.me.write(job))
+        assert result.stdout == "x = [7, 7, 7]\n" and "on cuda:0" in result.stderr
+
+
 def test_status_shows_what_a_command_really_uses(lab):
     lab.start(devices="cuda:0", device_memory="10G")
     me, gate = lab.me, Gate(lab)

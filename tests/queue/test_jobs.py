@@ -212,10 +212,28 @@ def test_cancel_a_client(me):
 
 def test_time_limits(lab):
     lab.start("time = 1s")
-    jobs = lab.me.submit(ENDLESS, "--timeout", "200ms"), lab.me.hold("1M", "--timeout", "1h").id
+    jobs = lab.me.submit(ENDLESS, "--timeout", "200ms"), lab.me.hold("1M").id
     for job in jobs:
         assert lab.me.json("wait", job, status=124)["state"] == "TIMEOUT"
     assert "the time limit of 1 s" in lab.me.show(jobs[1])["reason"]
+
+
+def test_a_timeout_past_the_time_limit_is_refused(lab):
+    lab.start("time = 10m\nmemory = 64M\nrunning = 3")
+    me, name = lab.me, lab.me.write(FILL)
+    limits = me.json("status")["limits"]
+    assert (limits["time"], limits["running"], limits["spool"]) == (600, 3, 20 << 30)
+    assert "Your limits: time 600 s, memory 64 MiB on host," in me("status").stdout
+    for verb, *words in ["run", name], ["submit", name], ["exec", "--memory=1M", "true"]:
+        assert "time limit of 600 s" in me.refusal(verb, "--timeout=1h", *words, status=75)
+    assert me.states() == {}
+
+    me("run", name, "--timeout=10m")
+    me("drain")
+    job = me.submit(FILL, "--timeout=10m")
+    lab.reload("time = 5m")
+    me("resume")
+    me("wait", job)
 
 
 def test_a_job_that_fails_leaves_no_trace(me):

@@ -36,12 +36,7 @@ static bool is_free_of_rivals(const struct job *job, const struct device *device
 
 static bool fits_on(const struct job *job, struct device *device, struct error *why)
 {
-    struct reservation reservation = {
-        .user = job->owner->user,
-        .device = device,
-        .bytes = demand_bytes(job, device),
-        .is_command = job_is_command(job),
-    };
+    struct reservation reservation = demand_reservation(job, device, demand_bytes(job, device));
 
     if (device->drained)
         return error_set(why, GPUTASK_LIMIT, "%s is drained", device->name);

@@ -1,11 +1,25 @@
 #include "daemon/supervisor/queue/demand.h"
 
+#include <inttypes.h>
+
 #include "common/util.h"
 #include "daemon/supervisor/queue/table.h"
 
 static uint64_t most_on(const struct job *job, const struct device *device)
 {
     return ledger_most(job->owner->queue->supervisor, job->owner->user, device, MEMORY_DEVICE);
+}
+
+/* Named buffers and the user's other clients may stay for ever, so a job file that has a worker of
+ * its own does not wait for what they hold. */
+static uint64_t most_for_job_file(const struct job *job, const struct device *device)
+{
+    uint64_t most = most_on(job, device);
+    uint64_t held = job->record->spec->uses_named_buffers
+                        ? 0
+                        : ledger_held(tenant_find(device, job->owner->user));
+
+    return most - MIN(most, held);
 }
 
 uint64_t demand_bytes(const struct job *job, const struct device *device)
@@ -15,17 +29,44 @@ uint64_t demand_bytes(const struct job *job, const struct device *device)
     if (spec->exclusive)
         return MAX(spec->memory, ledger_limit(job->owner->queue->supervisor, device));
     /* A job file that has less than its buffers still runs, by evicting those of other tasks. */
-    return job_is_command(job) ? spec->memory
-                               : MAX(spec->least_memory, MIN(spec->memory, most_on(job, device)));
+    return job_is_command(job)
+               ? spec->memory
+               : MAX(spec->least_memory, MIN(spec->memory, most_for_job_file(job, device)));
+}
+
+/* The context comes out of the buffers' part where the user's limit leaves no room for it, but not
+ * out of what one task needs. */
+static uint64_t with_context(const struct job *job, const struct device *device, uint64_t bytes)
+{
+    uint64_t context = ledger_context(job->owner->queue->supervisor, device);
+    uint64_t least = MIN(most_on(job, device), job->record->spec->least_memory + context);
+
+    return MAX(MAX(bytes, least), MIN(bytes + context, most_for_job_file(job, device)));
 }
 
 uint64_t demand_footprint(const struct job *job, const struct device *device)
 {
-    uint64_t bytes = demand_bytes(job, device), most = most_on(job, device);
+    uint64_t bytes = demand_bytes(job, device);
 
-    if (job_is_command(job) || bytes >= most)
-        return bytes;
-    return MIN(most, bytes + ledger_context(job->owner->queue->supervisor, device));
+    return job_is_command(job) ? bytes : with_context(job, device, bytes);
+}
+
+struct reservation demand_reservation(const struct job *job, struct device *device, uint64_t bytes)
+{
+    const Queue__Job *record = job->record;
+    bool is_shared = record->spec->uses_named_buffers;
+
+    return (struct reservation){
+        .job = record->id,
+        .user = job->owner->user,
+        .device = device,
+        .bytes = job_is_command(job) || is_shared ? bytes : with_context(job, device, bytes),
+        .is_command = job_is_command(job),
+        .is_exclusive = record->spec->exclusive,
+        .is_shared = is_shared,
+        .pid = record->process ? (pid_t)record->process->pid : 0,
+        .keeper = record->keeper ? (pid_t)record->keeper->pid : 0,
+    };
 }
 
 /* A job that names no device never goes to the host while there are GPUs, or the reverse. */
@@ -88,6 +129,22 @@ bool demand_can_be_met(const struct job *job, struct error *error)
                                            : "the buffers of one of its tasks take",
                      size_describe(demand_bytes(job, too_small)).text,
                      size_describe(most_on(job, too_small)).text, too_small->name);
+}
+
+bool demand_fits_beside(const struct job *job, const struct job *outer, struct error *error)
+{
+    uint32_t count = 0;
+
+    FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
+        count += demand_suits(job, device) &&
+                 (!demand_is_on(outer, device) ||
+                  demand_bytes(job, device) + outer->record->reserved <= most_on(job, device));
+    return (count >= job->record->spec->gpus && job->owner->user->limits.running > 1) ||
+           error_set(error, GPUTASK_LIMIT,
+                     "the job can never start: it runs inside job %" PRIu64
+                     ", which holds the memory or the turn that it needs; run the command without "
+                     "`exec`, or add --detach",
+                     outer->record->id);
 }
 
 bool demand_is_alike(const struct job *a, const struct job *b)

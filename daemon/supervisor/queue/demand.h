@@ -9,10 +9,14 @@ uint64_t demand_bytes(const struct job *job, const struct device *device);
 /* The same, with the context that a job file's worker may add. As in the ledger, that never takes
  * it past its user's limit. */
 uint64_t demand_footprint(const struct job *job, const struct device *device);
+/* What sets those bytes aside, with the context of a job file that gets a worker of its own. */
+struct reservation demand_reservation(const struct job *job, struct device *device, uint64_t bytes);
 /* Whether it could run there if the device were free. */
 bool demand_suits(const struct job *job, const struct device *device);
 /* Whether enough devices suit it. */
 bool demand_can_be_met(const struct job *job, struct error *error);
+/* Whether enough devices suit it while `outer` runs, which waits for it to end. */
+bool demand_fits_beside(const struct job *job, const struct job *outer, struct error *error);
 /* Whether two ready jobs fit alike, and wait for the same reason, as those of a sweep do. */
 bool demand_is_alike(const struct job *a, const struct job *b);
 /* Whether it holds a reservation there. */

@@ -2,6 +2,7 @@
 #include "common/util.h"
 #include "daemon/supervisor/queue/admission.h"
 #include "daemon/supervisor/queue/queue.h"
+#include "daemon/supervisor/queue/quota.h"
 #include "daemon/supervisor/queue/table.h"
 #include "daemon/supervisor/status.h"
 #include "proto/states.h"
@@ -75,12 +76,27 @@ static void describe_owner(const struct queue *queue, json_t *user)
                        (json_int_t)owner->completed, "failed", (json_int_t)owner->failed)));
 }
 
+static json_t *limit_value(uint64_t limit)
+{
+    return limit > INT64_MAX ? json_null() : json_integer((json_int_t)limit);
+}
+
+static void add_limits(const struct queue *queue, const struct user *user, json_t *limits)
+{
+    uint64_t spool = quota_of(queue, user);
+
+    json_object_set_new(limits, "jobs", limit_value(user->limits.jobs));
+    json_object_set_new(limits, "running", limit_value(user->limits.running));
+    json_object_set_new(limits, "spool", spool > 0 ? limit_value(spool) : json_null());
+}
+
 void queue_describe(const struct queue *queue, const struct connection *viewer, json_t *status)
 {
     const json_t *users = json_object_get(status, "users");
 
     for (size_t i = 0; i < json_array_size(users); i++)
         describe_owner(queue, json_array_get(users, i));
+    add_limits(queue, viewer->user, json_object_get(status, "limits"));
     json_object_set_new(status, "queue", describe_jobs(queue, viewer));
     json_object_set_new(status, "queue_error",
                         *queue->failure.text ? text_value(queue->failure.text) : json_null());

@@ -54,7 +54,8 @@ static uint64_t room_without_jobs(const struct job *job, const struct device *de
 
     for (const struct tenant *tenant = device->tenants; tenant; tenant = tenant->next) {
         bool stays = holds_without_jobs(tenant);
-        bool is_drawn_on = tenant->user == job->owner->user && !job_is_command(job);
+        bool is_drawn_on =
+            tenant->user == job->owner->user && job->record->spec->uses_named_buffers;
 
         if (stays && job->record->spec->exclusive)
             return 0;
@@ -75,8 +76,8 @@ static bool has_hope_on(const struct job *job, const struct device *device)
     if (device->drained || !runner_may_start(job, &ignored) || !demand_suits(job, device) ||
         bytes > room_without_jobs(job, device))
         return false;
-    /* A command also needs room in its quota beside its user's clients. */
-    return !job_is_command(job) || !own || !holds_without_jobs(own) ||
+    /* A job outside the shared worker also needs room in its quota beside that. */
+    return job->record->spec->uses_named_buffers || !own || !holds_without_jobs(own) ||
            bytes + ledger_used(supervisor, user, device, MEMORY_DEVICE) <=
                ledger_most(supervisor, user, device, MEMORY_DEVICE);
 }

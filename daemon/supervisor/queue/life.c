@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/queue/demand.h"
 #include "daemon/supervisor/queue/fairness.h"
 #include "daemon/supervisor/queue/journal.h"
 #include "daemon/supervisor/queue/retention.h"
@@ -86,16 +87,10 @@ static void reserve(struct job *job)
     for (size_t i = 0; i < record->n_devices; i++) {
         struct error ignored;
         const char *name = *record->uuids[i] ? record->uuids[i] : record->devices[i];
-        struct reservation reservation = {
-            .user = job->owner->user,
-            .device = devices_find(&queue->supervisor->devices, name, &ignored),
-            .bytes = record->reserved,
-            .is_command = job_is_command(job),
-            .pid = record->process ? (pid_t)record->process->pid : 0,
-        };
+        struct device *device = devices_find(&queue->supervisor->devices, name, &ignored);
 
-        if (reservation.device)
-            VECTOR_PUSH(&job->reservations, reservation);
+        if (device)
+            VECTOR_PUSH(&job->reservations, demand_reservation(job, device, record->reserved));
     }
     for (size_t i = 0; i < job->reservations.count; i++)
         ledger_reserve(&job->reservations.items[i]);

@@ -4,15 +4,15 @@
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/table.h"
 
-static uint64_t quota_of(const struct owner *owner)
+uint64_t quota_of(const struct queue *queue, const struct user *user)
 {
-    return amount_of(owner->user->limits.spool, spool_disk(owner->queue->store.spool).size);
+    return amount_of(user->limits.spool, queue->is_open ? spool_disk(queue->store.spool).size : 0);
 }
 
 bool quota_admits(const struct job *job, struct error *error)
 {
     const struct owner *owner = job->owner;
-    uint64_t size = job->record->spec->input_size, quota = quota_of(owner);
+    uint64_t size = job->record->spec->input_size, quota = quota_of(owner->queue, owner->user);
     uint64_t free_bytes = spool_disk(owner->queue->store.spool).free;
 
     if (job->record->spec->kind == QUEUE__KIND__KIND_COMMAND)
@@ -36,7 +36,7 @@ bool quota_apply(struct job *job, uint64_t input_size, struct error *error)
     int spool = owner->queue->store.spool;
     uint64_t log = spool_size(spool, job->record->id, SPOOL_LOG);
     uint64_t result = spool_size(spool, job->record->id, SPOOL_RESULT);
-    uint64_t quota = quota_of(owner);
+    uint64_t quota = quota_of(owner->queue, owner->user);
 
     job_charge(job, input_size + log + result);
     /* The input will be gone at the job's end, and the verdict may not depend on when we look. */

@@ -88,6 +88,18 @@ static bool check_counts(const struct job *job, struct error *error)
                      size_describe(MAX_FOOTPRINT).text);
 }
 
+/* A command that waits for an `exec` of its own keeps its reservation meanwhile. */
+static bool check_nesting(const struct job *job, pid_t submitter, struct error *error)
+{
+    const struct owner *owner = job->owner;
+    const struct reservation *outer =
+        job->record->spec->kind == QUEUE__KIND__KIND_COMMAND
+            ? placement_job_of(owner->queue->supervisor, owner->user, submitter)
+            : NULL;
+
+    return !outer || demand_fits_beside(job, job_find(owner->queue, outer->job), error);
+}
+
 static Queue__Job *make_record(const struct session *session, const Queue__Spec *spec)
 {
     const struct identity *identity = &session->owner->user->connected;
@@ -132,11 +144,13 @@ bool submission_begin(struct session *session, const Queue__Spec *spec, int *fd,
     if (session->submission)
         return error_set(error, GPUTASK_PROTOCOL, "the last submission is not committed");
     if (!check_spec(spec, error) || !check_user(session->owner, error) ||
+        !users_allow_time(session->owner->user, spec->timeout_ms, error) ||
         !check_after(session, spec, error))
         return false;
 
     struct job *job = job_add(session->owner, make_record(session, spec));
-    if (demand_can_be_met(job, error) && check_counts(job, error) && quota_admits(job, error) &&
+    if (demand_can_be_met(job, error) && check_nesting(job, session->pid, error) &&
+        check_counts(job, error) && quota_admits(job, error) &&
         (job_is_command(job) || runner_exists(error)) && prepare(job, session->pid, fd, error)) {
         queue->last_id++;
         session->submission = job;
