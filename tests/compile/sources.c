@@ -5,12 +5,12 @@
 
 #include "common/util.h"
 
-static const struct device_function *ordinary(const char *name)
+static const struct device_function *kernel_in(const char *file, const char *name)
 {
-    struct program_source source = {.name = "ordinary.cu"};
+    struct program_source source = {.name = file};
     char path[4096];
 
-    snprintf(path, sizeof path, "%s/ordinary.cu", getenv("COMPILE_TEST_SOURCES"));
+    snprintf(path, sizeof path, "%s/%s", getenv("COMPILE_TEST_SOURCES"), file);
     char *text = read_file(path, &source.size);
     source.data = text;
     struct answer answer = rig_find_in(source, name);
@@ -36,7 +36,7 @@ START_TEST(ordinary_c_works_and_arguments_arrive)
                 rig_memory(720 * sizeof(double)),
                 {0, 0, 0, 4000}};
     static const uint32_t sizes[] = {1, 24, 2, 8, 16};
-    const struct device_function *function = ordinary("arguments");
+    const struct device_function *function = kernel_in("ordinary.cu", "arguments");
 
     ck_assert_uint_eq(function->parameter_count, COUNT_OF(sizes));
     ck_assert_mem_eq(function->parameter_sizes, sizes, sizeof sizes);
@@ -46,8 +46,29 @@ START_TEST(ordinary_c_works_and_arguments_arrive)
     for (int n = 0; n < 720; n++)
         ck_assert_double_eq(values.out[n], n + 4323.5);
 
-    int line = rig_value(ordinary("arithmetic"));
+    int line = rig_value(kernel_in("ordinary.cu", "arithmetic"));
     ck_assert_msg(line == 0, "ordinary.cu:%d", line);
+}
+END_TEST
+
+START_TEST(scalar_functions_give_the_right_values)
+{
+    static const char *const kernels[] = {"special", "rounding", "integers", "halves"};
+
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        int line = rig_value(kernel_in("functions.cu", kernels[i]));
+        ck_assert_msg(line == 0, "functions.cu:%d", line);
+    }
+}
+END_TEST
+
+/* A GPU's compiler would refuse these. */
+START_TEST(a_source_may_reuse_their_names_on_the_host)
+{
+    static const char source[] = "__device__ float erfinvf(float) { return 40; }\n"
+                                 "__global__ void norm(int *out) { *out = erfinvf(0) + 2; }";
+
+    ck_assert_int_eq(rig_value(expect_found(rig_compile(source, "norm"))), 42);
 }
 END_TEST
 
@@ -103,6 +124,9 @@ void add_source_tests(Suite *suite)
     TCase *tests = add_case(suite, "sources", rig_setup);
 
     tcase_add_test(tests, ordinary_c_works_and_arguments_arrive);
+    tcase_add_test(tests, scalar_functions_give_the_right_values);
+    if (!rig_on_gpu())
+        tcase_add_test(tests, a_source_may_reuse_their_names_on_the_host);
     tcase_add_test(tests, kernels_share_their_variables);
     tcase_add_test(tests, headers_and_options_count);
 }

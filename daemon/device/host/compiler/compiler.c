@@ -1,6 +1,7 @@
 /* Compiles CUDA source as C++ behind a prelude, into a shared object that lists its kernels. */
 #include "daemon/device/compiler.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -86,6 +87,13 @@ static bool host_open(const char *target, FILE *identity, struct error *error)
                                     ", which is not on the daemon's PATH");
 }
 
+/* A qualified name finds the source's own kernel, and not a CUDA function that is called the same.
+ */
+static const char *scope_of(const char *name)
+{
+    return isalpha((unsigned char)*name) || *name == '_' ? "::" : "";
+}
+
 static bool write_unit(const struct compilation *compilation)
 {
     FILE *unit = fopen(UNIT, "we");
@@ -95,17 +103,16 @@ static bool write_unit(const struct compilation *compilation)
     fprintf(unit, "#include \"%s\"\nstatic const gputask_entry gputask_entries[] = {\n",
             compilation->source);
     for (size_t i = 0; i < compilation->name_count; i++)
-        fprintf(unit, NAME_LINE "GPUTASK_ENTRY(%s)(\"%s\"),\n", compilation->names[i],
-                compilation->names[i]);
+        fprintf(unit, NAME_LINE "GPUTASK_ENTRY(%s%s)(\"%s\"),\n", scope_of(compilation->names[i]),
+                compilation->names[i], compilation->names[i]);
     fputs("{}};\ngputask_exports gputask_exported = {gputask_entries, nullptr};\n", unit);
     /* The compiler cannot tell this of a template's instance. */
     for (size_t i = 0; i < compilation->name_count; i++)
         if (!strchr(compilation->names[i], '<'))
-            fprintf(
-                unit,
-                NAME_LINE
-                "static_assert(__builtin_has_attribute(%s, __used__), \"it is not __global__\");\n",
-                compilation->names[i]);
+            fprintf(unit,
+                    NAME_LINE "static_assert(__builtin_has_attribute(%s%s, __used__), \"it is not "
+                              "__global__\");\n",
+                    scope_of(compilation->names[i]), compilation->names[i]);
     return fclose(unit) == 0;
 }
 

@@ -44,10 +44,10 @@ GPUTASK_MATH_TESTS(GPUTASK_DEFINE_TEST)
     inline double name(double a) { return result; }                                                \
     inline float name##f(float a) { return (float)name((double)a); }
 GPUTASK_DEFINE_UNARY(rsqrt, 1 / sqrt(a))
-GPUTASK_DEFINE_UNARY(normcdf, erfc(-a * M_SQRT1_2) / 2)
+GPUTASK_DEFINE_UNARY(normcdf, __builtin_erfcl(-a / __builtin_sqrtl(2)) / 2)
 /* Whole half-turns are taken off first, so that the zeros are exact. */
-GPUTASK_DEFINE_UNARY(sinpi, sin(M_PI * (a - rint(a))) * (fmod(rint(a), 2.0) != 0 ? -1 : 1))
-GPUTASK_DEFINE_UNARY(cospi, sinpi(0.5 - fabs(fmod(a, 2.0))))
+GPUTASK_DEFINE_UNARY(sinpi, a == rint(a) ? 0 * a : sin(M_PI * (a - rint(a))) * (fmod(rint(a), 2.0) != 0 ? -1 : 1))
+GPUTASK_DEFINE_UNARY(cospi, sinpi(0.5 - fabs(remainder(a, 2.0))))
 
 namespace gputask
 {

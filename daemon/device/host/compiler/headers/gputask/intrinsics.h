@@ -121,11 +121,4 @@ inline float __powf(float a, float b) { return powf(a, b); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __saturatef(float a) { return fminf(fmaxf(a, 0), 1); }
 inline void __sincosf(float a, float *sine, float *cosine) { sincosf(a, sine, cosine); }
-
-#define GPUTASK_ROUNDED(name, op)                                                                  \
-    inline float __f##name##_rn(float a, float b) { return a op b; }                               \
-    inline double __d##name##_rn(double a, double b) { return a op b; }
-GPUTASK_ROUNDED(add, +) GPUTASK_ROUNDED(sub, -) GPUTASK_ROUNDED(mul, *) GPUTASK_ROUNDED(div, /)
-inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
-inline double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
 /* clang-format on */

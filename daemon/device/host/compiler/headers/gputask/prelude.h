@@ -46,6 +46,8 @@ extern gputask_exports gputask_exported __attribute__((visibility("protected")))
 
 #include <gputask/intrinsics.h>
 
+#include <gputask/functions.h>
+
 namespace gputask
 {
 
