@@ -91,25 +91,35 @@ static const char *remedy_for_no_gpu(void)
         return "CUDA_VISIBLE_DEVICES is set, and a private daemon sees only the GPUs in it.";
     if (!HAVE_CUDA)
         return "This gputask was built without the CUDA Toolkit. Install that, and build again.";
+    if (access("/dev/dxg", F_OK) == 0)
+        return "Under WSL2, install NVIDIA's driver in Windows, and none in Linux.";
     if (access("/dev/nvidiactl", F_OK) != 0)
         return "If there is one, install or load NVIDIA's driver: /dev/nvidiactl is missing.";
-    return "Check that `nvidia-smi` works, and that `devices` in the configuration has cuda.";
+    return "Check that `nvidia-smi` works, that a GPU in MIG mode has an instance, and that "
+           "`devices` in the configuration has cuda.";
 }
 
 static bool is_gpu(const json_t *device)
 {
-    return strcmp(text_of(device, "name"), "host") != 0;
+    return strncmp(text_of(device, "name"), "host", strlen("host")) != 0;
 }
 
 static void examine_driver(struct doctor *doctor)
 {
     const char *nvml_error = text_of(doctor->status, "nvml_error");
+    const char *gpu_error = text_of(doctor->status, "gpu_error");
     const json_t *device;
     bool has_gpu = false;
 
     FOR_EACH_ROW (device, doctor->status, "devices")
         has_gpu |= is_gpu(device);
-    if (!has_gpu)
+    if (*gpu_error)
+        find(doctor, PROBLEM,
+             "Check that `nvidia-smi` works, that CUDA_VISIBLE_DEVICES is right, and that a GPU in "
+             "MIG mode has an instance. After an upgrade of the driver, reboot. Then restart the "
+             "daemon.",
+             "this machine has a GPU that cannot be used: %s", gpu_error);
+    else if (!has_gpu)
         find(doctor, WARNING, remedy_for_no_gpu(), "the daemon has no GPU, so jobs run on the CPU");
     else if (*nvml_error)
         find(doctor, WARNING,
@@ -121,6 +131,8 @@ static const char *remedy_to_run(const json_t *device, const struct failure *fai
 {
     if (failure->exit_status == EX_TEMPFAIL || failure->exit_status == EX_TIMEOUT)
         return "`gputask status` shows who uses the device.";
+    if (is_set(device, "exclusive_process") && failure->status == GPUTASK_UNAVAILABLE)
+        return "Try again once the process that has the GPU has ended.";
     if (!is_gpu(device))
         return "The host device needs a C++ compiler, such as g++. The daemon's log may say more.";
     return "A GPU needs NVRTC from a CUDA Toolkit that its driver supports. The daemon's log may "
@@ -164,7 +176,16 @@ static void examine_device(struct doctor *doctor, const json_t *device)
     if (is_gpu(device) && outside > integer_of(device, "memory_total") / 2)
         find(doctor, WARNING, "`gputask status` lists them. Have them started by `gputask exec`.",
              "programs outside gputask hold %s of %s", size_describe((uint64_t)outside).text, name);
-    if (is_set(device, "drained"))
+    if (is_set(device, "exclusive_process"))
+        find(doctor, WARNING,
+             "An administrator lets processes share it with `nvidia-smi -c DEFAULT`.",
+             "%s is in exclusive-process mode, so it serves one worker or job at a time", name);
+    if (strncmp(text_of(device, "uuid"), "MIG-", strlen("MIG-")) == 0)
+        find(doctor, FINE, NULL, "%s is a MIG instance: %s", name, text_of(device, "model"));
+    if (*text_of(device, "error"))
+        find(doctor, PROBLEM, "Until that is mended, it serves only `gputask exec`.",
+             "%s cannot run tasks: %s", name, text_of(device, "error"));
+    else if (is_set(device, "drained"))
         find(doctor, PROBLEM, "An administrator ends that with `gputask resume`.",
              "%s is drained, so nothing new starts on it", name);
     else

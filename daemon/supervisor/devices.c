@@ -17,6 +17,7 @@
 #include "proto/allocator.h"
 
 #define SEPARATORS ", \t"
+#define UUID_CHARACTERS "0123456789abcdefABCDEF-"
 
 enum {
     MAX_LISTING = 32 << 10,
@@ -64,10 +65,11 @@ bool devices_check_list(const char *list, struct error *error)
     do {
         if (!name_is(name, "host") && !name_is(name, "cuda") &&
             !name_has_form(name, "cuda:", "0123456789") &&
-            !name_has_form(name, "GPU-", "0123456789abcdefABCDEF-"))
+            !name_has_form(name, "GPU-", UUID_CHARACTERS) &&
+            !name_has_form(name, "MIG-", UUID_CHARACTERS))
             return error_set(error, GPUTASK_INVALID,
-                             "'%.*s' is not host, cuda, cuda:N or GPU-<uuid>", name.length,
-                             name.text);
+                             "'%.*s' is not host, cuda, cuda:N, GPU-<uuid> or MIG-<uuid>",
+                             name.length, name.text);
     } while (next_name(&name));
     return true;
 }
@@ -166,9 +168,15 @@ static bool serve_named(struct devices *devices, struct name name, struct error 
             matched = true;
         }
     }
-    return matched ||
-           error_set(error, GPUTASK_UNAVAILABLE, "cannot serve %.*s: %s", name.length, name.text,
-                     found->n_gpus ? "CUDA sees no such GPU" : found->why_no_gpu);
+    if (matched)
+        return true;
+
+    const char *why = found->n_gpus ? "CUDA sees no such GPU" : found->why_no_gpu;
+    if (name_has_form(name, "MIG-", UUID_CHARACTERS) && found->n_gpus)
+        why = "CUDA shows a process only some MIG instances; name this one in the daemon's "
+              "CUDA_VISIBLE_DEVICES";
+    return error_set(error, GPUTASK_UNAVAILABLE, "cannot serve %.*s: %s", name.length, name.text,
+                     why);
 }
 
 bool devices_load(struct devices *devices, const char *list, const struct program *program,
@@ -210,6 +218,19 @@ bool device_matches(const struct device *device, const char *name)
     if (device_is_gpu(device))
         return names_gpu((struct name){name, (int)strlen(name)}, device->info);
     return strcasecmp(name, "host:0") == 0 && strcmp(device->name, "host") == 0;
+}
+
+bool devices_allow(const struct devices *devices, const struct device *device, const char *name,
+                   bool runs_tasks, struct error *error)
+{
+    if (devices->found->has_broken_gpu && !*name)
+        return error_set(error, GPUTASK_UNAVAILABLE,
+                         "this machine has a GPU that cannot be used: %s; run `gputask doctor`, or "
+                         "ask for the device host to use the CPU",
+                         devices->found->why_no_gpu);
+    return !runs_tasks || !*device->info->unusable ||
+           error_set(error, GPUTASK_UNAVAILABLE, "%s cannot run tasks: %s", device->name,
+                     device->info->unusable);
 }
 
 struct device *devices_find(const struct devices *devices, const char *name, struct error *error)

@@ -41,6 +41,10 @@ void devices_free(struct devices *devices);
 bool device_is_gpu(const struct device *device);
 /* Whether a client that asks for `name` may mean this one. "" is any, and "cuda" any GPU. */
 bool device_matches(const struct device *device, const char *name);
+/* Whether work that asked for `name` may go to that device, which matches it. The host does not
+ * stand in for a broken GPU unless it is named, and some GPUs can serve only commands. */
+bool devices_allow(const struct devices *devices, const struct device *device, const char *name,
+                   bool runs_tasks, struct error *error);
 /* The first that matches, or NULL. */
 struct device *devices_find(const struct devices *devices, const char *name, struct error *error);
 

@@ -149,6 +149,9 @@ static bool is_open_to(struct attempt *attempt, const struct device *device)
     const struct tenant *tenant = tenant_find(device, attempt->connection->user);
     const struct reservation *first = tenant ? tenant->reservations : NULL;
 
+    if (!devices_allow(&attempt->supervisor->devices, device, attempt->connection->hello.device,
+                       true, &attempt->error))
+        return false;
     if (queue_is_rescuer(attempt->supervisor->queue, attempt->connection, device))
         return true;
     /* The ledger alone would let the client use what that job has lent to the shared worker. */

@@ -108,6 +108,8 @@ static void describe_device(const struct view *view, const struct device *device
     set(row, "utilization",
         usage && usage->utilization >= 0 ? json_integer(usage->utilization) : json_null());
     set(row, "drained", json_boolean(device->drained));
+    set(row, "exclusive_process", json_boolean(device->info->one_process));
+    set(row, "error", *device->info->unusable ? text_value(device->info->unusable) : json_null());
 }
 
 static void describe_worker(const struct view *view, const struct worker *worker, json_t *row)
@@ -241,6 +243,9 @@ static json_t *describe(const struct view *view)
         "{s:s, s:i, s:I, s:b, s:b, s:o}", "version", GPUTASK_VERSION, "pid", getpid(), "uid",
         (json_int_t)geteuid(), "admin", view->viewer->is_admin, "stopping", supervisor->stopping,
         "nvml_error", *nvml_error ? text_value(nvml_error) : json_null()));
+    const Control__Devices *found = supervisor->devices.found;
+    set(status, "gpu_error", found->has_broken_gpu ? text_value(found->why_no_gpu) : json_null());
+
     json_t *devices = add_list(status, "devices"), *workers = add_list(status, "workers");
     json_t *users = add_list(status, "users"), *clients = add_list(status, "clients");
     json_t *processes = add_list(status, "processes");

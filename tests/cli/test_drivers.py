@@ -1,9 +1,11 @@
 """Drivers and GPUs of other kinds: the real daemon and worker, over the mocks of tests/driver/."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -151,3 +153,79 @@ def test_a_gpu_that_cannot_run_tasks_says_why_and_still_serves_commands(
     assert cause in gputask.error(launch(gputask), status=UNAVAILABLE)
     assert cause in gputask("doctor", status=1).stdout
     assert visible_to_a_command(gputask) == f"GPU-{uuid_of(0)}"
+
+
+def test_tasks_avoid_a_gpu_that_cannot_run_them(machine):
+    gputask = machine(gpus="61,90")
+    assert device_that_runs(gputask, launch(gputask)) == "cuda:1"
+    job = gputask("submit", "job.yaml").stdout.strip()
+    gputask("wait", job)
+    assert json.loads(gputask("show", job, "--json").stdout)["devices"] == ["cuda:1"]
+    assert (
+        "too old" in gputask("submit", "job.yaml", "--device", "cuda:0", status=UNAVAILABLE).stderr
+    )
+
+
+def test_a_driver_that_does_not_start_is_an_error_unless_the_host_is_asked_for(machine):
+    gputask = machine(GPUTASK_TEST_CUDA_INIT="803")
+    cause = "a GPU that cannot be used: cannot start CUDA: the mock's refusal (error 803)"
+    job = launch(gputask, "kernel.cu", SOURCE)
+    assert device_that_runs(gputask, job, "--device", "host") == "host"
+    assert visible_to_a_command(gputask, "--device", "host") == ""
+    for words in ["run", "job.yaml"], ["submit", "job.yaml"], ["exec", "--memory", "1M", "true"]:
+        assert cause in gputask(*words, status=UNAVAILABLE).stderr
+    assert cause in gputask("doctor", status=1).stdout
+
+
+@pytest.mark.parametrize("hidden", ["", "-1"])
+def test_gpus_that_are_hidden_on_purpose_are_no_error(machine, hidden):
+    gputask = machine(GPUTASK_TEST_CUDA_INIT="803", CUDA_VISIBLE_DEVICES=hidden)
+    assert visible_to_a_command(gputask) == ""
+
+
+@pytest.mark.parametrize("has_file", [False, True])
+def test_cuda_may_find_no_gpu_only_if_the_machine_has_none(machine, tmp_path, has_file):
+    """The GPUs are listed with a /dev of their own."""
+    if subprocess.run(["unshare", "--mount", "true"], check=False).returncode:
+        pytest.skip("it needs a mount namespace")
+    inner = f'mount -t tmpfs none /dev {"&& touch /dev/nvidia3" * has_file} && exec "$@"'
+    worker = tmp_path / "worker"
+    real = os.environ["GPUTASK_WORKER"]
+    worker.write_text(
+        f'#!/bin/sh\n[ $1 = --list ] || exec {real} "$@"\n'
+        f"exec unshare --mount sh -c '{inner}' sh {real} \"$@\"\n"
+    )
+    worker.chmod(0o755)
+    gputask = machine(GPUTASK_TEST_CUDA_INIT="100", GPUTASK_WORKER=str(worker))
+    done = gputask("exec", "--memory", "1M", "true", status=UNAVAILABLE if has_file else 0)
+    assert ("a GPU that cannot be used" in done.stderr) == has_file
+
+
+def test_a_mig_instance_goes_by_its_own_name(machine):
+    name = f"MIG-{uuid_of(0)}"
+    gputask = machine(gpus="90 mig", device=name)
+    assert device_that_runs(gputask, launch(gputask), "--device", name) == "cuda:0"
+    assert visible_to_a_command(gputask) == name
+    assert json.loads(gputask("status", "--json").stdout)["nvml_error"] is None
+
+
+def test_exclusive_process_mode_is_named_when_another_process_has_the_gpu(machine, tmp_path):
+    gputask = machine(gpus="90 exclusive")
+    context = os.open(tmp_path / "gpus", os.O_RDONLY)
+    fcntl.flock(context, fcntl.LOCK_EX)
+    assert "exclusive-process mode" in gputask.error(launch(gputask), status=UNAVAILABLE)
+    assert "cuda:0 is in exclusive-process mode" in gputask("doctor", status=1).stdout
+    os.close(context)
+    gputask.run(launch(gputask))
+    message = gputask.error(launch(gputask), "--isolated", status=UNAVAILABLE)
+    assert "exclusive-process mode" in message
+
+
+def test_queued_jobs_take_turns_in_exclusive_process_mode(machine):
+    """As a context of the mock does, each command fails unless it gets the lock at once."""
+    gputask = machine(gpus="90 exclusive")
+    gputask.run(launch(gputask))
+    command = ["exec", "--memory", "1M", "--detach", "--", "flock", "-n", "gpus", "sleep", "0.1"]
+    jobs = [gputask(*words).stdout.strip() for words in [command, ["submit", "job.yaml"]] * 2]
+    for job in jobs:
+        gputask("wait", job)

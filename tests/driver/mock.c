@@ -110,6 +110,8 @@ static int attribute_of(CUdevice device, CUdevice_attribute attribute)
         return gpu_is(device, "exclusive") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : 0;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
         return !gpu_is(device, "wsl");
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        return 8;
     default:
         return 1024;
     }
@@ -137,8 +139,9 @@ static CUresult make(uint64_t *handle)
 
 static CUresult retain_context(uint64_t *context, CUdevice device)
 {
-    if (gpu_is(device, "exclusive") &&
-        flock(open(getenv("GPUTASK_TEST_GPUS"), O_RDONLY | O_CLOEXEC), LOCK_EX | LOCK_NB) != 0)
+    const char *folder = getenv("GPUTASK_TEST_GPUS");
+    if (folder && gpu_is(device, "exclusive") &&
+        flock(open(folder, O_RDONLY | O_CLOEXEC), LOCK_EX | LOCK_NB) != 0)
         return CUDA_ERROR_DEVICE_UNAVAILABLE;
     return make(context);
 }

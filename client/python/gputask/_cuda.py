@@ -15,6 +15,7 @@ from uuid import UUID
 from ._errors import Error, UnavailableError
 
 DLPACK_CUDA = 2
+ERROR_DEVICE_UNAVAILABLE = 46
 HANDLE_POSIX_FILE_DESCRIPTOR = 1
 LOCATION_DEVICE = 1
 ACCESS_READ, ACCESS_READ_WRITE = 1, 3
@@ -34,6 +35,8 @@ def _call(name: str, *arguments: object) -> None:
         text = c_char_p(b"unknown error")
         _driver().cuGetErrorString(result, byref(text))
         reason = (text.value or b"").decode()
+        if result == ERROR_DEVICE_UNAVAILABLE:
+            reason += "; a GPU in exclusive-process mode admits the worker alone"
         raise UnavailableError(f"{name} failed in this process with error {result}: {reason}")
 
 
@@ -47,7 +50,7 @@ def _find(uuid: str) -> tuple[int, c_void_p]:
     for number in range(count.value):
         _call("cuDeviceGet", byref(device), number)
         _call("cuDeviceGetUuid_v2", found, device)
-        if f"GPU-{UUID(bytes=found.raw)}" == uuid:
+        if uuid.endswith(str(UUID(bytes=found.raw))):  # It starts with GPU- or MIG-.
             _call("cuDevicePrimaryCtxRetain", byref(context), device)
             return number, context
     raise UnavailableError(f"the buffer is on {uuid}, which CUDA_VISIBLE_DEVICES hides")

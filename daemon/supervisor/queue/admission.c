@@ -34,13 +34,29 @@ static bool is_free_of_rivals(const struct job *job, const struct device *device
                      device->name);
 }
 
+/* A GPU in exclusive-process mode would refuse the job's process while another has it. A job with
+ * named buffers starts none, since it joins its user's worker. */
+static bool admits_process(const struct job *job, const struct device *device, struct error *why)
+{
+    if (!device->info->one_process)
+        return true;
+
+    bool is_taken =
+        workers_hold(device, job->record->spec->uses_named_buffers ? job->owner->user : NULL);
+    for (const struct job *other = job->owner->queue->running; other; other = other->next)
+        is_taken |= demand_is_on(other, device);
+    return !is_taken || error_set(why, GPUTASK_LIMIT, "%s is in exclusive-process mode, and in use",
+                                  device->name);
+}
+
 static bool fits_on(const struct job *job, struct device *device, struct error *why)
 {
     struct reservation reservation = demand_reservation(job, device, demand_bytes(job, device));
 
     if (device->drained)
         return error_set(why, GPUTASK_LIMIT, "%s is drained", device->name);
-    if (!runner_may_start(job, why) || !is_free_of_rivals(job, device, why))
+    if (!runner_may_start(job, why) || !is_free_of_rivals(job, device, why) ||
+        !admits_process(job, device, why))
         return false;
     if (!ledger_fits(job->owner->queue->supervisor, &reservation, why))
         return error_set(why, GPUTASK_LIMIT, "waiting for memory: %s", why->text);

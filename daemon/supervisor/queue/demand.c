@@ -93,12 +93,19 @@ static const struct device *home_of(const struct job *job)
     return home && device_matches(home, job->record->spec->device) ? home : NULL;
 }
 
+static bool is_allowed(const struct job *job, const struct device *device, struct error *error)
+{
+    return devices_allow(&job->owner->queue->supervisor->devices, device, job->record->spec->device,
+                         !job_is_command(job), error);
+}
+
 bool demand_suits(const struct job *job, const struct device *device)
 {
     const struct device *home = job->record->spec->uses_named_buffers ? home_of(job) : NULL;
+    struct error ignored;
 
     return (home ? device == home : is_asked_for(job, device)) &&
-           demand_bytes(job, device) <= most_on(job, device);
+           is_allowed(job, device, &ignored) && demand_bytes(job, device) <= most_on(job, device);
 }
 
 bool demand_can_be_met(const struct job *job, struct error *error)
@@ -106,6 +113,7 @@ bool demand_can_be_met(const struct job *job, struct error *error)
     const Queue__Spec *spec = job->record->spec;
     const struct devices *devices = &job->owner->queue->supervisor->devices;
     const struct device *too_small = NULL;
+    bool is_refused = false;
     uint32_t count = 0;
 
     if (!devices_find(devices, spec->device, error))
@@ -113,11 +121,15 @@ bool demand_can_be_met(const struct job *job, struct error *error)
     FOR_EACH_DEVICE (devices, device) {
         if (demand_suits(job, device))
             count++;
+        else if (is_asked_for(job, device) && !is_allowed(job, device, error))
+            is_refused = true;
         else if (is_asked_for(job, device))
             too_small = device;
     }
     if (count >= spec->gpus)
         return true;
+    if (!too_small && is_refused)
+        return false;
     if (!too_small)
         return error_set(error, GPUTASK_LIMIT,
                          "the job can never start: it asks for %u devices, and there %s %u",

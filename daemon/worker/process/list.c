@@ -1,6 +1,9 @@
 #include "daemon/worker/process/list.h"
 
 #include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -21,11 +24,41 @@ static Control__Device describe(struct device_description *description)
     device.name = description->name;
     device.uuid = description->uuid;
     device.model = description->model;
+    device.unusable = description->unusable;
+    device.one_process = description->one_process;
     device.memory_total = description->memory_total;
     if (*description->uuid)
         device.context_bytes = CONTEXT_BYTES + (uint64_t)description->multiprocessors *
                                                    CONTEXT_BYTES_PER_MULTIPROCESSOR;
     return device;
+}
+
+/* A GPU that a cgroup withholds, as Slurm's does, gives EPERM and does not count. */
+static bool has_gpu_file(void)
+{
+    glob_t files = {0};
+    bool found = false;
+
+    glob("/dev/nvidia[0-9]*", 0, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc && !found; i++) {
+        int fd = open(files.gl_pathv[i], O_RDWR | O_CLOEXEC);
+        found = fd >= 0 || errno == EACCES;
+        if (fd >= 0)
+            close(fd);
+    }
+    globfree(&files);
+    return found;
+}
+
+/* Whether the user has a GPU, though listing failed with `error`. */
+static bool has_broken_gpu(const struct error *error)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+
+    /* A value that starts with no number or UUID, such as "" or "-1", hides all on purpose. */
+    if (visible && strspn(visible, "0123456789GM") == 0)
+        return false;
+    return error->status != GPUTASK_NOT_FOUND || has_gpu_file();
 }
 
 int list_devices(int fd, bool with_gpus)
@@ -45,6 +78,7 @@ int list_devices(int fd, bool with_gpus)
     if (with_gpus && !device_list_gpus(descriptions, MAX_GPUS, &devices.n_gpus, &error)) {
         devices.n_gpus = 0;
         devices.why_no_gpu = error.text;
+        devices.has_broken_gpu = has_broken_gpu(&error);
     }
     for (size_t i = 0; i < devices.n_gpus; i++) {
         gpus[i] = describe(&descriptions[i]);
