@@ -55,7 +55,7 @@ All three take *--set*, and *run* and *submit* take the rest:
 
 *submit* _job_ [*--name* _name_] [*--after* _id_,...]
 	Queue it with a copy of its inputs, and print its id. With *--after* it
-	starts once those jobs have completed.
+	starts once those jobs have completed, and reads the files that they wrote.
 
 *exec* *--memory* _size_ | *--exclusive* [*--gpus* _n_] [*--detach*] *--* _command_...
 	Wait for that much memory on each GPU, or for whole GPUs, run any command

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "client/job/input.h"
 #include "client/job/npy.h"
 #include "common/types.h"
 
@@ -70,6 +71,20 @@ static bool check_rows(struct reader *reader, const struct node *node)
     return check_commas(reader, node);
 }
 
+static bool read_from(struct reader *reader, const struct node *from, struct job_buffer *buffer)
+{
+    const struct job_store *store = reader->job->store;
+    bool is_to_come;
+
+    if (!read_path(reader, from, &buffer->from))
+        return false;
+    if (!input_foresee(store, buffer->from, &is_to_come, &buffer->layout, reader->failure) ||
+        (!is_to_come && !npy_read(store, buffer->from, &buffer->layout, NULL, reader->failure)))
+        return refuse_here(reader, from);
+    buffer->layout_known = buffer->layout.type != GPUTASK_TOKEN;
+    return true;
+}
+
 /* `type` and `shape`, which only confirm what a file says, and may give flat values their rows. */
 static bool read_layout(struct reader *reader, const struct node *node, struct job_buffer *buffer)
 {
@@ -78,10 +93,10 @@ static bool read_layout(struct reader *reader, const struct node *node, struct j
     const struct node *shape = node_get(node, "shape");
     const struct node *type = node_get(node, "type");
 
-    if (!read_path(reader, from, &buffer->from))
+    if (from && !read_from(reader, from, buffer))
         return false;
-    if (from && !npy_read(reader->job->store, buffer->from, &buffer->layout, NULL, reader->failure))
-        return refuse_here(reader, from);
+    if (!buffer->layout_known)
+        return true;
     if (!from && !read_required(reader, node, "type", &type))
         return false;
 

@@ -31,3 +31,11 @@ FILE *input_open(const struct job_store *store, const char *path, uint64_t *size
     return store && store->open ? store->open(store->context, path, size, failure)
                                 : open_regular(path, size, failure);
 }
+
+bool input_foresee(const struct job_store *store, const char *path, bool *is_to_come,
+                   gputask_layout *layout, struct failure *failure)
+{
+    *is_to_come = false;
+    return !store || !store->foresee ||
+           store->foresee(store->context, path, is_to_come, layout, failure);
+}

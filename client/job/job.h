@@ -10,7 +10,7 @@
 struct job_buffer {
     const struct node *name;
     gputask_layout layout;
-    bool layout_known;  /* False only for a named buffer that could not be asked about. */
+    bool layout_known;  /* Not for a named buffer that was not asked about, or a file to come. */
     const char *shared; /* Its name as a named buffer, or NULL. */
     bool must_exist;    /* A named buffer that the job does not describe. */
     const char *from;   /* A .npy file, or NULL. */

@@ -19,6 +19,12 @@ static bool read_file(struct reader *reader, const struct node *node, struct job
     if (!ending || !words_find(WORDS(".cu", ".ptx", ".cubin", ".fatbin"), ending, &format))
         return refuse(reader, node, "%s is not a .cu, .ptx, .cubin or .fatbin file", module->path);
 
+    bool is_to_come;
+    if (!input_foresee(reader->job->store, module->path, &is_to_come, NULL, reader->failure))
+        return refuse_here(reader, node);
+    if (is_to_come)
+        return true;
+
     FILE *file = input_open(reader->job->store, module->path, &size, reader->failure);
     if (!file)
         return refuse_here(reader, node);

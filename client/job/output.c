@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <png.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/job/job.h"
 #include "client/job/npy.h"
 #include "client/job/text.h"
 #include "common/types.h"
@@ -71,8 +73,7 @@ static bool cannot_write(const char *path, struct failure *failure)
     return fail(failure, EX_CANTCREAT, "cannot write %s: %s", path, strerror(errno));
 }
 
-/* The file that writing to `path` would reach, or NULL with errno set. */
-static char *resolve(const char *path)
+char *output_resolve(const char *path)
 {
     struct stat status;
 
@@ -88,6 +89,21 @@ static char *resolve(const char *path)
     free(folder);
     free(copy);
     return resolved;
+}
+
+char *output_number(const char *pattern, uint64_t n)
+{
+    const char *slash = strrchr(pattern, '/');
+    size_t name = slash ? (size_t)(slash - pattern) : 0;
+    char *path = must(strdup(pattern));
+
+    for (char *counter; (counter = strstr(path + name, JOB_COUNTER));) {
+        char *numbered = text_format("%.*s%05" PRIu64 "%s", (int)(counter - path), path, n,
+                                     counter + strlen(JOB_COUNTER));
+        free(path);
+        path = numbered;
+    }
+    return path;
 }
 
 /* What the permissions of the file would be if it were written in place. */
@@ -122,7 +138,7 @@ static FILE *begin(struct output_file *file, const char *path, struct failure *f
     *file = (struct output_file){0};
     if (!choose_mode(path, &mode, failure))
         return NULL;
-    file->path = resolve(path);
+    file->path = output_resolve(path);
     if (!file->path) {
         cannot_write(path, failure);
         return NULL;

@@ -21,6 +21,10 @@ struct outputs {
 
 /* Whether such an array can go into a file of that name: a .png picture, or else a .npy file. */
 bool output_suits(const char *path, const gputask_layout *layout, struct failure *failure);
+/* The file that writing to `path` would reach, to free(); or NULL with errno set. */
+char *output_resolve(const char *path);
+/* The path of the `n`th snapshot, to free(). */
+char *output_number(const char *pattern, uint64_t n);
 /* Finds out whether `path` can be written, and leaves nothing behind. Returns the absolute path
  * without links, to free(), or NULL. */
 char *output_probe(const struct job_store *store, const char *path, struct failure *failure);

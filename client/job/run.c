@@ -1,11 +1,9 @@
 #include "client/job/run.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/job/array.h"
 #include "client/job/npy.h"
-#include "client/job/text.h"
 #include "common/types.h"
 #include "common/util.h"
 
@@ -121,20 +119,6 @@ static bool add_kernels(struct run *run)
     return true;
 }
 
-/* Returns a path to free(). */
-static char *snapshot_path(const char *pattern, uint64_t n)
-{
-    char *path = must(strdup(pattern));
-
-    for (char *counter; (counter = strstr(basename(path), JOB_COUNTER));) {
-        char *numbered = text_format("%.*s%05" PRIu64 "%s", (int)(counter - path), path, n,
-                                     counter + strlen(JOB_COUNTER));
-        free(path);
-        path = numbered;
-    }
-    return path;
-}
-
 static const gputask_layout *saved_layout(const struct saver *saver)
 {
     return &saver->run->job->buffers.items[saver->file->buffer].layout;
@@ -143,7 +127,7 @@ static const gputask_layout *saved_layout(const struct saver *saver)
 static bool write_snapshot(const struct saver *saver, uint64_t n, const void *data)
 {
     struct run *run = saver->run;
-    char *path = snapshot_path(saver->file->path, n);
+    char *path = output_number(saver->file->path, n);
     bool ok = outputs_add(&run->outputs, path, saved_layout(saver), data, run->failure);
 
     free(path);
@@ -355,8 +339,12 @@ bool run_job(struct run *run, struct failure *failure)
 
 bool run_write_trace(struct run *run, struct failure *failure)
 {
+    const struct job_store *store = run->job->store;
+
+    if (store && store->discard)
+        store->discard(store->context);
     outputs_free(&run->outputs);
-    run->outputs = (struct outputs){.store = run->job->store};
+    run->outputs = (struct outputs){.store = store};
     return outputs_add_with(&run->outputs, run->job->trace, trace_write, &run->trace, failure) &&
            outputs_commit(&run->outputs, failure);
 }

@@ -11,6 +11,7 @@ queue_environment = {
 
 foreach run : [
   ['jobs', 'queue'],
+  ['after', 'queue'],
   ['commands', 'queue'],
   ['processes', 'queue'],
   ['isolation', 'queue'],

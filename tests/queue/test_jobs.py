@@ -236,10 +236,12 @@ def test_a_timeout_past_the_time_limit_is_refused(lab):
     me("wait", job)
 
 
-def test_a_job_that_fails_leaves_no_trace(me):
-    job = me.submit(ENDLESS, "--timeout", "100ms", "--trace", "trace.json")
-    me("wait", job, status=124)
-    assert not (me.home / "trace.json").exists()
+def test_a_cancelled_job_leaves_its_trace(me):
+    job = me.submit(ENDLESS, "--trace", "trace.json")
+    eventually(lambda: any(client["tasks"] for client in me.json("status")["clients"]))
+    me("cancel", job)
+    me("wait", job, status=1)
+    assert "traceEvents" in json.loads((me.home / "trace.json").read_text())
 
 
 def test_a_job_s_keys_and_times(me):

@@ -6,11 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/job/text.h"
+#include "common/types.h"
 #include "proto/allocator.h"
 
 enum { VERSION = 1 };
 
-void catalog_add(struct catalog *catalog, Queue__Role role, const char *name, uint64_t size)
+Queue__Entry *catalog_add(struct catalog *catalog, Queue__Role role, const char *name,
+                          uint64_t size)
 {
     Queue__Entry *entry = must(malloc(sizeof *entry));
 
@@ -21,6 +24,24 @@ void catalog_add(struct catalog *catalog, Queue__Role role, const char *name, ui
     entry->size = size;
     catalog->bytes += size;
     VECTOR_PUSH(&catalog->entries, entry);
+    return entry;
+}
+
+void entry_set_layout(Queue__Entry *entry, const gputask_layout *layout)
+{
+    entry->type = layout->type;
+    entry->n_shape = layout->rank;
+    entry->shape = memcpy(must(malloc(sizeof layout->shape)), layout->shape, sizeof layout->shape);
+}
+
+gputask_layout entry_layout(const Queue__Entry *entry)
+{
+    gputask_layout layout;
+    struct error ignored;
+
+    return layout_init(&layout, entry->type, entry->n_shape, entry->shape, &ignored)
+               ? layout
+               : (gputask_layout){0};
 }
 
 void catalog_extend(struct catalog *catalog, uint64_t end)
@@ -136,6 +157,19 @@ const Queue__Entry *archive_find(const struct archive *archive, Queue__Role role
             return entry;
     }
     return NULL;
+}
+
+FILE *archive_read(const struct archive *archive, const Queue__Entry *entry, uint64_t *size)
+{
+    *size = entry->size;
+    return must(fmemopen(archive->bytes + entry->offset, entry->size, "r"));
+}
+
+char *archive_path(const struct archive *archive, const char *name)
+{
+    const char *directory = archive_find(archive, QUEUE__ROLE__ROLE_DIRECTORY, NULL)->name;
+
+    return *name == '/' ? must(strdup(name)) : text_format("%s/%s", directory, name);
 }
 
 void archive_close(struct archive *archive)

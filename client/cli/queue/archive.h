@@ -2,6 +2,8 @@
 #ifndef CLI_QUEUE_ARCHIVE_H
 #define CLI_QUEUE_ARCHIVE_H
 
+#include <stdio.h>
+
 #include "client/job/failure.h"
 #include "common/must.h"
 #include "proto/queue.pb-c.h"
@@ -13,7 +15,9 @@ struct catalog {
     uint64_t bytes;
 };
 
-void catalog_add(struct catalog *catalog, Queue__Role role, const char *name, uint64_t size);
+/* Returns the entry, which stays the catalog's. */
+Queue__Entry *catalog_add(struct catalog *catalog, Queue__Role role, const char *name,
+                          uint64_t size);
 /* Has the last entry end at that offset. */
 void catalog_extend(struct catalog *catalog, uint64_t end);
 /* Of the whole archive. */
@@ -21,6 +25,10 @@ uint64_t catalog_archive_size(const struct catalog *catalog);
 /* Ends the archive, whose entries' bytes are in `fd`, and syncs it. */
 bool catalog_write(const struct catalog *catalog, int fd, struct failure *failure);
 void catalog_free(struct catalog *catalog);
+
+/* For ROLE_EARLIER_OUTPUT. A layout that is not known is that of a token. */
+void entry_set_layout(Queue__Entry *entry, const gputask_layout *layout);
+gputask_layout entry_layout(const Queue__Entry *entry);
 
 /* Appends to an archive. */
 bool archive_write(int fd, const void *data, size_t size, struct failure *failure);
@@ -36,6 +44,10 @@ struct archive {
 bool archive_open(struct archive *archive, int fd, struct failure *failure);
 /* The first with that role and, unless it is NULL, that name; or NULL. */
 const Queue__Entry *archive_find(const struct archive *archive, Queue__Role role, const char *name);
+/* A stream of the entry's bytes, to close. */
+FILE *archive_read(const struct archive *archive, const Queue__Entry *entry, uint64_t *size);
+/* Where a path that the job names leads from any directory, to free(). */
+char *archive_path(const struct archive *archive, const char *name);
 void archive_close(struct archive *archive);
 
 #endif

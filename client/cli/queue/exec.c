@@ -1,19 +1,14 @@
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "client/cli/flags.h"
+#include "client/cli/queue/detach.h"
+#include "client/cli/queue/earlier.h"
 #include "client/cli/queue/keeper.h"
 #include "client/cli/queue/telling.h"
 #include "client/cli/queue/verbs.h"
 #include "client/cli/queue/words.h"
 #include "common/quantity.h"
-#include "proto/process.h"
-
-enum { READY = STDERR_FILENO + 1 };
 
 static const struct flag memory_flag = {"memory", "SIZE",
                                         .help = "What to reserve on each GPU, such as 512M or 20G"};
@@ -52,19 +47,6 @@ static bool describe_needs(Queue__Spec *spec, const struct options *options,
     return !memory || read_memory(memory, &spec->memory, failure);
 }
 
-/* Tells the parent that the job is queued, and lets go of all that the caller may be waiting on. */
-static void go_to_background(int log)
-{
-    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-
-    dup2(nothing, STDIN_FILENO);
-    dup2(log, STDOUT_FILENO);
-    dup2(log, STDERR_FILENO);
-    close(nothing);
-    send(READY, "", 1, MSG_NOSIGNAL);
-    close(READY);
-}
-
 static bool enqueue(struct keeper *keeper, const Queue__Spec *spec, struct failure *failure)
 {
     if (!link_ask_job(&keeper->link, QUEUE__REQUEST__REQUEST_SUBMIT, &spec->base, failure))
@@ -77,54 +59,39 @@ static bool enqueue(struct keeper *keeper, const Queue__Spec *spec, struct failu
         keeper->id = job->id;
 
     bool ok = job && (!keeper->is_detached || tell_id(keeper->link.options, job->id, failure));
-    if (ok && keeper->is_detached)
-        go_to_background(log);
+    if (ok && keeper->is_detached) {
+        detach_finish(log);
+        keeper->spool_file = STDOUT_FILENO;
+    }
     if (log >= 0)
         close(log);
     return ok;
 }
 
-static bool keep(const struct options *options, const Queue__Spec *spec, struct failure *failure)
+static bool keep(const struct options *options, Queue__Spec *spec, struct failure *failure)
 {
     struct keeper keeper = {
         .link.options = options,
         .command = (char *const *)options->words.items + 1,
         .is_detached = spec->kind == QUEUE__KIND__KIND_DETACHED,
     };
-    bool ok = enqueue(&keeper, spec, failure) && keeper_run(&keeper, failure);
+    struct earlier earlier = {&keeper.link, .spec = spec};
+    bool ok = earlier_list_writers(&earlier, &keeper.sources, failure);
 
+    earlier_free(&earlier);
+    spec->sources = keeper.sources.items;
+    spec->n_sources = keeper.sources.count;
+    ok = ok && enqueue(&keeper, spec, failure) && keeper_run(&keeper, failure);
+    free(keeper.sources.items);
     link_close(&keeper.link);
     return ok;
 }
 
-/* The child is the keeper, in a session of its own. It prints the id, or why there is none. */
-static bool detach(const struct options *options, const Queue__Spec *spec, struct failure *failure)
+static bool detach(const struct options *options, Queue__Spec *spec, struct failure *failure)
 {
-    int ends[2], status = 0;
-    char byte;
+    bool is_child;
 
-    pid_t child = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0 ? -1 : fork();
-    if (child < 0) {
-        fail_status(failure, GPUTASK_LIMIT, strerror(errno));
-        return fail_within(failure, "cannot detach");
-    }
-    if (child == 0) {
-        setsid();
-        /* By this name it is spared when a job that has started it ends. */
-        prctl(PR_SET_NAME, PROCESS_DETACHED_KEEPER);
-        dup2(ends[1], READY);
-        closefrom(READY + 1);
-        fcntl(READY, F_SETFD, FD_CLOEXEC);
-        return keep(options, spec, failure);
-    }
-    close(ends[1]);
-
-    bool is_queued = read(ends[0], &byte, 1) == 1;
-    close(ends[0]);
-    if (is_queued)
-        return true;
-    waitpid(child, &status, 0);
-    return fail_quietly(failure, WIFEXITED(status) ? WEXITSTATUS(status) : EX_FAILED);
+    return detach_begin(&is_child, failure) && (!is_child || keep(options, spec, failure));
 }
 
 static bool exec_command(const struct options *options, struct failure *failure)

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/cli/queue/earlier.h"
 #include "client/cli/queue/environment.h"
 #include "client/cli/queue/logger.h"
 #include "client/cli/queue/telling.h"
@@ -46,16 +47,14 @@ void keeper_catch_signals(void)
             signal(passed_signals[i], SIG_IGN);
 }
 
-/* A log without a name means that the queue itself has been removed. */
-static bool has_lost_log(const struct keeper *keeper)
+static bool has_lost_job(const struct keeper *keeper)
 {
     struct stat status;
 
-    return keeper->is_detached && fstat(STDOUT_FILENO, &status) == 0 && status.st_nlink == 0;
+    return keeper->spool_file && fstat(keeper->spool_file, &status) == 0 && status.st_nlink == 0;
 }
 
-/* Whether to ask again after a failure. If so, it has paused. `since_ns` starts as 0. */
-static bool may_retry(struct keeper *keeper, const struct failure *failure, uint64_t *since_ns)
+bool keeper_may_retry(struct keeper *keeper, const struct failure *failure, uint64_t *since_ns)
 {
     uint64_t patience_s = keeper->is_detached ? DETACHED_PATIENCE_S : FOREGROUND_PATIENCE_S;
 
@@ -63,20 +62,25 @@ static bool may_retry(struct keeper *keeper, const struct failure *failure, uint
         *since_ns = now_ns();
     link_close(&keeper->link);
     if ((failure->status != GPUTASK_UNAVAILABLE && failure->status != GPUTASK_LIMIT) ||
-        now_ns() - *since_ns > patience_s * 1000000000 || has_lost_log(keeper))
+        now_ns() - *since_ns > patience_s * 1000000000 || has_lost_job(keeper))
         return false;
-    poll(NULL, 0, RETRY_MS);
-    return true;
+
+    /* Once the command has started these are blocked, and must still end a long wait. */
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    return sigtimedwait(&endings, NULL, &(struct timespec){.tv_nsec = RETRY_MS * 1000000L}) < 0;
 }
 
-static const Queue__Job *insist(struct keeper *keeper, Queue__Request type,
+const Queue__Job *keeper_insist(struct keeper *keeper, Queue__Request type,
                                 const ProtobufCMessage *request, struct failure *failure)
 {
     const Queue__Job *job;
     uint64_t since_ns = 0;
 
     while (!(job = link_ask_job(&keeper->link, type, request, failure)) &&
-           may_retry(keeper, failure, &since_ns))
+           keeper_may_retry(keeper, failure, &since_ns))
         continue;
     return job;
 }
@@ -87,7 +91,7 @@ static const Queue__Job *ask_about_job(struct keeper *keeper, Queue__Request typ
     Queue__Watch request = QUEUE__WATCH__INIT;
 
     request.id = keeper->id;
-    return insist(keeper, type, &request.base, failure);
+    return keeper_insist(keeper, type, &request.base, failure);
 }
 
 /* Returns the job once it has reached `state`, through any number of restarts. */
@@ -238,7 +242,8 @@ static bool report_end(struct keeper *keeper, int status, struct failure *failur
                                         strsignal(WTERMSIG(status)))
                           : text_format("the command exited with status %d", exit_status);
 
-    const Queue__Job *job = insist(keeper, QUEUE__REQUEST__REQUEST_FINISH, &finish.base, failure);
+    const Queue__Job *job =
+        keeper_insist(keeper, QUEUE__REQUEST__REQUEST_FINISH, &finish.base, failure);
     free(outcome.message);
     if (!job) {
         fail_within(failure, "the command's end is not recorded");
@@ -257,6 +262,32 @@ static bool report_end(struct keeper *keeper, int status, struct failure *failur
     return ok;
 }
 
+/* If they cannot be written, the job fails with that cause, and its command does not run. */
+static bool write_sources(struct keeper *keeper, struct failure *failure)
+{
+    Queue__Finish finish = QUEUE__FINISH__INIT;
+    Queue__Outcome outcome = QUEUE__OUTCOME__INIT;
+    struct failure ignored;
+    uint64_t since_ns = 0;
+    size_t done = 0;
+
+    while (done < keeper->sources.count) {
+        if (earlier_write_files(&keeper->link, keeper->sources.items[done], failure))
+            done++;
+        else if (!keeper_may_retry(keeper, failure, &since_ns))
+            break;
+    }
+    if (done == keeper->sources.count)
+        return true;
+    finish.id = keeper->id;
+    finish.outcome = &outcome;
+    outcome.status = GPUTASK_FAILED;
+    outcome.exit_status = (uint32_t)failure->exit_status;
+    outcome.message = failure->text;
+    link_ask_job(&keeper->link, QUEUE__REQUEST__REQUEST_FINISH, &finish.base, &ignored);
+    return false;
+}
+
 bool keeper_run(struct keeper *keeper, struct failure *failure)
 {
     const Queue__Job *job = await(keeper, QUEUE__STATE__STATE_RUNNING, failure);
@@ -268,7 +299,8 @@ bool keeper_run(struct keeper *keeper, struct failure *failure)
         return tell_outcome(job, failure);
     tell_if_on_host(keeper->link.options, job);
 
-    bool ok = run_command(keeper, &status, failure) && report_end(keeper, status, failure);
+    bool ok = write_sources(keeper, failure) && run_command(keeper, &status, failure) &&
+              report_end(keeper, status, failure);
     queue__process__free_unpacked(keeper->process, NULL);
     return ok;
 }

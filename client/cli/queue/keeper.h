@@ -3,18 +3,28 @@
 #ifndef CLI_QUEUE_KEEPER_H
 #define CLI_QUEUE_KEEPER_H
 
-#include "client/cli/queue/link.h"
+#include "client/cli/queue/ancestors.h"
 
 struct keeper {
     struct link link;
     uint64_t id;
+    job_ids sources; /* The earlier jobs whose outputs the command needs. */
+    /* A file of the job in the spool, or 0. Once it has no name, there is no job to come back to.
+     */
+    int spool_file;
     char *const *command;
     Queue__Process *process; /* The command's, once it has started; or NULL. */
-    bool is_detached;        /* Its standard output is the log. */
+    bool is_detached;        /* A command's keeper then has the log as its standard output. */
 };
 
 /* Until the command starts, the signals that it would be passed end this process. */
 void keeper_catch_signals(void);
+/* Repeats the request for as long as the daemon may come back. */
+const Queue__Job *keeper_insist(struct keeper *keeper, Queue__Request type,
+                                const ProtobufCMessage *request, struct failure *failure);
+/* For work of several requests that has failed: whether to try it again. If so, it has paused.
+ * `since_ns` starts as 0. */
+bool keeper_may_retry(struct keeper *keeper, const struct failure *failure, uint64_t *since_ns);
 /* Fails with the command's exit status, if that is not 0. */
 bool keeper_run(struct keeper *keeper, struct failure *failure);
 

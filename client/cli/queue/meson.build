@@ -1,7 +1,10 @@
 cli_sources += files(
+  'ancestors.c',
   'archive.c',
   'cancel.c',
+  'detach.c',
   'drain.c',
+  'earlier.c',
   'environment.c',
   'exec.c',
   'jobs.c',
@@ -10,11 +13,14 @@ cli_sources += files(
   'logger.c',
   'logs.c',
   'parcel.c',
+  'result.c',
   'runner.c',
   'submit.c',
+  'submitted.c',
   'telling.c',
   'wait.c',
   'words.c',
+  'writes.c',
 )
 
 # The library exports neither its way to the daemon nor its search for included files.

@@ -7,17 +7,18 @@
 #include "client/cli/interrupt.h"
 #include "client/job/input.h"
 #include "client/job/text.h"
+#include "client/lib/includes.h"
 #include "client/lib/sources.h"
 #include "common/util.h"
 
 enum { PIECE = 1 << 20 };
 
 /* Takes `contents`. */
-static void add(struct parcel *parcel, Queue__Role role, const char *name, void *contents,
-                uint64_t size)
+static Queue__Entry *add(struct parcel *parcel, Queue__Role role, const char *name, void *contents,
+                         uint64_t size)
 {
-    catalog_add(&parcel->catalog, role, name, size);
     VECTOR_PUSH(&parcel->contents, contents);
+    return catalog_add(&parcel->catalog, role, name, size);
 }
 
 static void add_file(struct parcel *parcel, const char *path, void *contents, uint64_t size)
@@ -41,11 +42,72 @@ static void add_job_file(struct parcel *parcel)
              memcpy(must(malloc(source->size)), source->bytes, source->size), source->size);
 }
 
+/* Takes the output's name. */
+static void add_earlier_output(struct parcel *parcel, const char *path,
+                               const struct earlier_output *output)
+{
+    Queue__Entry *entry = add(parcel, QUEUE__ROLE__ROLE_EARLIER_OUTPUT, path, NULL, 0);
+
+    entry->job = output->job;
+    entry->output = output->name;
+    entry_set_layout(entry, &output->layout);
+    names_set(&parcel->files, entry->name, parcel->contents.count - 1);
+    for (size_t i = 0; i < parcel->sources.count; i++)
+        if (parcel->sources.items[i] == output->job)
+            return;
+    VECTOR_PUSH(&parcel->sources, output->job);
+}
+
+/* For a job that reads any file: finds out whether a command may yet write it. */
+static bool note_input(struct parcel *parcel, struct failure *failure)
+{
+    bool ok = earlier_learn(parcel->earlier, failure);
+
+    parcel->is_incomplete = parcel->earlier->ancestors.unsettled;
+    return ok;
+}
+
+/* A job file writes only arrays, so modules and headers can come only from commands. */
+static bool foresee(void *context, const char *path, bool *is_to_come, gputask_layout *layout,
+                    struct failure *failure)
+{
+    struct parcel *parcel = context;
+    struct earlier_output output = {0};
+    size_t index;
+
+    if (!note_input(parcel, failure) ||
+        (layout && !parcel->is_incomplete &&
+         !earlier_find_output(parcel->earlier, path, &output, failure)))
+        return false;
+    *is_to_come = parcel->is_incomplete || output.job;
+    if (layout)
+        *layout = output.layout;
+    if (output.job && !names_find(&parcel->files, path, &index))
+        add_earlier_output(parcel, path, &output);
+    else
+        free(output.name);
+    return true;
+}
+
+static FILE *open_file(void *context, const char *path, uint64_t *size, struct failure *failure)
+{
+    const struct parcel *parcel = context;
+
+    if (strcmp(path, parcel->job.path) != 0)
+        return input_open(NULL, path, size, failure);
+    *size = parcel->text->size;
+    return must(fmemopen((void *)parcel->text->bytes, *size, "r"));
+}
+
 static bool add_array(struct parcel *parcel, const char *path, struct failure *failure)
 {
+    size_t index;
     uint64_t size;
-    FILE *file = input_open(NULL, path, &size, failure);
 
+    if (names_find(&parcel->files, path, &index))
+        return true;
+
+    FILE *file = input_open(NULL, path, &size, failure);
     if (!file)
         return false;
     fclose(file);
@@ -92,21 +154,46 @@ static bool add_command_line(struct parcel *parcel, const struct options *option
     return true;
 }
 
-bool parcel_gather(struct parcel *parcel, const struct options *options, struct failure *failure)
+static bool includes_files(const struct job_module *module)
 {
-    struct job_request request = options_job(options);
-    struct job *job = &parcel->job;
+    const char *source = module->source ? module->source : "";
+    struct scanner scanner = scanner_of((const unsigned char *)source, strlen(source));
+    struct include included;
 
-    *parcel = (struct parcel){0};
+    return next_include(&scanner, &included);
+}
 
-    bool ok = job_load(job, &request, failure);
-    if (ok)
-        add_job_file(parcel);
+static bool add_inputs(struct parcel *parcel, struct failure *failure)
+{
+    const struct job *job = &parcel->job;
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < job->modules.count; i++)
+        ok = !includes_files(&job->modules.items[i]) || note_input(parcel, failure);
+    if (parcel->is_incomplete)
+        return ok;
     for (size_t i = 0; ok && i < job->buffers.count; i++)
         ok = !job->buffers.items[i].from || add_array(parcel, job->buffers.items[i].from, failure);
     for (size_t i = 0; ok && i < job->modules.count; i++)
         ok = add_module(parcel, &job->modules.items[i], failure);
-    return ok && add_command_line(parcel, options, failure);
+    return ok;
+}
+
+bool parcel_gather(struct parcel *parcel, const struct options *options, struct earlier *earlier,
+                   const struct tree_source *text, struct failure *failure)
+{
+    struct job_request request = options_job(options);
+
+    *parcel = (struct parcel){
+        .earlier = earlier,
+        .text = text,
+        .store = {.open = text ? open_file : NULL, .foresee = foresee, .context = parcel},
+    };
+    request.store = &parcel->store;
+    if (!job_load(&parcel->job, &request, failure))
+        return false;
+    add_job_file(parcel);
+    return add_inputs(parcel, failure) && add_command_line(parcel, options, failure);
 }
 
 static bool copy_file(const Queue__Entry *entry, int fd, struct failure *failure)
@@ -149,6 +236,7 @@ void parcel_free(struct parcel *parcel)
     for (size_t i = 0; i < parcel->contents.count; i++)
         free(parcel->contents.items[i]);
     free(parcel->contents.items);
+    free(parcel->sources.items);
     names_free(&parcel->files);
     catalog_free(&parcel->catalog);
     job_free(&parcel->job);

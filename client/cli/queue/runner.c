@@ -6,58 +6,74 @@
 #include <unistd.h>
 
 #include "client/cli/flags.h"
-#include "client/cli/queue/archive.h"
+#include "client/cli/queue/result.h"
+#include "client/cli/queue/submitted.h"
 #include "client/cli/queue/verbs.h"
 #include "client/cli/report.h"
 #include "client/cli/run.h"
-#include "client/job/names.h"
 #include "proto/socket.h"
 
 enum { RESULT = QUEUE__RUNNER__RUNNER_RESULT };
 
-struct runner {
-    struct archive input;
-    struct names files, modules; /* To the index of each in the input. */
-    VECTOR(char *) arguments;
-    struct catalog result;
-    uint64_t tasks;
+struct source {
+    uint64_t id;
+    struct archive result;
 };
 
-static const Queue__Entry *find_file(const struct runner *runner, const char *path,
-                                     struct failure *failure)
-{
-    size_t index;
+struct runner {
+    struct submitted input;
+    VECTOR(struct source) sources; /* The earlier jobs whose results it has opened. */
+    struct catalog result;
+    uint64_t tasks;
+    bool has_trace;
+};
 
-    if (names_find(&runner->files, path, &index))
-        return runner->input.index->entries[index];
-    fail(failure, EX_NOINPUT, "%s was not queued with the job", path);
-    return NULL;
+static const struct archive *open_source(struct runner *runner, uint64_t id,
+                                         struct failure *failure)
+{
+    for (size_t i = 0; i < runner->sources.count; i++)
+        if (runner->sources.items[i].id == id)
+            return &runner->sources.items[i].result;
+
+    struct link link = {.options = &runner->input.options};
+    struct source *source = VECTOR_EXTEND(&runner->sources, 1);
+    bool ok = result_open(&source->result, &link, id, failure);
+
+    source->id = ok ? id : 0;
+    link_close(&link);
+    return ok ? &source->result : NULL;
 }
 
 static FILE *open_file(void *context, const char *path, uint64_t *size, struct failure *failure)
 {
-    const struct runner *runner = context;
-    const Queue__Entry *entry = find_file(runner, path, failure);
+    struct runner *runner = context;
+    const Queue__Entry *entry = submitted_find(&runner->input, path, failure);
 
     if (!entry)
         return NULL;
-    *size = entry->size;
-    return must(fmemopen(runner->input.bytes + entry->offset, entry->size, "r"));
+    if (entry->role == QUEUE__ROLE__ROLE_FILE)
+        return archive_read(&runner->input.archive, entry, size);
+
+    const struct archive *result = open_source(runner, entry->job, failure);
+    const Queue__Entry *output = result ? result_find(result, entry->output) : NULL;
+    if (result && !output)
+        fail(failure, EX_NOINPUT, "job %ju did not write %s", (uintmax_t)entry->job, path);
+    return output ? archive_read(result, output, size) : NULL;
 }
 
 static bool open_module(void *context, gputask_client *client, const struct job_module *module,
                         gputask_module *handle, struct failure *failure)
 {
     const struct runner *runner = context;
-    const Queue__Archive *index = runner->input.index;
-    const unsigned char *bytes = runner->input.bytes;
+    const Queue__Archive *index = runner->input.archive.index;
+    const unsigned char *bytes = runner->input.archive.bytes;
     const Queue__Entry *file = NULL;
     VECTOR(gputask_header) headers = {0};
     size_t at = index->n_entries;
 
-    if (!module->source && !(file = find_file(runner, module->path, failure)))
+    if (!module->source && !(file = submitted_find(&runner->input, module->path, failure)))
         return false;
-    names_find(&runner->modules, module->name->text, &at);
+    names_find(&runner->input.modules, module->name->text, &at);
     while (++at < index->n_entries && index->entries[at]->role == QUEUE__ROLE__ROLE_HEADER) {
         const Queue__Entry *header = index->entries[at];
 
@@ -148,7 +164,27 @@ static bool finish(void *context, const struct run *run, struct failure *failure
     return catalog_write(&runner->result, RESULT, failure);
 }
 
-/* The result then holds the trace alone, and not the snapshots that came before it. */
+/* The result begins with the directory, which has no bytes. */
+static void begin_result(struct runner *runner)
+{
+    const Queue__Entry *directory =
+        archive_find(&runner->input.archive, QUEUE__ROLE__ROLE_DIRECTORY, NULL);
+
+    catalog_add(&runner->result, directory->role, directory->name, 0);
+}
+
+static void discard(void *context)
+{
+    struct runner *runner = context;
+
+    /* If the bytes stay, they only take up room. */
+    if (ftruncate(RESULT, 0) < 0)
+        perror("gputask: cannot empty the job's result");
+    catalog_free(&runner->result);
+    runner->result = (struct catalog){0};
+    begin_result(runner);
+}
+
 static void leave_trace(void *context, const struct run *run)
 {
     struct runner *runner = context;
@@ -156,29 +192,9 @@ static void leave_trace(void *context, const struct run *run)
 
     (void)run;
     end_entry(runner);
-    for (size_t i = 1; i + 1 < runner->result.entries.count; i++)
-        runner->result.entries.items[i]->role = QUEUE__ROLE__ROLE_NONE;
-    if (!catalog_write(&runner->result, RESULT, &failure))
+    runner->has_trace = catalog_write(&runner->result, RESULT, &failure);
+    if (!runner->has_trace)
         report_failure(&failure, false);
-}
-
-static void read_index(struct runner *runner)
-{
-    const Queue__Archive *index = runner->input.index;
-
-    for (size_t i = 0; i < index->n_entries; i++) {
-        const Queue__Entry *entry = index->entries[i];
-
-        if (entry->role == QUEUE__ROLE__ROLE_ARGUMENT)
-            VECTOR_PUSH(&runner->arguments, entry->name);
-        else if (entry->role == QUEUE__ROLE__ROLE_FILE)
-            names_set(&runner->files, entry->name, i);
-        else if (entry->role == QUEUE__ROLE__ROLE_MODULE)
-            names_set(&runner->modules, entry->name, i);
-        else if (entry->role == QUEUE__ROLE__ROLE_DIRECTORY)
-            catalog_add(&runner->result, entry->role, entry->name, 0);
-    }
-    VECTOR_PUSH(&runner->arguments, NULL);
 }
 
 /* A daemon that was given a relative path may listen where no address could name it in full. */
@@ -199,21 +215,14 @@ static const char *approach(const char *socket)
 static bool run_submitted(struct runner *runner, const gputask_options *place,
                           struct failure *failure)
 {
-    struct job_store store = {open_file, open_module, create_file, runner};
-    struct options options;
+    struct job_store store = {open_file, open_module, create_file, runner, .discard = discard};
+    struct options *options = &runner->input.options;
 
-    read_index(runner);
-
-    bool ok = options_parse(&options, (const struct verb *const[]){&submit_verb, NULL},
-                            (int)runner->arguments.count - 1, runner->arguments.items, failure) &&
-              (options.verb ? options_suit(&options, failure)
-                            : fail(failure, EX_DATAERR, "the job has no command line"));
-    options.connection.socket = approach(place->socket);
-    options.connection.device = place->device;
-    ok = ok && run_file(&options, &(struct run_hooks){&store, begin, finish, leave_trace, runner},
-                        failure);
-    options_free(&options);
-    return ok;
+    begin_result(runner);
+    options->connection.socket = approach(place->socket);
+    options->connection.device = place->device;
+    return run_file(options, &(struct run_hooks){&store, begin, finish, leave_trace, runner},
+                    failure);
 }
 
 /* `failure` is NULL on success. */
@@ -223,6 +232,7 @@ static void write_outcome(const struct runner *runner, const struct failure *fai
     struct failure ignored;
 
     outcome.tasks = runner->tasks;
+    outcome.has_trace = runner->has_trace;
     outcome.message = failure ? (char *)failure->text : "completed";
     if (failure) {
         outcome.status = failure->status;
@@ -234,15 +244,15 @@ static void write_outcome(const struct runner *runner, const struct failure *fai
 static bool run_queued(const struct options *options, struct failure *failure)
 {
     struct runner runner = {0};
-    bool ok = archive_open(&runner.input, QUEUE__RUNNER__RUNNER_INPUT, failure) &&
+    bool ok = submitted_open(&runner.input, QUEUE__RUNNER__RUNNER_INPUT, failure) &&
               run_submitted(&runner, &options->connection, failure);
 
     write_outcome(&runner, ok ? NULL : failure);
-    names_free(&runner.files);
-    names_free(&runner.modules);
-    free(runner.arguments.items);
+    for (size_t i = 0; i < runner.sources.count; i++)
+        archive_close(&runner.sources.items[i].result);
+    free(runner.sources.items);
     catalog_free(&runner.result);
-    archive_close(&runner.input);
+    submitted_close(&runner.input);
     return ok;
 }
 

@@ -3,39 +3,12 @@
 #include <unistd.h>
 
 #include "client/cli/flags.h"
-#include "client/cli/interrupt.h"
-#include "client/cli/queue/archive.h"
-#include "client/cli/queue/link.h"
+#include "client/cli/queue/result.h"
 #include "client/cli/queue/telling.h"
 #include "client/cli/queue/verbs.h"
 #include "client/cli/queue/words.h"
 #include "client/cli/report.h"
-#include "client/job/output.h"
 #include "client/job/text.h"
-
-static bool write_outputs(const struct archive *result, const char *directory,
-                          struct failure *failure)
-{
-    struct outputs outputs = {0};
-    bool ok = true;
-
-    for (size_t i = 0; ok && i < result->index->n_entries; i++) {
-        const Queue__Entry *entry = result->index->entries[i];
-
-        if (entry->role != QUEUE__ROLE__ROLE_OUTPUT)
-            continue;
-
-        char *path = *entry->name == '/' ? must(strdup(entry->name))
-                                         : text_format("%s/%s", directory, entry->name);
-        ok = outputs_add_bytes(&outputs, path, result->bytes + entry->offset, entry->size,
-                               failure) &&
-             !interrupted(failure);
-        free(path);
-    }
-    ok = ok && outputs_commit(&outputs, failure);
-    outputs_free(&outputs);
-    return ok;
-}
 
 /* To free(). A report is escaped when it is made, but an administrator cannot count on another
  * user's. */
@@ -82,7 +55,7 @@ static bool deliver(const struct archive *result, uint64_t id, bool is_own, bool
 {
     const char *directory = archive_find(result, QUEUE__ROLE__ROLE_DIRECTORY, NULL)->name;
 
-    if (is_own && !write_outputs(result, directory, failure))
+    if (is_own && !result_write_files(result, false, failure))
         return false;
     print_values(result, id, json);
     if (!is_own)
@@ -94,15 +67,25 @@ static bool deliver(const struct archive *result, uint64_t id, bool is_own, bool
 
 static bool collect(struct link *link, uint64_t id, bool is_own, bool json, struct failure *failure)
 {
-    struct archive result = {0};
-    int fd = link_open_file(link, id, false, failure);
+    struct archive result;
+    bool ok =
+        result_open(&result, link, id, failure) && deliver(&result, id, is_own, json, failure);
 
-    if (fd < 0)
-        return false;
-
-    bool ok = archive_open(&result, fd, failure) && deliver(&result, id, is_own, json, failure);
     archive_close(&result);
-    close(fd);
+    return ok;
+}
+
+/* Of a job that has failed, which stays the failure to report. */
+static bool collect_trace(struct link *link, uint64_t id)
+{
+    struct archive result;
+    struct failure failure;
+    bool ok =
+        result_open(&result, link, id, &failure) && result_write_files(&result, false, &failure);
+
+    if (!ok)
+        report_failure(&failure, false);
+    archive_close(&result);
     return ok;
 }
 
@@ -145,6 +128,8 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
     bool has_completed = tell_outcome(job, &failure), ok = has_completed;
 
     tell_if_on_host(link->options, job);
+
+    bool has_all = !job->has_trace || job->uid != geteuid() || collect_trace(link, id);
     if (ok && !is_command && !(ok = collect(link, id, job->uid == geteuid(), json, &failure)))
         status = failure.exit_status;
     if (!ok && is_one_of_many)
@@ -155,7 +140,7 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
         report_command(job, ok ? NULL : &failure, json);
     else if (!ok && json)
         report_with_id(id, report_of_failure(&failure));
-    if (fflush(stdout) == 0 && !ferror(stdout) && (ok || !has_completed))
+    if (fflush(stdout) == 0 && !ferror(stdout) && has_all && (ok || !has_completed))
         link_confirm_fetch(link, id, false);
     return status;
 }

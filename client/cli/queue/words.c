@@ -160,6 +160,12 @@ bool spec_init(Queue__Spec *spec, const struct options *options, const char *def
     return ok;
 }
 
+void spec_rename(Queue__Spec *spec, const char *name)
+{
+    free(spec->name);
+    spec->name = clip(name, QUEUE__LIMIT__LIMIT_NAME);
+}
+
 void spec_free(Queue__Spec *spec)
 {
     free(spec->name);

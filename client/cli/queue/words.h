@@ -20,6 +20,7 @@ bool words_check_user(struct link *link, struct failure *failure);
 /* Fills in what `submit` and `exec` have in common. It is to be freed, on failure too. */
 bool spec_init(Queue__Spec *spec, const struct options *options, const char *default_name,
                struct failure *failure);
+void spec_rename(Queue__Spec *spec, const char *name);
 void spec_free(Queue__Spec *spec);
 
 #endif

@@ -10,6 +10,7 @@
 #include "daemon/supervisor/queue/fairness.h"
 #include "daemon/supervisor/queue/journal.h"
 #include "daemon/supervisor/queue/retention.h"
+#include "daemon/supervisor/queue/sources.h"
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/table.h"
 #include "proto/states.h"
@@ -24,7 +25,7 @@ static void tally(struct job *job, int step)
         owner->running += step;
     if (job_is_pending(job))
         owner->pending += step;
-    if (job_is_pending(job) && job_is_command(job))
+    if (job_is_pending(job) && job_needs_keeper(job))
         owner->waiting_commands += step;
 }
 
@@ -151,6 +152,7 @@ static void end_alone(struct job *job, const Queue__Outcome *outcome)
     set_outcome(job, outcome);
     set_state(job, state_after(record->outcome), NULL);
     record->ended_ms = MAX(wall_ms(), record->started_ms);
+    sources_release(job);
     retention_add(job);
     ++*(record->outcome->status == GPUTASK_OK ? &owner->completed : &owner->failed);
     if (record->started_ms) {
@@ -164,10 +166,27 @@ static void end_alone(struct job *job, const Queue__Outcome *outcome)
     job_charge(job, bytes);
 }
 
+static void make_ready_if_met(struct job *job)
+{
+    if (job->unmet == 0 && !job->record->spec->awaits_input)
+        job_move(job, &job->owner->ready);
+}
+
 static void meet(struct job *job)
 {
-    if (--job->unmet == 0)
-        job_move(job, &job->owner->ready);
+    job->unmet--;
+    make_ready_if_met(job);
+}
+
+void life_take_input(struct job *job)
+{
+    tally(job, -1);
+    job->record->spec->awaits_input = false;
+    tally(job, 1);
+    job_charge(job, job->record->spec->input_size);
+    make_ready_if_met(job);
+    job->owner->queue->may_admit = true;
+    journal_note(job);
 }
 
 /* Tells a pending job that one of its `after` has ended. */
@@ -284,8 +303,7 @@ static void list_pending(struct job *job)
     struct queue *queue = job->owner->queue;
 
     job->unmet = spec->n_after;
-    if (job->unmet == 0)
-        job_move(job, &job->owner->ready);
+    make_ready_if_met(job);
     for (size_t i = 0; i < spec->n_after && job_is_pending(job); i++) {
         struct job *earlier = job_find(queue, spec->after[i]);
 
@@ -296,7 +314,7 @@ static void list_pending(struct job *job)
         else
             add_dependent(earlier, job);
     }
-    if (job_is_command(job))
+    if (job_needs_keeper(job))
         VECTOR_PUSH(&queue->keepers, job->record->id);
     queue->may_admit = true;
 }
@@ -311,6 +329,8 @@ void life_list(struct job *job)
     job->is_listed = true;
     job->owner->unlisted--;
     tally(job, 1);
+    if (!job_has_ended(job))
+        sources_hold(job);
     if (job_is_pending(job)) {
         list_pending(job);
     } else if (job_is_running(job)) {
@@ -341,7 +361,7 @@ size_t life_forget_if(struct queue *queue, bool (*test)(const struct job *job, v
     for (size_t i = 0; i < before; i++) {
         struct job *job = queue->jobs.items[i];
 
-        if (job_has_ended(job) && test(job, context)) {
+        if (job_has_ended(job) && job->readers == 0 && test(job, context)) {
             journal_note(job);
             job_free(job);
             continue;

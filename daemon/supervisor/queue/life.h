@@ -32,5 +32,7 @@ size_t life_forget_if(struct queue *queue, bool (*test)(const struct job *job, v
                       void *context);
 /* The same for one that has ended, or was never listed. */
 void life_forget(struct job *job);
+/* A pending job that awaited its input has it now. */
+void life_take_input(struct job *job);
 
 #endif

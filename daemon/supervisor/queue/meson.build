@@ -14,8 +14,10 @@ queue_sources = files(
   'runner.c',
   'running.c',
   'session.c',
+  'sources.c',
   'spool.c',
   'store.c',
   'submission.c',
+  'supply.c',
   'table.c',
 )

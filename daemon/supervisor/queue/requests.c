@@ -13,8 +13,10 @@
 #include "daemon/supervisor/queue/recovery.h"
 #include "daemon/supervisor/queue/retention.h"
 #include "daemon/supervisor/queue/running.h"
+#include "daemon/supervisor/queue/sources.h"
 #include "daemon/supervisor/queue/spool.h"
 #include "daemon/supervisor/queue/submission.h"
+#include "daemon/supervisor/queue/supply.h"
 #include "daemon/supervisor/queue/table.h"
 #include "daemon/supervisor/workers.h"
 #include "proto/arena.h"
@@ -39,6 +41,7 @@ static void view_init(struct view *view, const struct job *job, const char *know
     view->spec = *job->record->spec;
     view->job.spec = &view->spec;
     view->job.n_groups = 0;
+    view->job.needs_input_now = job->is_listed && supply_is_due(job);
     view->job.reason = must(strdup(known ? known : reason.text));
 }
 
@@ -115,11 +118,14 @@ static bool open_file(struct session *session, const void *message, struct error
 
     if (!job)
         return false;
-    if (!request->log && job->record->state != QUEUE__STATE__STATE_COMPLETED)
+
+    enum spool_file file = request->log ? SPOOL_LOG : SPOOL_RESULT;
+    if (request->input_until_end && !job_has_ended(job) && job->owner == session->owner)
+        file = SPOOL_INPUT;
+    if (file == SPOOL_RESULT && !(job_has_ended(job) && job_files(job) & SPOOL_BIT(file)))
         return error_set(error, GPUTASK_NOT_FOUND, "job %" PRIu64 " has no result", request->id);
 
-    int fd = spool_open(session->owner->queue->store.spool, request->id,
-                        request->log ? SPOOL_LOG : SPOOL_RESULT, error);
+    int fd = spool_open(session->owner->queue->store.spool, request->id, file, error);
     return fd >= 0 && reply_with_job(session, job, fd);
 }
 
@@ -129,9 +135,15 @@ static bool fetched(struct session *session, const void *message, struct error *
     const Queue__Open *request = message;
     struct job *job = session_find(session, request->id, error);
 
-    if (job && job_has_ended(job) && job->owner == session->owner)
+    if (!job || !job_has_ended(job) || job->owner != session->owner)
+        return job && reply_done(session, 0);
+    if (request->only_files) {
+        job->record->files_are_written = true;
+        journal_note(job);
+    } else {
         retention_note_fetch(job, request->log);
-    return job && reply_done(session, 0);
+    }
+    return reply_done(session, 0);
 }
 
 static bool may_select(const struct session *session, const Queue__Selection *selection,
@@ -181,7 +193,7 @@ static bool list(struct session *session, const void *message, struct error *err
         view_init(view, job,
                   last && demand_is_alike(job, last) ? page.items[page.count - 1]->reason : NULL);
         last = job;
-        view->spec.n_after = 0;
+        view->spec.n_after = view->spec.n_sources = 0;
         bytes += queue__job__get_packed_size(&view->job);
         VECTOR_PUSH(&page, &view->job);
     }
@@ -257,6 +269,9 @@ static bool forget(struct session *session, const void *message, struct error *e
         if (!job_has_ended(job_find(queue, selection->ids[i])))
             return error_set(error, GPUTASK_INVALID,
                              "job %" PRIu64 " has not ended; cancel it first", selection->ids[i]);
+    for (size_t i = 0; i < selection->n_ids; i++)
+        if (!sources_allow_deleting(job_find(queue, selection->ids[i]), error))
+            return false;
     for (size_t i = 0; i < selection->n_ids; i++) {
         struct job *job = job_find(queue, selection->ids[i]);
 
@@ -310,6 +325,28 @@ static bool finish(struct session *session, const void *message, struct error *e
     return await_commit(session, job, 0);
 }
 
+static bool is_keeper(const struct session *session, const struct job *job)
+{
+    const Queue__Process *keeper = job->record->keeper;
+
+    return job->owner == session->owner && keeper && keeper->pid == (uint32_t)session->pid;
+}
+
+static bool supply(struct session *session, const void *message, struct error *error)
+{
+    const Queue__Supply *request = message;
+    struct job *job = session_find(session, request->id, error);
+
+    if (!job)
+        return false;
+    if (!is_keeper(session, job))
+        return error_set(error, GPUTASK_DENIED, "job %" PRIu64 " takes no input from this process",
+                         request->id);
+
+    int fd = supply_take(job, request);
+    return fd >= 0 ? reply_with_job(session, job, fd) : await_commit(session, job, 0);
+}
+
 static bool drain(struct session *session, const void *message, struct error *error)
 {
     uint64_t held;
@@ -345,6 +382,7 @@ static const struct handler {
     [QUEUE__REQUEST__REQUEST_DISMISS] = {&queue__client__descriptor, dismiss, IGNORES_STORE},
     [QUEUE__REQUEST__REQUEST_RESCUE] = {&wire__empty__descriptor, rescue, IGNORES_STORE},
     [QUEUE__REQUEST__REQUEST_FETCHED] = {&queue__open__descriptor, fetched, READS_STORE},
+    [QUEUE__REQUEST__REQUEST_SUPPLY] = {&queue__supply__descriptor, supply, READS_STORE},
 };
 
 static bool dispatch(struct session *session, uint32_t type, const unsigned char *payload,
@@ -415,6 +453,8 @@ void requests_review(struct session *session)
     const struct job *job = session_find(session, session->id, &error);
     if (!job)
         session_refuse(session, &error);
-    else if (job->record->state != session->state && (journal_has(job) || journal->is_failing))
+    else if ((job->record->state != session->state ||
+              (supply_is_due(job) && is_keeper(session, job))) &&
+             (journal_has(job) || journal->is_failing))
         reply_with_job(session, job, -1);
 }

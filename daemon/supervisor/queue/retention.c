@@ -17,6 +17,8 @@ static bool has_unfetched_parts(const struct job *job)
         return false;
     if (record->state == QUEUE__STATE__STATE_COMPLETED)
         return has_unread_log || (!job_is_command(job) && !record->result_fetched_ms);
+    if (record->has_trace && !record->result_fetched_ms)
+        return true;
     /* The result of any other job is its error, which a job file's log repeats. */
     return (job_is_command(job) && has_unread_log) ||
            (!is_seen && (record->state != QUEUE__STATE__STATE_CANCELLED || job->has_output));
@@ -27,7 +29,7 @@ static uint64_t start_of(const struct job *job)
 {
     const Queue__Job *record = job->record;
 
-    if (has_unfetched_parts(job))
+    if (has_unfetched_parts(job) || job->readers > 0)
         return UINT64_MAX;
     return MAX(record->ended_ms, MAX(record->result_fetched_ms, record->log_fetched_ms));
 }

@@ -30,7 +30,11 @@ static void apply_time_limit(struct job *job)
 
 static void lose_keeper(struct job *job)
 {
-    if (job->record->process)
+    if (!job_is_command(job))
+        life_fail(job, GPUTASK_LOST,
+                  "the gputask process that was to read its inputs is gone: the machine "
+                  "restarted, or it was killed");
+    else if (job->record->process)
         life_stop(job, GPUTASK_LOST,
                   "the command is gone, and so is the gputask process that would have learnt its "
                   "exit status: the machine restarted, or they were killed");
@@ -93,7 +97,7 @@ static void inspect(struct job *job)
 
 bool running_check_keeper(struct job *job)
 {
-    if (job_is_command(job) && job_is_pending(job) && !process_lives(job->record->keeper))
+    if (job_needs_keeper(job) && job_is_pending(job) && !process_lives(job->record->keeper))
         lose_keeper(job);
     return !job_has_ended(job);
 }
@@ -108,7 +112,7 @@ void running_inspect(struct queue *queue)
         uint64_t *id = &queue->keepers.items[queue->next_keeper++ % queue->keepers.count];
         struct job *job = job_find(queue, *id);
 
-        if (!job || !job_is_pending(job) || !running_check_keeper(job))
+        if (!job || !job_is_pending(job) || !job_needs_keeper(job) || !running_check_keeper(job))
             *id = queue->keepers.items[--queue->keepers.count];
     }
 }

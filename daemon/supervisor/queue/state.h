@@ -16,6 +16,7 @@ struct job {
     uint64_t commit;   /* The one that takes its latest change. */
     bool log_is_over;  /* For the journal to shorten. */
     bool has_output;   /* It has ended, and its log is not empty. */
+    size_t readers;    /* Jobs that have not ended, and have it among their sources. */
     struct job **list; /* The owner's `ready`, the queue's `running`, or NULL. */
     struct job *prev, *next;
 
@@ -85,7 +86,7 @@ struct queue {
     uint64_t last_id;
     VECTOR(struct owner *) owners;
     struct job *running;
-    VECTOR(uint64_t) keepers; /* Commands that were pending when last seen. */
+    VECTOR(uint64_t) keepers; /* Jobs with a keeper that were pending when last seen. */
     size_t next_keeper;
     uint64_t turns;
     uint64_t oldest_retention_ms; /* No job's retention began before this; or UINT64_MAX. */

@@ -34,11 +34,14 @@ static bool check_spec(const Queue__Spec *spec, struct error *error)
                       error) ||
         !check_length("directory", strlen(spec->directory), QUEUE__LIMIT__LIMIT_TEXT, "bytes",
                       error) ||
-        !check_length("--after", spec->n_after, QUEUE__LIMIT__LIMIT_IDS, "ids", error))
+        !check_length("--after", spec->n_after, QUEUE__LIMIT__LIMIT_IDS, "ids", error) ||
+        !check_length("list of earlier results", spec->n_sources, QUEUE__LIMIT__LIMIT_IDS, "ids",
+                      error))
         return false;
     if (spec->gpus < 1 || spec->gpus > (is_file ? 1 : QUEUE__LIMIT__LIMIT_GPUS) ||
         spec->memory > INT64_MAX || spec->least_memory > spec->memory ||
-        is_file != (spec->input_size > 0) || (is_file ? spec->exclusive : spec->uses_named_buffers))
+        is_file != (spec->input_size > 0) ||
+        (is_file ? spec->exclusive : spec->uses_named_buffers || spec->awaits_input))
         return error_set(error, GPUTASK_PROTOCOL, "the job's description makes no sense");
     return true;
 }
@@ -64,6 +67,9 @@ static bool check_after(const struct session *session, const Queue__Spec *spec, 
     for (size_t i = 0; i < spec->n_after; i++)
         if (!session_find(session, spec->after[i], error))
             return error_set(error, error->status, "--after: %s", error->text);
+    for (size_t i = 0; i < spec->n_sources; i++)
+        if (!session_find(session, spec->sources[i], error))
+            return error_set(error, error->status, "a job that it follows: %s", error->text);
     return true;
 }
 
@@ -78,7 +84,7 @@ static bool check_counts(const struct job *job, struct error *error)
                          "you have %" PRIu64 " jobs queued, and the jobs limit is %" PRIu64, queued,
                          owner->user->limits.jobs);
     /* Each keeps a connection, and some must be left for `cancel`. */
-    if (job_is_command(job) && owner->waiting_commands >= sessions_most() / 2)
+    if (job_needs_keeper(job) && owner->waiting_commands >= sessions_most() / 2)
         return error_set(error, GPUTASK_LIMIT, "past the limit of %" PRIu64 " commands that wait",
                          sessions_most() / 2);
     return owner->footprint <= MAX_FOOTPRINT ||
@@ -126,7 +132,7 @@ static bool prepare(struct job *job, pid_t submitter, int *fd, struct error *err
     Queue__Job *record = job->record;
     int spool = job->owner->queue->store.spool;
 
-    if (job_is_command(job) && !(record->keeper = process_identify(submitter)))
+    if (job_needs_keeper(job) && !(record->keeper = process_identify(submitter)))
         return error_set(error, GPUTASK_UNAVAILABLE, "the daemon cannot see your processes");
     job_charge(job, record->spec->input_size);
     if (record->spec->kind == QUEUE__KIND__KIND_COMMAND)

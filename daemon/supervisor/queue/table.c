@@ -99,7 +99,7 @@ void job_charge(struct job *job, uint64_t spool_bytes)
     /* Each id in `after` is kept twice: here, and among that job's dependents. */
     size_t footprint = sizeof *job + sizeof *record + sizeof *record->spec +
                        queue__job__get_packed_size(record) +
-                       2 * record->spec->n_after * sizeof(uint64_t);
+                       (2 * record->spec->n_after + record->spec->n_sources) * sizeof(uint64_t);
 
     job->owner->spool_bytes += spool_bytes - record->spool_bytes;
     record->spool_bytes = spool_bytes;
@@ -111,7 +111,7 @@ unsigned job_files(const struct job *job)
 {
     if (!job_has_ended(job))
         return SPOOL_ALL;
-    if (job->record->state == QUEUE__STATE__STATE_COMPLETED)
+    if (job->record->state == QUEUE__STATE__STATE_COMPLETED || job->record->has_trace)
         return SPOOL_BIT(SPOOL_RESULT) | SPOOL_BIT(SPOOL_LOG);
     return SPOOL_BIT(SPOOL_LOG);
 }

@@ -28,6 +28,11 @@ static inline bool job_is_command(const struct job *job)
     return job->record->spec->kind != QUEUE__KIND__KIND_FILE;
 }
 
+static inline bool job_needs_keeper(const struct job *job)
+{
+    return job_is_command(job) || job->record->spec->awaits_input;
+}
+
 static inline bool job_is_pending(const struct job *job)
 {
     return job->record->state == QUEUE__STATE__STATE_PENDING;
