@@ -61,6 +61,8 @@ All three take *--set*, and *run* and *submit* take the rest:
 	Wait for that much memory on each GPU, or for whole GPUs, run any command
 	there, and exit with its status. *--detach* prints an id and goes on in the
 	background. It also takes *--device*, *--timeout*, *--name* and *--after*.
+	All the processes that the command starts end with it. Programs inside it
+	that use gputask run on its device, within its memory.
 
 *wait* _id_...
 	Wait, write the job's outputs, then print and exit as *run* would.
@@ -78,7 +80,8 @@ All three take *--set*, and *run* and *submit* take the rest:
 	Print what a detached command has written.
 
 *forget* _id_... | *--finished*
-	Delete finished jobs, with their results and logs.
+	Delete finished jobs, with their results and logs. What nobody has fetched
+	with *wait* or *logs* is kept until then.
 
 # DATA AND STATE
 
@@ -86,7 +89,7 @@ All three take *--set*, and *run* and *submit* take the rest:
 	List, save, fill or remove your named buffers.
 
 *status* [*--watch*]
-	Show the devices, users, clients and queue, once or each second.
+	Show your limits, the devices, users, clients and queue, once or each second.
 
 *metrics* [*--output* _file_]
 	Report the use of each device and by each user, for Prometheus.
@@ -102,11 +105,12 @@ _user_ chooses whose. With ids, it refuses a job that is not that user's.
 their named buffers.
 
 *drain* [*--device* _device_] [*--wait*] [*--force*]
-	Start nothing new until *resume*, across restarts too. *--wait* returns once
-	nothing holds the devices, and *--force* ends what does.
+	Start nothing new until *resume*, across restarts too. *--wait* names what
+	holds the devices, and returns once nothing does. *--force* ends it all.
 
 *resume* [*--device* _device_]
-	Start work again.
+	Start work again. When this ends a drain of all devices, those that were
+	also drained by name stay so.
 
 # COMMON FLAGS
 

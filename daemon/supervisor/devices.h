@@ -10,6 +10,7 @@ struct device {
     const Control__Device *info; /* Its uuid is empty unless it is a GPU. */
     /* It takes no new client, and its workers end as soon as they are idle. */
     bool drained;
+    bool drained_with_all, drained_by_name; /* Why. Both may be true. */
     bool wanted; /* A job waits for memory here, so idle workers end at once too. */
 
     struct tenant *tenants;

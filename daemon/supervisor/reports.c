@@ -43,7 +43,8 @@ static bool take_holds(struct worker *worker, ProtobufCMessage **message)
 {
     Control__Holds *holds = (Control__Holds *)*message;
 
-    if (holds->survey != worker->asked || holds->n_holds > CONTROL__BOUND__BOUND_HOLDS)
+    if (holds->survey != worker->asked || holds->n_holds > CONTROL__BOUND__BOUND_HOLDS ||
+        holds->n_named > CONTROL__BOUND__BOUND_NAMED)
         return false;
     *message = (ProtobufCMessage *)worker->holds;
     worker->holds = holds;

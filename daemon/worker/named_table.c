@@ -188,3 +188,12 @@ void named_free(struct worker *worker)
     }
     saved_close(&worker->saved);
 }
+
+size_t worker_list_named(const struct worker *worker, char **names, size_t most)
+{
+    size_t count = 0;
+
+    for (struct named *named = worker->named; named && count < most; named = named->hh.next)
+        names[count++] = named->name;
+    return count;
+}

@@ -99,6 +99,8 @@ void worker_accept(struct worker *worker, int socket, const Wire__Hello *hello);
 struct worker_usage worker_usage(const struct worker *worker);
 void worker_each_hold(const struct worker *worker,
                       void (*visit)(void *context, const struct worker_hold *hold), void *context);
+/* Lends the names of up to `most` named buffers that are in memory, and returns how many. */
+size_t worker_list_named(const struct worker *worker, char **names, size_t most);
 void worker_each_client(const struct worker *worker,
                         void (*visit)(void *context, const struct worker_client *client),
                         void *context);

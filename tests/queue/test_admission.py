@@ -130,6 +130,43 @@ def test_drain_lets_work_finish_and_lasts(lab, me):
     me("wait", queued)
 
 
+def test_a_device_drained_by_name_outlasts_a_drain_of_all(lab):
+    lab.start(devices="host, host")
+    me = lab.me
+
+    def drained():
+        return [device["drained"] for device in me.json("status")["devices"]]
+
+    me("drain", "--device", "host:1")
+    me("drain")
+    lab.crash()
+    lab.resume()
+    me("drain", "--wait")
+    result = me("resume", "--json")
+    assert (
+        "host:1 stays drained" in result.stderr and '"still_drained": ["host:1"]' in result.stdout
+    )
+    assert drained() == [False, True]
+    me("drain")
+    assert "host stays drained" in me("resume", "--device", "host:1").stderr
+    assert drained() == [True, False]
+    me("resume")
+    me("drain", "--device", "host:1")
+    assert me("resume").stderr == "Resumed\n" and drained() == [False, False]
+
+
+def test_a_drain_names_what_it_waits_for(me):
+    me("run", me.write(FILL | {"buffers": {"x": {"shared": "weights", "type": "i32"}}}))
+    gate, client = me.hold("1M"), me.start("run", me.write(ENDLESS))
+    eventually(lambda: client.pid in me.clients())
+    waiter = me.start("drain", "--wait")
+    user = me.show(gate.id)["user"]
+    for what in f"job {gate.id}", "the named buffer 'weights'", f"client {client.pid}":
+        assert waiter.stderr.readline() == f"Waiting for {what} of {user} on host\n"
+    me("drain", "--force")
+    me.finish(waiter)
+
+
 def test_an_absent_device_stays_drained(lab):
     lab.start(devices="host, host")
     lab.me("drain")

@@ -1,6 +1,7 @@
 #include "daemon/supervisor/queue/drain.h"
 
 #include "daemon/supervisor/queue/demand.h"
+#include "daemon/supervisor/queue/holders.h"
 #include "daemon/supervisor/queue/journal.h"
 #include "daemon/supervisor/queue/life.h"
 #include "daemon/supervisor/queue/queue.h"
@@ -12,13 +13,17 @@ const char *drain_key(const struct device *device)
     return device_is_gpu(device) ? device->info->uuid : device->name;
 }
 
-void drain_restore(struct queue *queue, const char *key)
+void drain_restore(struct queue *queue, const char *row)
 {
+    bool by_name = strncmp(row, STORE_BY_NAME, strlen(STORE_BY_NAME)) == 0;
+    const char *key = by_name ? row + strlen(STORE_BY_NAME) : row;
+
     FOR_EACH_DEVICE (&queue->supervisor->devices, device) {
-        if (strcmp(drain_key(device), key) == 0) {
-            device->drained = true;
+        if (strcmp(drain_key(device), key) != 0)
+            continue;
+        if (!device->drained)
             log_at(LOG_NOTICE, "%s is drained until `gputask resume`", device->name);
-        }
+        device->drained = *(by_name ? &device->drained_by_name : &device->drained_with_all) = true;
     }
 }
 
@@ -47,16 +52,25 @@ static void clear_out(struct queue *queue, const struct device *device)
     workers_end(queue->supervisor, NULL, device, &reason);
 }
 
-static bool is_held(const struct queue *queue, const struct device *device)
+static bool is_all_drained(const struct queue *queue)
 {
-    for (const struct job *job = queue->running; job; job = job->next)
-        if (demand_is_on(job, device))
+    FOR_EACH_DEVICE (&queue->supervisor->devices, device)
+        if (device->drained_with_all)
             return true;
-    return workers_hold(device, NULL);
+    return false;
 }
 
-static void set_drained(struct queue *queue, struct device *device, bool drained)
+static void change(struct queue *queue, struct device *device, const Queue__Drain *drain,
+                   bool keeps_named)
 {
+    if (drain->resume) {
+        device->drained_with_all = false;
+        device->drained_by_name &= keeps_named;
+    } else {
+        *(*drain->device ? &device->drained_by_name : &device->drained_with_all) = true;
+    }
+
+    bool drained = device->drained_with_all || device->drained_by_name;
     if (device->drained != drained)
         log_at(LOG_NOTICE, "%s is %s", device->name, drained ? "drained" : "in use again");
     device->drained = drained;
@@ -64,26 +78,51 @@ static void set_drained(struct queue *queue, struct device *device, bool drained
     journal_note_drained(queue);
 }
 
-bool drain_apply(struct queue *queue, const Queue__Drain *drain, uint64_t *held,
-                 struct error *error)
+static Queue__Done *make_reply(struct queue *queue, const Queue__Drain *drain)
+{
+    Queue__Done *done = must(queue__done__unpack(NULL, 0, NULL));
+    VECTOR(char *) drained = {0};
+    holder_list holders = {0};
+
+    FOR_EACH_DEVICE (&queue->supervisor->devices, device) {
+        if (device_matches(device, drain->device))
+            done->count += holders_add(&holders, device);
+        if (drain->resume && device->drained)
+            VECTOR_PUSH(&drained, must(strdup(device->name)));
+    }
+    done->holders = holders.items;
+    done->n_holders = holders.count;
+    done->still_drained = drained.items;
+    done->n_still_drained = drained.count;
+    return done;
+}
+
+Queue__Done *drain_apply(struct queue *queue, const Queue__Drain *drain, struct error *error)
 {
     struct supervisor *supervisor = queue->supervisor;
+    /* A plain resume undoes the drain of all devices, or if there is none, those by name. */
+    bool keeps_named = !*drain->device && is_all_drained(queue);
 
-    *held = 0;
     if (!devices_find(&supervisor->devices, drain->device, error))
-        return false;
+        return NULL;
     FOR_EACH_DEVICE (&supervisor->devices, device) {
         if (!device_matches(device, drain->device))
             continue;
-        if (!drain->only_ask)
-            set_drained(queue, device, !drain->resume);
-        else if (!device->drained)
-            return error_set(error, GPUTASK_CANCELLED, "%s was resumed meanwhile", device->name);
+        if (!drain->only_ask) {
+            change(queue, device, drain, keeps_named);
+        } else if (!device->drained) {
+            error_set(error, GPUTASK_CANCELLED, "%s was resumed meanwhile", device->name);
+            return NULL;
+        }
         if (drain->force)
             clear_out(queue, device);
-        *held += is_held(queue, device);
     }
-    if (*held == 0 && !drain->resume)
+
+    Queue__Done *done = make_reply(queue, drain);
+    if (done->count == 0 && !drain->resume)
         gauge_rest(&supervisor->gauge);
-    return true;
+    /* The answers give the names of buffers to the next reply. */
+    if (done->count > 0)
+        workers_survey(supervisor);
+    return done;
 }

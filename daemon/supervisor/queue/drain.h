@@ -1,4 +1,7 @@
-/* Taking devices out of use, as for a driver upgrade. */
+/* Taking devices out of use, as for a driver upgrade.
+ *
+ * A drain of all devices and a drain of one by name are kept apart, so that the end of a driver
+ * upgrade does not bring back a GPU that was taken out for a fault. */
 #ifndef QUEUE_DRAIN_H
 #define QUEUE_DRAIN_H
 
@@ -6,9 +9,9 @@
 
 /* How the store knows a device, whatever its number is after a restart. */
 const char *drain_key(const struct device *device);
-void drain_restore(struct queue *queue, const char *key);
-/* Sets `held` to how many of the devices still have a job, a worker or a named buffer. */
-bool drain_apply(struct queue *queue, const Queue__Drain *drain, uint64_t *held,
-                 struct error *error);
+/* `row` is one of the store's. */
+void drain_restore(struct queue *queue, const char *row);
+/* Returns the reply, to be freed as an unpacked message, or NULL. */
+Queue__Done *drain_apply(struct queue *queue, const Queue__Drain *drain, struct error *error);
 
 #endif

@@ -136,7 +136,9 @@ void journal_flush(struct queue *queue)
         add_change(batch, journal->dirty.items[i], job_find(queue, journal->dirty.items[i]));
     FOR_EACH_DEVICE (&queue->supervisor->devices, device)
         if (journal->drained_is_dirty)
-            VECTOR_PUSH(&batch->drains, (struct store_drain){drain_key(device), device->drained});
+            VECTOR_PUSH(&batch->drains,
+                        (struct store_drain){drain_key(device), device->drained_with_all,
+                                             device->drained_by_name});
 
     journal->dirty.count = 0;
     journal->drained_is_dirty = false;

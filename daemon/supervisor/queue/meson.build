@@ -4,6 +4,7 @@ queue_sources = files(
   'describe.c',
   'drain.c',
   'fairness.c',
+  'holders.c',
   'journal.c',
   'life.c',
   'queue.c',

@@ -349,12 +349,10 @@ static bool supply(struct session *session, const void *message, struct error *e
 
 static bool drain(struct session *session, const void *message, struct error *error)
 {
-    uint64_t held;
-
     if (!session->is_admin)
         return error_set(error, GPUTASK_DENIED, "only an administrator may drain or resume");
-    return drain_apply(session->owner->queue, message, &held, error) &&
-           await_commit(session, NULL, held);
+    session->done = drain_apply(session->owner->queue, message, error);
+    return session->done && await_commit(session, NULL, 0);
 }
 
 static bool rescue(struct session *session, const void *message, struct error *error)
@@ -431,6 +429,8 @@ static void conclude_commit(struct session *session)
     const struct job *job = session->id ? session_find(session, session->id, &error) : NULL;
     if (queue->journal.is_failing)
         session_refuse(session, &queue->failure);
+    else if (session->done)
+        session_reply(session, QUEUE__REPLY__REPLY_DONE, &session->done->base, -1);
     else if (!session->id)
         reply_done(session, session->count);
     else if (job)

@@ -52,8 +52,12 @@ static bool inspect_command(struct job *job)
     const Queue__Job *record = job->record;
 
     if (process_lives(record->process)) {
-        if (!job->kill_at_ms && !family_note(&job->family, record))
-            family_gather(&job->family, record);
+        if (job->kill_at_ms || family_note(&job->family, record))
+            return true;
+        family_gather(&job->family, record);
+        /* The id of a keeper that was killed may be given to another process. */
+        for (size_t i = 0; i < job->reservations.count && !process_lives(record->keeper); i++)
+            job->reservations.items[i].keeper = 0;
         return true;
     }
     if (record->outcome)

@@ -49,6 +49,7 @@ static void session_close(struct session *session)
     drop_submission(session);
     DL_DELETE(session->owner->queue->sessions, session);
     session->owner->sessions--;
+    queue__done__free_unpacked(session->done, NULL);
     uv_timer_stop(&session->timer);
     uv_close((uv_handle_t *)&session->poll, on_poll_closed);
     channel_close(&session->channel);
@@ -76,6 +77,8 @@ void session_reply(struct session *session, uint32_t type, const ProtobufCMessag
     uv_timer_stop(&session->timer);
     session->is_broken |= !(fd < 0 ? channel_put(&session->channel, type, message)
                                    : channel_put_with(&session->channel, type, message, fd));
+    queue__done__free_unpacked(session->done, NULL);
+    session->done = NULL;
 }
 
 void session_refuse(struct session *session, const struct error *reason)

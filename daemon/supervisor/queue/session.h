@@ -18,6 +18,7 @@ struct session {
     uint64_t commit;
     uint64_t id; /* Of a job, or 0 for a DONE with `count`. */
     uint64_t count;
+    Queue__Done *done; /* If not NULL, it is sent in place of `count`. */
     Queue__State state;
 
     struct channel channel;

@@ -290,9 +290,14 @@ static bool execute_with(struct store *store, const char *sql, const char *text,
 
 static bool write_drain(struct store *store, struct store_drain drain, struct error *error)
 {
-    return execute_with(store, "DELETE FROM drained WHERE device = ?", drain.device, error) &&
-           (!drain.is_drained ||
-            execute_with(store, "INSERT INTO drained VALUES (?)", drain.device, error));
+    static const char clear[] =
+        "DELETE FROM drained WHERE device IN (?1, '" STORE_BY_NAME "' || ?1)";
+    static const char with_all[] = "INSERT INTO drained VALUES (?)";
+    static const char by_name[] = "INSERT INTO drained VALUES ('" STORE_BY_NAME "' || ?)";
+
+    return execute_with(store, clear, drain.device, error) &&
+           (!drain.with_all || execute_with(store, with_all, drain.device, error)) &&
+           (!drain.by_name || execute_with(store, by_name, drain.device, error));
 }
 
 /* Where the transaction that begins with this change ends. */

@@ -9,6 +9,9 @@
 /* SQLite needs room even to delete. So much is set aside, and given up when the disk is full. */
 enum { STORE_RESERVE = 2 << 20 };
 
+/* Marks the row of a device that a drain has named. */
+#define STORE_BY_NAME "named "
+
 struct store {
     struct sqlite3 *database;
     int spool;
@@ -17,8 +20,8 @@ struct store {
 
 struct store_contents {
     VECTOR(Queue__Job *) jobs; /* By id. */
-    VECTOR(char *) drained;
-    uint64_t last_id; /* Of any job that was ever stored. */
+    VECTOR(char *) drained;    /* Each a device, alone or after STORE_BY_NAME. */
+    uint64_t last_id;          /* Of any job that was ever stored. */
 };
 
 struct store_change {
@@ -30,7 +33,7 @@ struct store_change {
 
 struct store_drain {
     const char *device;
-    bool is_drained;
+    bool with_all, by_name;
 };
 
 struct store_batch {

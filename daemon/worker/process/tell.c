@@ -60,8 +60,11 @@ void tell_holds(struct channel *control, const struct worker *worker, uint64_t s
 {
     Control__Holds holds = CONTROL__HOLDS__INIT;
     Control__Hold *items[CONTROL__BOUND__BOUND_HOLDS];
+    char *names[CONTROL__BOUND__BOUND_NAMED];
 
     holds.survey = survey;
+    holds.named = names;
+    holds.n_named = worker_list_named(worker, names, CONTROL__BOUND__BOUND_NAMED);
     holds.holds = items;
     worker_each_hold(worker, add_hold, &holds);
     put(control, CONTROL__REPORT__REPORT_HOLDS, &holds.base);
