@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h> /* MIN, MAX, roundup */
+#include <sys/resource.h>
 #include <time.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -29,6 +30,13 @@ static inline uint64_t elapsed_ms(uint64_t wall_start_ms)
 {
     uint64_t now = wall_ms();
     return now - MIN(now, wall_start_ms);
+}
+
+/* That of `ulimit -f`, in bytes. It holds for shared memory too. */
+static inline uint64_t file_size_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
 }
 
 /* For the body of a spin loop. */

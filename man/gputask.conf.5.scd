@@ -30,6 +30,10 @@ limit. *gputaskd --check-config* prints the defaults.
 *device-memory*
 	The most to hand out on each device.
 
+*host-memory*
+	The most host memory for all users together. The default is 75% of the
+	machine's, or a user's own *host-memory* if that is more.
+
 *context-memory*
 	What each worker is charged for its GPU context. The default is an estimate.
 

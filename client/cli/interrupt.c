@@ -26,8 +26,6 @@ void interrupt_catch(bool cancels)
     /* nohup is to be respected. */
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaction(SIGHUP, &action, NULL);
-    /* A file size limit becomes an ordinary failure to write. */
-    signal(SIGXFSZ, SIG_IGN);
 }
 
 bool interrupted(struct failure *failure)

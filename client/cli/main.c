@@ -69,12 +69,28 @@ static void fill_standard_descriptors(void)
             open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* A file size limit becomes an ordinary failure to write. Unlike ignoring the signal, a handler is
+ * not passed on to a command that `exec` runs. */
+static void survive_file_size_limit(void)
+{
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART}, inherited;
+
+    if (sigaction(SIGXFSZ, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+        sigaction(SIGXFSZ, &action, NULL);
+}
+
 int main(int argc, char **argv)
 {
     struct options options;
     struct failure failure;
 
     fill_standard_descriptors();
+    survive_file_size_limit();
     /* If it was inherited as ignored, no child would leave a status to wait for. */
     signal(SIGCHLD, SIG_DFL);
     json_set_alloc_funcs(must_malloc, free);

@@ -8,7 +8,7 @@
 static uint64_t staging_size(const struct engine *engine)
 {
     enum { LEAST = 64 << 10, MOST = 32 << 20 };
-    return MAX(MIN(engine->host.limit / 8 / LEAST * LEAST, MOST), LEAST);
+    return MAX(MIN(MIN(engine->host.limit / 8, file_size_limit()) / LEAST * LEAST, MOST), LEAST);
 }
 
 void add_staging(struct client *client)

@@ -21,7 +21,8 @@ void host_setup(struct engine *engine, uint64_t limit)
 {
     engine->host.limit = limit;
     engine->host.pool.granularity = GRANULARITY;
-    engine->host.pool.piece_size = MAX(MIN(limit, PIECE_SIZE), GRANULARITY);
+    engine->host.pool.piece_size = MAX(
+        MIN(MIN(limit, PIECE_SIZE), file_size_limit() / GRANULARITY * GRANULARITY), GRANULARITY);
 }
 
 static void make_piece(uv_work_t *work)
@@ -36,7 +37,9 @@ static void make_piece(uv_work_t *work)
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
         (memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED ||
         madvise(memory, size, MADV_DONTFORK) != 0) {
-        error_set(&errand->error, GPUTASK_NO_MEMORY, "%s", strerror(errno));
+        error_set(&errand->error, GPUTASK_NO_MEMORY, "%s",
+                  errno == EFBIG ? "it is past the daemon's file size limit (ulimit -f)"
+                                 : strerror(errno));
     } else if (device->ops->host_register(device, memory, size, &errand->error)) {
         errand->piece.address = (uintptr_t)memory;
         errand->piece.area.fd = fd;

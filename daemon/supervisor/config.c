@@ -46,6 +46,7 @@ static const struct key daemon_keys[] = {
     {"state", PATH, FIELD(config, state)},
     {"devices", DEVICES, FIELD(config, devices)},
     {"device-memory", AMOUNT, FIELD(config, device_memory)},
+    {"host-memory", AMOUNT, FIELD(config, host_memory)},
     {"context-memory", CHARGE, FIELD(config, context_memory)},
     {"idle-exit", DURATION, FIELD(config, idle_exit_ms)},
     {"grace", DURATION, FIELD(config, grace_ms)},

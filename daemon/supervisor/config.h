@@ -37,6 +37,7 @@ struct config {
     char devices[CONFIG_MAX_LINE]; /* Empty for the default. */
 
     struct amount device_memory;
+    struct amount host_memory;    /* Of all users together. All zeros for the default. */
     struct amount context_memory; /* All zeros for the estimate. */
     uint64_t idle_exit_ms, grace_ms, retention_ms;
     struct roster allow, admins;

@@ -13,6 +13,7 @@
 
 #include "common/util.h"
 #include "daemon/supervisor/folder.h"
+#include "daemon/supervisor/trust.h"
 
 static const char *const passed_on[] = {"PATH=", "LD_LIBRARY_PATH=", "CUDA_", "GPUTASK_", NULL};
 /* What the service manager says to the supervisor alone. */
@@ -33,23 +34,6 @@ static void add_variable(environment *variables, const char *name, const char *v
     if (asprintf(&text, "%s=%s", name, value) < 0)
         out_of_memory();
     VECTOR_PUSH(variables, text);
-}
-
-bool directory_is_ours(const char *path, struct error *error)
-{
-    struct stat name, directory;
-
-    if (lstat(path, &name) < 0)
-        return true;
-    if (stat(path, &directory) < 0 || !S_ISDIR(directory.st_mode))
-        return error_set(error, GPUTASK_DENIED, "%s is not a directory", path);
-
-    mode_t others_write = S_IWOTH | (directory.st_gid == getegid() ? 0 : S_IWGRP);
-    return (name.st_uid == geteuid() && directory.st_uid == geteuid() &&
-            !(directory.st_mode & others_write)) ||
-           error_set(error, GPUTASK_DENIED,
-                     "%s must belong to uid %u, and nobody else may be able to write to it", path,
-                     geteuid());
 }
 
 static bool cannot_make(const char *path, struct error *error)

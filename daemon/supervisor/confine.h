@@ -13,10 +13,6 @@ typedef VECTOR(char *) environment;
 environment environment_for(struct user *user, const char *state);
 void environment_free(environment *variables);
 
-/* Whether root can work in a directory: only root can change what it holds, or where a link to it
- * leads. One that does not exist yet is fine. */
-bool directory_is_ours(const char *path, struct error *error);
-
 /* For a forked child. Gives up every privilege for good, and checks that it has. Returns NULL, or
  * the step that failed with errno set. */
 const char *confine(const struct identity *identity);

@@ -8,6 +8,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/supervisor/folder.h"
+
 #ifndef SO_PASSRIGHTS
 #define SO_PASSRIGHTS 83 /* Since Linux 6.16. */
 #endif
@@ -56,10 +58,20 @@ bool endpoint_adopt(struct endpoint *endpoint, int socket, struct error *error)
     return true;
 }
 
-static bool is_unlinked(int fd)
+static ino_t inode_at(const char *path)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+    return lstat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static bool has_socket_file(const struct endpoint *endpoint)
+{
+    return endpoint->socket >= 0 && inode_at(endpoint->path) == endpoint->inode;
+}
+
+static bool has_lock_file(const struct endpoint *endpoint)
+{
+    return file_is_at(endpoint->lock, endpoint->lock_path);
 }
 
 static bool take_lock(struct endpoint *endpoint, struct error *error)
@@ -69,7 +81,7 @@ static bool take_lock(struct endpoint *endpoint, struct error *error)
         if (endpoint->lock < 0 || flock(endpoint->lock, LOCK_EX | LOCK_NB) < 0)
             break;
         /* A daemon that was just leaving has removed the file that we opened. */
-        if (!is_unlinked(endpoint->lock))
+        if (has_lock_file(endpoint))
             return true;
         close(endpoint->lock);
     }
@@ -125,7 +137,9 @@ bool endpoint_listen(struct endpoint *endpoint, struct error *error)
 {
     char fresh[sizeof endpoint->path + 1];
 
-    snprintf(fresh, sizeof fresh, "%s~", endpoint->path);
+    /* Cleaners of /tmp spare a socket only under the name that it was bound to. A private daemon's
+     * clients try again, so they do not mind a file that is there just before it listens. */
+    snprintf(fresh, sizeof fresh, "%s%s", endpoint->path, endpoint->folder > 0 ? "" : "~");
     if (!may_replace(fresh, error))
         return false;
     unlink(fresh);
@@ -138,6 +152,7 @@ bool endpoint_listen(struct endpoint *endpoint, struct error *error)
         refuse_descriptors(fd);
         if (rename(fresh, endpoint->path) == 0) {
             endpoint->socket = fd;
+            endpoint->inode = inode_at(endpoint->path);
             return true;
         }
     }
@@ -150,18 +165,42 @@ bool endpoint_listen(struct endpoint *endpoint, struct error *error)
     return false;
 }
 
+bool endpoint_is_intact(const struct endpoint *endpoint)
+{
+    return has_socket_file(endpoint) && has_lock_file(endpoint);
+}
+
+bool endpoint_is_taken(const struct endpoint *endpoint)
+{
+    return !has_socket_file(endpoint) && endpoint_answers(endpoint->path);
+}
+
+bool endpoint_restore(struct endpoint *endpoint, struct error *error)
+{
+    if (!has_lock_file(endpoint)) {
+        int old = endpoint->lock;
+
+        if (!take_lock(endpoint, error)) {
+            endpoint->lock = old;
+            return false;
+        }
+        close(old);
+    }
+    return has_socket_file(endpoint) ||
+           (may_replace(endpoint->path, error) && endpoint_listen(endpoint, error));
+}
+
 void endpoint_release(struct endpoint *endpoint)
 {
     if (endpoint->lock < 0) {
         close(endpoint->socket);
         return;
     }
-    /* If someone has removed our lock, these names may be a newer daemon's by now. */
-    if (!is_unlinked(endpoint->lock)) {
-        if (endpoint->socket >= 0)
-            unlink(endpoint->path);
+    /* If someone has removed ours, these names may be a newer daemon's by now. */
+    if (has_socket_file(endpoint))
+        unlink(endpoint->path);
+    if (has_lock_file(endpoint))
         unlink(endpoint->lock_path);
-    }
     if (endpoint->socket >= 0)
         close(endpoint->socket);
     close(endpoint->lock);

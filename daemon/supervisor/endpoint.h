@@ -10,8 +10,11 @@ enum { ENDPOINT_RETRY_MS = 10 };
 struct endpoint {
     char path[SOCKET_MAX_PATH + 1];
     char lock_path[SOCKET_MAX_PATH + sizeof ".lock"];
-    int lock;   /* -1 if the service manager owns the file. */
-    int socket; /* -1 until it listens. */
+    int lock;    /* -1 if the service manager owns the file. */
+    int socket;  /* -1 until it listens. */
+    ino_t inode; /* Of the socket's file. */
+    /* A private daemon's, else 0: see private.c. */
+    int folder, beacon;
 };
 
 bool endpoint_check_path(const char *path, struct error *error);
@@ -26,6 +29,13 @@ bool endpoint_try_claim(struct endpoint *endpoint, const char *path, struct erro
 bool endpoint_claim(struct endpoint *endpoint, const char *path, struct error *error);
 /* Replaces a dead daemon's socket. The file appears only when it can be connected to. */
 bool endpoint_listen(struct endpoint *endpoint, struct error *error);
+/* Whether the socket's file and the lock are still there, and ours. */
+bool endpoint_is_intact(const struct endpoint *endpoint);
+/* Whether someone else listens on the path. */
+bool endpoint_is_taken(const struct endpoint *endpoint);
+/* Makes again whichever of the two is gone. The old socket, if it is replaced, is the caller's to
+ * close. */
+bool endpoint_restore(struct endpoint *endpoint, struct error *error);
 void endpoint_release(struct endpoint *endpoint);
 
 #endif

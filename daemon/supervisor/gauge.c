@@ -61,6 +61,9 @@ static void conclude(struct gauge *gauge, Control__Reading *reading, const char 
         for (size_t i = 0; i < count; i++)
             if (strcmp(reading->gpus[i]->uuid, device->info->uuid) == 0)
                 device->usage = reading->gpus[i];
+        /* So that `status` can name their owners. */
+        for (size_t i = 0; device->usage && i < device->usage->n_processes; i++)
+            users_get_by_uid(&supervisor->users, device->usage->processes[i]->uid);
         ledger_attribute(supervisor, device);
         rests |= device->drained;
     }

@@ -9,7 +9,7 @@
 
 #include "proto/socket.h"
 
-enum { USUAL_GROUPS = 32 };
+enum { USUAL_GROUPS = 32, MAX_ENTRY_BYTES = 64 << 10 };
 
 bool identity_of_peer(struct identity *identity, int socket)
 {
@@ -29,10 +29,11 @@ bool identity_of_peer(struct identity *identity, int socket)
 
 bool identity_look_up(struct identity *identity, uid_t uid, char name[IDENTITY_MAX_NAME])
 {
-    const struct passwd *entry = getpwuid(uid);
+    char texts[MAX_ENTRY_BYTES];
+    struct passwd stored, *entry;
     int count = USUAL_GROUPS;
 
-    if (!entry)
+    if (getpwuid_r(uid, &stored, texts, sizeof texts, &entry) != 0 || !entry)
         return false;
     snprintf(name, IDENTITY_MAX_NAME, "%s", entry->pw_name);
     identity->uid = uid;

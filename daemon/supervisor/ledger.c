@@ -9,6 +9,8 @@
 /* Of a GPU that others fill, this part is left for modules and the libraries' own allocations. */
 enum { HEADROOM_DIVISOR = 128 };
 
+static const struct amount default_host_memory = {.percent = 75};
+
 /* Whether the unused part of a grant counts. */
 enum view { GRANTED, IN_USE };
 
@@ -105,11 +107,24 @@ static uint64_t user_limit(const struct supervisor *supervisor, const struct use
     return amount_of(user->limits.memory, device->info->memory_total);
 }
 
+/* For all users together. The default gives way to a user whose own limit was set higher. */
+static uint64_t host_limit(const struct supervisor *supervisor, const struct user *user)
+{
+    uint64_t machine = supervisor->devices.found->host->memory_total;
+    struct amount set = supervisor->config.host_memory;
+
+    if (set.bytes || set.percent > 0)
+        return amount_of(set, machine);
+    return MAX(amount_of(default_host_memory, machine),
+               user_limit(supervisor, user, NULL, MEMORY_HOST));
+}
+
 uint64_t ledger_most(const struct supervisor *supervisor, const struct user *user,
                      const struct device *device, enum memory_kind kind)
 {
     uint64_t limit = user_limit(supervisor, user, device, kind);
-    return kind == MEMORY_HOST ? limit : MIN(limit, ledger_limit(supervisor, device));
+    return MIN(limit, kind == MEMORY_HOST ? host_limit(supervisor, user)
+                                          : ledger_limit(supervisor, device));
 }
 
 /* What may be handed out now. */
@@ -148,13 +163,17 @@ static uint64_t charged_to_others(const struct supervisor *supervisor, const str
     return sum;
 }
 
+/* With NULL, that of all users. */
 static uint64_t host_charge(const struct supervisor *supervisor, const struct user *user,
                             enum view view)
 {
+    const struct tenant *tenant;
     uint64_t sum = 0;
 
     FOR_EACH_DEVICE (&supervisor->devices, device)
-        sum += charges_of(tenant_find(device, user), MEMORY_HOST, view).workers;
+        LL_FOREACH (device->tenants, tenant)
+            if (!user || tenant->user == user)
+                sum += charges_of(tenant, MEMORY_HOST, view).workers;
     return sum;
 }
 
@@ -212,14 +231,20 @@ static void reclaim_device(const struct device *device)
         reclaim_from(tenant, MEMORY_DEVICE);
 }
 
+/* With NULL, from all users. */
 static void reclaim_host(const struct supervisor *supervisor, const struct user *user)
 {
+    const struct tenant *tenant;
+
     FOR_EACH_DEVICE (&supervisor->devices, device)
-        reclaim_from(tenant_find(device, user), MEMORY_HOST);
+        LL_FOREACH (device->tenants, tenant)
+            if (!user || tenant->user == user)
+                reclaim_from(tenant, MEMORY_HOST);
 }
 
 void ledger_balance(const struct supervisor *supervisor, const struct device *device)
 {
+    uint64_t all_host = host_charge(supervisor, NULL, GRANTED);
     const struct tenant *tenant;
 
     if (charged_to_others(supervisor, device, NULL, GRANTED) > ceiling(supervisor, device))
@@ -231,7 +256,8 @@ void ledger_balance(const struct supervisor *supervisor, const struct device *de
         if (charges.workers + charges.apart > user_limit(supervisor, user, device, MEMORY_DEVICE))
             reclaim_from(tenant, MEMORY_DEVICE);
         if (host_charge(supervisor, user, GRANTED) >
-            user_limit(supervisor, user, device, MEMORY_HOST))
+                user_limit(supervisor, user, device, MEMORY_HOST) ||
+            all_host > host_limit(supervisor, user))
             reclaim_host(supervisor, user);
     }
 }
@@ -247,17 +273,34 @@ static void refuse_for_user(const struct user *user, const char *key, uint64_t l
               size_describe(demand.bytes + demand.gathered).text);
 }
 
+static uint64_t granted_host_room(const struct supervisor *supervisor, const struct user *user,
+                                  struct demand demand, struct error *refusal)
+{
+    uint64_t limit = user_limit(supervisor, user, NULL, MEMORY_HOST);
+    uint64_t total = host_limit(supervisor, user), all = host_charge(supervisor, NULL, GRANTED);
+    uint64_t used = host_charge(supervisor, user, GRANTED);
+    uint64_t own_room = minus(limit, used), room = minus(total, all);
+
+    if (own_room < demand.bytes && own_room <= room)
+        refuse_for_user(user, "host-memory", limit, "", used, demand, refusal);
+    else if (room < demand.bytes)
+        error_set(refusal, GPUTASK_NO_MEMORY,
+                  "all users together have a host-memory limit of %s; user %s uses %s and other "
+                  "users %s; %s more was asked for",
+                  size_describe(total).text, user->name,
+                  size_describe(minus(used, demand.gathered)).text, size_describe(all - used).text,
+                  size_describe(demand.bytes + demand.gathered).text);
+    return MIN(own_room, room);
+}
+
 static uint64_t host_room(const struct supervisor *supervisor, const struct user *user,
                           struct demand demand, struct error *refusal)
 {
-    uint64_t limit = user_limit(supervisor, user, NULL, MEMORY_HOST);
-
-    if (minus(limit, host_charge(supervisor, user, GRANTED)) < demand.bytes)
+    if (granted_host_room(supervisor, user, demand, refusal) < demand.bytes)
         reclaim_host(supervisor, user);
-    uint64_t used = host_charge(supervisor, user, GRANTED);
-    if (minus(limit, used) < demand.bytes)
-        refuse_for_user(user, "host-memory", limit, "", used, demand, refusal);
-    return minus(limit, used);
+    if (granted_host_room(supervisor, user, demand, refusal) < demand.bytes)
+        reclaim_host(supervisor, NULL);
+    return granted_host_room(supervisor, user, demand, refusal);
 }
 
 /* For a user who has `used` of the device. */
@@ -358,15 +401,17 @@ uint64_t ledger_worker_room(const struct worker *worker, struct demand demand,
 bool ledger_make_room(const struct supervisor *supervisor, const struct tenant *tenant,
                       struct demand demand)
 {
-    uint64_t quota = user_limit(supervisor, tenant->user, tenant->device, MEMORY_DEVICE);
-    bool is_within_quota = minus(quota, taken_by(supervisor, tenant, NULL)) >= demand.bytes;
-    bool expected = false;
+    bool is_host = demand.kind == MEMORY_HOST, expected = false;
+    uint64_t quota = user_limit(supervisor, tenant->user, tenant->device, demand.kind);
+    uint64_t taken = is_host ? host_charge(supervisor, tenant->user, GRANTED)
+                             : taken_by(supervisor, tenant, NULL);
+    bool is_within_quota = minus(quota, taken) >= demand.bytes;
 
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later) {
         bool is_own = worker->tenant->user == tenant->user;
-        bool is_beside = worker->tenant->device == tenant->device && (is_own || is_within_quota);
+        bool is_beside = is_host || worker->tenant->device == tenant->device;
 
-        if (!(demand.kind == MEMORY_HOST ? is_own : is_beside) ||
+        if (!is_beside || !(is_own || is_within_quota) ||
             worker_charge(worker, demand.kind, GRANTED) == 0)
             continue;
         if (worker_is_idle(worker) && !worker->needed[demand.kind].bytes)

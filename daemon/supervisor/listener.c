@@ -3,6 +3,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sysexits.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -137,7 +138,7 @@ static void admit(struct listener *listener, int fd)
         return;
     }
 
-    struct connection *connection = connection_open(listener->poll.loop, fd, user);
+    struct connection *connection = connection_open(listener->pause.loop, fd, user);
     if (!connection)
         return;
     connection->is_admin = is_admin;
@@ -153,12 +154,12 @@ static void on_connections(uv_poll_t *poll, int status, int events);
 static void on_pause_over(uv_timer_t *timer)
 {
     struct listener *listener = CONTAINER_OF(timer, struct listener, pause);
-    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+    uv_poll_start(listener->poll, UV_READABLE, on_connections);
 }
 
 static void on_connections(uv_poll_t *poll, int status, int events)
 {
-    struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
+    struct listener *listener = poll->data;
 
     (void)status;
     (void)events;
@@ -177,28 +178,47 @@ static void on_connections(uv_poll_t *poll, int status, int events)
     }
 }
 
+static void watch_socket(struct listener *listener, int socket)
+{
+    listener->socket = socket;
+    listener->poll = must(malloc(sizeof *listener->poll));
+
+    int failure = uv_poll_init(listener->pause.loop, listener->poll, socket);
+    if (failure)
+        errx(EX_OSERR, "cannot watch the socket: %s", uv_strerror(failure));
+    listener->poll->data = listener;
+    uv_poll_start(listener->poll, UV_READABLE, on_connections);
+}
+
+static void on_poll_closed(uv_handle_t *poll)
+{
+    free(poll);
+}
+
 void listener_start(struct listener *listener, uv_loop_t *loop, int socket, struct users *users,
                     listener_greeted *greeted)
 {
     *listener = (struct listener){
-        .socket = socket,
         .users = users,
         .greeted = greeted,
         .silent.patience_ms = HELLO_PATIENCE_MS,
         .silent.overdue = connection_close,
         .silent.readable = read_hello,
     };
-    int failure = uv_poll_init(loop, &listener->poll, socket);
-    if (failure)
-        errx(EX_OSERR, "cannot watch the socket: %s", uv_strerror(failure));
     uv_timer_init(loop, &listener->pause);
-    uv_poll_start(&listener->poll, UV_READABLE, on_connections);
+    watch_socket(listener, socket);
+}
+
+void listener_replace(struct listener *listener, int socket)
+{
+    uv_close((uv_handle_t *)listener->poll, on_poll_closed);
+    watch_socket(listener, socket);
 }
 
 void listener_stop(struct listener *listener)
 {
     lobby_dismiss(&listener->silent, NULL);
-    uv_close((uv_handle_t *)&listener->poll, NULL);
+    uv_close((uv_handle_t *)listener->poll, on_poll_closed);
     uv_close((uv_handle_t *)&listener->pause, NULL);
 }
 

@@ -11,7 +11,7 @@ typedef void listener_greeted(struct listener *listener, struct connection *conn
 
 struct listener {
     int socket;
-    uv_poll_t poll;
+    uv_poll_t *poll; /* Its data is the listener. */
     uv_timer_t pause;
     listener_greeted *greeted;
     struct users *users;
@@ -23,6 +23,8 @@ struct listener {
 /* Borrows `socket` until it is stopped. */
 void listener_start(struct listener *listener, uv_loop_t *loop, int socket, struct users *users,
                     listener_greeted *greeted);
+/* Goes on with another socket. The old one may then be closed. */
+void listener_replace(struct listener *listener, int socket);
 void listener_stop(struct listener *listener);
 
 /* For a daemon that cannot start: answers those who wait on a socket that will outlive it. */

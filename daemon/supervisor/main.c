@@ -1,6 +1,7 @@
 /* gputaskd: its flags, and all that can fail before it serves. */
 #include <getopt.h>
 #include <jansson.h>
+#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,10 +13,11 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/confine.h"
+#include "daemon/supervisor/folder.h"
 #include "daemon/supervisor/log.h"
 #include "daemon/supervisor/private.h"
 #include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/trust.h"
 
 #define SYSTEM_STATE "/var/lib/gputask"
 
@@ -193,6 +195,30 @@ static void choose_state(struct config *config, const char *socket)
     free(path);
 }
 
+static bool socket_is_safe(const char *socket, struct error *error)
+{
+    char *path = absolute(socket);
+    bool ok = geteuid() != 0 || path_is_roots(dirname(path), "the socket", error);
+
+    free(path);
+    return ok;
+}
+
+static bool state_is_safe(const struct supervisor *supervisor, struct error *error)
+{
+    const char *state = supervisor->config.state;
+
+    if (geteuid() != 0)
+        return true;
+    if (*state)
+        return directory_is_ours(state, error) && path_is_roots(state, "the state", error);
+
+    char *queue = folder_choose(state, supervisor->endpoint.path, "queue");
+    bool ok = path_is_roots(dirname(queue), "the state, which XDG_STATE_HOME can move", error);
+    free(queue);
+    return ok;
+}
+
 static bool claim(struct supervisor *supervisor, int sockets, struct error *error)
 {
     struct endpoint *endpoint = &supervisor->endpoint;
@@ -201,8 +227,10 @@ static bool claim(struct supervisor *supervisor, int sockets, struct error *erro
         return error_set(error, GPUTASK_DENIED,
                          "the service manager has passed %d sockets, not one", sockets);
     if (sockets == 1)
-        return endpoint_adopt(endpoint, SD_LISTEN_FDS_START, error);
-    return (supervisor->is_private ? private_claim
+        return endpoint_adopt(endpoint, SD_LISTEN_FDS_START, error) &&
+               socket_is_safe(endpoint->path, error);
+    return socket_is_safe(supervisor->config.socket, error) &&
+           (supervisor->is_private ? private_claim
                                    : endpoint_claim)(endpoint, supervisor->config.socket, error);
 }
 
@@ -211,13 +239,15 @@ static bool run(struct supervisor *supervisor, int sockets, struct error *error)
     struct endpoint *endpoint = &supervisor->endpoint;
     struct config *config = &supervisor->config;
 
-    if (!claim(supervisor, sockets, error))
+    if (!claim(supervisor, sockets, error)) {
+        private_release(endpoint);
         return supervisor->is_private && error->status == GPUTASK_EXISTS;
+    }
     if (!*config->state && !supervisor->is_private)
         choose_state(config, endpoint->path);
 
     bool ok =
-        (geteuid() != 0 || directory_is_ours(config->state, error)) &&
+        state_is_safe(supervisor, error) &&
         devices_load(&supervisor->devices, config->devices, &supervisor->worker_program, error);
     supervisor_hold_signals();
     ok = ok && (sockets > 0 || endpoint_listen(endpoint, error)) &&
@@ -227,6 +257,7 @@ static bool run(struct supervisor *supervisor, int sockets, struct error *error)
             log_what_is_served(supervisor);
         supervise(supervisor);
     } else if (sockets == 0) {
+        private_release(endpoint);
         endpoint_release(endpoint);
     }
     devices_free(&supervisor->devices);
@@ -266,6 +297,8 @@ int main(int argc, char **argv)
     int sockets = sd_listen_fds(true), status = EX_OK;
     struct error error;
 
+    /* A file size limit becomes an ordinary failure to write. */
+    signal(SIGXFSZ, SIG_IGN);
     json_set_alloc_funcs(must_malloc, free);
     uv_replace_allocator(must_malloc, must_realloc, must_calloc, free);
     sockets = MAX(sockets, 0);

@@ -8,12 +8,14 @@ supervisor_needs = [
   dependency('jansson'),
   dependency('libsystemd'),
   dependency('sqlite3'),
+  dependency('threads'),
 ]
 
 supervisor = declare_dependency(
   dependencies: supervisor_needs,
   link_with: static_library(
     'supervisor',
+    'background.c',
     'cgroup.c',
     'child.c',
     'config.c',
@@ -32,12 +34,15 @@ supervisor = declare_dependency(
     'log.c',
     'placement.c',
     'private.c',
+    'reload.c',
     'reports.c',
     'saved.c',
     'share.c',
+    'socket_watch.c',
     'status.c',
     'supervisor.c',
     'tenant.c',
+    'trust.c',
     'users.c',
     'vault.c',
     'worker.c',

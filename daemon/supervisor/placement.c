@@ -270,8 +270,13 @@ static struct worker *choose_worker(struct attempt *attempt, struct tenant *tena
 
     if (worker)
         return worker;
-    if (ledger_room(supervisor, tenant, attempt->job, context, &attempt->error) >= context.bytes)
-        return worker_start(supervisor, tenant, isolated, &attempt->error);
+    if (ledger_room(supervisor, tenant, attempt->job, context, &attempt->error) >= context.bytes) {
+        /* A new worker gets the groups that its user has now. */
+        if (users_refresh(&supervisor->users, tenant->user))
+            return worker_start(supervisor, tenant, isolated, &attempt->error);
+        attempt->lobby = &supervisor->awaiting_lookup;
+        return NULL;
+    }
 
     error_set(&attempt->error, GPUTASK_NO_MEMORY, "no room for a worker's context: %s",
               attempt->error.text);
@@ -324,6 +329,8 @@ static void place(struct supervisor *supervisor, struct connection *connection, 
     if (worker) {
         charge_to(attempt.job, worker);
         connection_wait(connection, &worker->waiting);
+    } else if (attempt.lobby == &supervisor->awaiting_lookup) {
+        connection_wait(connection, attempt.lobby);
     } else if (!attempt.lobby || !may_wait) {
         connection_refuse(connection, &attempt.error);
     } else if (connection->lobby != attempt.lobby &&

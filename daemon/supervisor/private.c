@@ -4,16 +4,90 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CLAIM_PATIENCE_MS = 60000 };
+#include "daemon/supervisor/trust.h"
+
+enum { CLAIM_PATIENCE_MS = 60000, BEACON_PATIENCE_MS = 3000 };
+
+/* An abstract socket of the same name, which nobody can delete and nobody connects to. It tells a
+ * starting daemon that one is alive although its files are gone, and is about to put them back.
+ * Anyone could bind that name, so it only ever causes a short wait. */
+static bool take_beacon(struct endpoint *endpoint, const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    memcpy(address.sun_path + 1, path, strlen(path));
+    if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof address) == 0) {
+        shutdown(fd, SHUT_RD);
+        endpoint->beacon = fd;
+        return true;
+    }
+    bool is_held = errno == EADDRINUSE;
+    if (fd >= 0)
+        close(fd);
+    return !is_held;
+}
+
+static bool await_beacon(struct endpoint *endpoint, const char *path, struct error *error)
+{
+    for (int waited = 0; !take_beacon(endpoint, path) && waited < BEACON_PATIENCE_MS;
+         waited += ENDPOINT_RETRY_MS) {
+        if (endpoint_answers(path))
+            return error_set(error, GPUTASK_EXISTS, "another daemon is serving %s", path);
+        usleep(ENDPOINT_RETRY_MS * 1000);
+    }
+    return true;
+}
+
+/* systemd-tmpfiles skips a folder that is locked, and so spares the lock file and the log too. */
+static void lock_folder(struct endpoint *endpoint, const char *folder)
+{
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return;
+    flock(fd, LOCK_SH | LOCK_NB);
+    if (endpoint->folder > 0)
+        close(endpoint->folder);
+    endpoint->folder = fd;
+}
+
+bool private_keep_folder(struct endpoint *endpoint, struct error *error)
+{
+    char path[sizeof endpoint->path];
+    const char *folder = dirname(memcpy(path, endpoint->path, sizeof path));
+
+    if (mkdir(folder, 0700) < 0 && errno != EEXIST)
+        return error_set(error, GPUTASK_DENIED, "cannot make %s: %s", folder, strerror(errno));
+    if (!directory_is_ours(folder, error))
+        return false;
+    lock_folder(endpoint, folder);
+    return true;
+}
+
+void private_release(struct endpoint *endpoint)
+{
+    if (endpoint->folder > 0)
+        close(endpoint->folder);
+    if (endpoint->beacon > 0)
+        close(endpoint->beacon);
+}
 
 bool private_claim(struct endpoint *endpoint, const char *path, struct error *error)
 {
+    char copy[sizeof endpoint->path];
+
+    if (!await_beacon(endpoint, path, error))
+        return false;
     for (int waited = 0; waited < CLAIM_PATIENCE_MS; waited += ENDPOINT_RETRY_MS) {
-        if (endpoint_try_claim(endpoint, path, error))
+        if (endpoint_try_claim(endpoint, path, error)) {
+            lock_folder(endpoint, dirname(memcpy(copy, endpoint->path, sizeof copy)));
             return true;
+        }
         if (error->status != GPUTASK_EXISTS || endpoint_answers(path))
             return false;
         usleep(ENDPOINT_RETRY_MS * 1000);

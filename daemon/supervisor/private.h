@@ -11,6 +11,10 @@
 /* Like endpoint_try_claim(), but outwaits a daemon that is starting or leaving. Fails with
  * GPUTASK_EXISTS only if one answers; if that is a dead one's socket, the library starts anew. */
 bool private_claim(struct endpoint *endpoint, const char *path, struct error *error);
+/* Makes the socket's folder again if it is gone, and keeps cleaners of /tmp out of it. */
+bool private_keep_folder(struct endpoint *endpoint, struct error *error);
+/* Comes before endpoint_release(). */
+void private_release(struct endpoint *endpoint);
 /* Returns in a child, which writes to the file "log" beside the socket. */
 bool private_detach(const struct endpoint *endpoint, struct error *error);
 

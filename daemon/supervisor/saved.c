@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/supervisor/confine.h"
 #include "daemon/supervisor/folder.h"
 #include "daemon/supervisor/queue/drain.h"
 #include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/trust.h"
 #include "daemon/supervisor/worker.h"
 
 enum { LOCK_RETRY_MS = 20, LOCK_PATIENCE_MS = 600000 };
@@ -33,16 +33,13 @@ static struct path path_of(const struct supervisor *supervisor, const struct ten
 static void note_file(struct supervisor *supervisor, const char *name)
 {
     char *key;
-    struct identity owner = {.uid = (uid_t)strtoul(name, &key, 10), .gid = (gid_t)-1};
+    uid_t uid = (uid_t)strtoul(name, &key, 10);
 
     if (key == name || *key != '-')
         return;
     FOR_EACH_DEVICE (&supervisor->devices, device) {
         if (strcmp(drain_key(device), key + 1) == 0) {
-            struct user *user = users_find(&supervisor->users, owner.uid);
-
-            tenant_get(device, user ? user : users_get(&supervisor->users, &owner))->saved.exists =
-                true;
+            tenant_get(device, users_get_by_uid(&supervisor->users, uid))->saved.exists = true;
             return;
         }
     }
@@ -159,7 +156,7 @@ void saved_answer(struct worker *worker)
     bool ok = open_file(supervisor, worker->tenant, worker->query->create, &error);
     if (!ok && error.status == GPUTASK_AGAIN &&
         uv_now(&supervisor->loop) < worker->queried_at_ms + LOCK_PATIENCE_MS) {
-        uv_timer_start(&supervisor->lock_retry, wake_loop, LOCK_RETRY_MS, 0);
+        uv_timer_start(&supervisor->retry, wake_loop, LOCK_RETRY_MS, 0);
         return;
     }
     if (!ok) {

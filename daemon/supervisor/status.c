@@ -211,6 +211,7 @@ static void add_processes(const struct view *view, const struct device *device, 
     for (size_t i = 0; device->usage && i < device->usage->n_processes; i++) {
         const Control__Process *process = device->usage->processes[i];
         const struct reservation *reservation = ledger_reservation_of(device, process);
+        const struct user *owner = users_find(&view->supervisor->users, process->uid);
         bool is_known = process->n_lineage > 0;
 
         if (ledger_worker_of(device, process))
@@ -218,7 +219,7 @@ static void add_processes(const struct view *view, const struct device *device, 
         json_t *row = add_row(rows);
         set_number(row, "pid", process->pid);
         set(row, "uid", is_known ? json_integer(process->uid) : json_null());
-        set(row, "user", is_known ? text_value(process->user) : json_null());
+        set(row, "user", is_known ? text_value(owner->name) : json_null());
         set(row, "device", text_value(device->name));
         set_number(row, "memory_used", process->bytes);
         set(row, "command",

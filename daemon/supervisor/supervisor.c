@@ -7,27 +7,64 @@
 #include <utlist.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/background.h"
 #include "daemon/supervisor/folder.h"
-#include "daemon/supervisor/grants.h"
-#include "daemon/supervisor/ledger.h"
+#include "daemon/supervisor/private.h"
 #include "daemon/supervisor/queue/queue.h"
 #include "daemon/supervisor/workers.h"
 
 /* For the client that has started a private daemon to connect to it. */
 enum { FIRST_CLIENT_PATIENCE_MS = 10000 };
+/* Less than a client waits, so that it hears the reason. */
+enum { LOOKUP_PATIENCE_MS = 50000 };
 
 static const int signal_numbers[SUPERVISOR_SIGNALS] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+
+/* The queue goes by the user database, where a user whom it has refused may be allowed by now. */
+static bool needs_lookup(const struct supervisor *supervisor, const struct connection *connection)
+{
+    struct user *user = connection->user;
+    struct error ignored;
+
+    return !user->is_known || (connection->hello.queue &&
+                               !users_allow(&supervisor->users, &user->identity, &ignored) &&
+                               !users_refresh(&supervisor->users, user));
+}
+
+static void on_lookup_overdue(struct connection *connection)
+{
+    struct error reason;
+
+    error_set(&reason, GPUTASK_UNAVAILABLE,
+              "the user database has not answered for uid %u in %d s; tell an administrator",
+              connection->user->uid, LOOKUP_PATIENCE_MS / 1000);
+    connection_refuse(connection, &reason);
+}
 
 static void on_greeted(struct listener *listener, struct connection *connection)
 {
     struct supervisor *supervisor = CONTAINER_OF(listener, struct supervisor, listener);
 
-    if (connection->hello.status)
+    if (needs_lookup(supervisor, connection))
+        connection_wait(connection, &supervisor->awaiting_lookup);
+    else if (connection->hello.status)
         status_request(supervisor, connection);
     else if (connection->hello.queue)
         queue_accept(supervisor->queue, connection);
     else
         placement_admit(supervisor, connection);
+}
+
+static void review_lookups(struct supervisor *supervisor)
+{
+    struct connection *connection, *next;
+
+    reload_review(supervisor);
+    if (users_collect(&supervisor->users))
+        reload_apply_limits(supervisor);
+    DL_FOREACH_SAFE (supervisor->awaiting_lookup.first, connection, next)
+        if (!connection->user->lookup)
+            on_greeted(&supervisor->listener, connection);
 }
 
 static void end_work(struct supervisor *supervisor)
@@ -50,7 +87,10 @@ static void stop(struct supervisor *supervisor)
     sd_notify(false, "STOPPING=1");
     supervisor->stopping = true;
     listener_stop(&supervisor->listener);
+    socket_watch_stop(&supervisor->socket_watch);
+    private_release(&supervisor->endpoint);
     endpoint_release(&supervisor->endpoint);
+    lobby_dismiss(&supervisor->awaiting_lookup, NULL);
     lobby_dismiss(&supervisor->placement.crowded, NULL);
     lobby_dismiss(&supervisor->placement.unplaced, NULL);
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
@@ -58,43 +98,13 @@ static void stop(struct supervisor *supervisor)
     uv_timer_start(&supervisor->grace, on_grace_over, supervisor->config.grace_ms, 0);
 }
 
-static void adopt_config(struct supervisor *supervisor, struct config *config)
-{
-    struct config *old = &supervisor->config;
-
-    memcpy(config->socket, old->socket, sizeof config->socket);
-    memcpy(config->state, old->state, sizeof config->state);
-    memcpy(config->devices, old->devices, sizeof config->devices);
-    config_free(old);
-    *old = *config;
-
-    for (struct user *user = supervisor->users.first; user; user = user->hh.next)
-        users_refresh(&supervisor->users, user);
-    for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
-        grants_tell_limits(worker);
-    FOR_EACH_DEVICE (&supervisor->devices, device)
-        ledger_balance(supervisor, device);
-}
-
-static void reload(struct supervisor *supervisor)
-{
-    struct config config;
-    struct error error;
-
-    if (config_load(&config, supervisor->config_path, &error)) {
-        adopt_config(supervisor, &config);
-        log_line("reloaded the configuration; socket, state and devices change only at a restart");
-    } else {
-        log_at(LOG_ERR, "keeping the old limits: %s", error.text);
-    }
-}
-
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct supervisor *supervisor = handle->loop->data;
 
     if (number == SIGHUP) {
-        reload(supervisor);
+        supervisor->reload.is_wanted = true;
+        reload_review(supervisor);
     } else if (number == SIGUSR1) {
         supervisor->retiring = true;
         log_line("exiting as soon as no work would be lost");
@@ -164,7 +174,7 @@ static void finish(struct supervisor *supervisor)
     uv_close((uv_handle_t *)&supervisor->review, NULL);
     uv_close((uv_handle_t *)&supervisor->grace, NULL);
     uv_close((uv_handle_t *)&supervisor->linger, NULL);
-    uv_close((uv_handle_t *)&supervisor->lock_retry, NULL);
+    uv_close((uv_handle_t *)&supervisor->retry, NULL);
     uv_close((uv_handle_t *)&supervisor->watchdog, NULL);
 }
 
@@ -174,13 +184,20 @@ static void on_review(uv_prepare_t *handle)
 {
     struct supervisor *supervisor = handle->loop->data;
     bool is_unwanted = supervisor->is_private && !is_lingering(supervisor) && !supervisor->workers;
+    /* The daemon that has taken the socket is waiting for the queue and the named buffers. */
+    bool must_go = supervisor->socket_watch.is_displaced;
 
-    if (!supervisor->stopping && (supervisor->retiring || is_unwanted) && !holds_work(supervisor))
+    if (!supervisor->stopping &&
+        (must_go || ((supervisor->retiring || is_unwanted) && !holds_work(supervisor))))
         stop(supervisor);
+    review_lookups(supervisor);
     queue_review(supervisor->queue);
     placement_review(supervisor);
     workers_review(supervisor);
     status_review(supervisor);
+    if ((supervisor->reload.reading || users_await_answers(&supervisor->users)) &&
+        !uv_is_active((uv_handle_t *)&supervisor->retry))
+        uv_timer_start(&supervisor->retry, wake_loop, BACKGROUND_POLL_MS, 0);
     if (supervisor->stopping && !supervisor->workers && !has_connections(supervisor) &&
         !queue_is_busy(supervisor->queue))
         finish(supervisor);
@@ -223,6 +240,8 @@ void supervise(struct supervisor *supervisor)
         .config = &supervisor->config,
         .serves_others = geteuid() == 0 && !supervisor->is_private,
     };
+    supervisor->awaiting_lookup =
+        (struct lobby){.patience_ms = LOOKUP_PATIENCE_MS, .overdue = on_lookup_overdue};
     placement_init(&supervisor->placement);
     status_init(&supervisor->status);
     gauge_init(&supervisor->gauge, supervisor);
@@ -234,10 +253,11 @@ void supervise(struct supervisor *supervisor)
     uv_update_time(loop);
     listener_start(&supervisor->listener, loop, supervisor->endpoint.socket, &supervisor->users,
                    on_greeted);
+    socket_watch_start(supervisor);
     uv_timer_init(loop, &supervisor->grace);
     uv_timer_init(loop, &supervisor->watchdog);
     uv_timer_init(loop, &supervisor->linger);
-    uv_timer_init(loop, &supervisor->lock_retry);
+    uv_timer_init(loop, &supervisor->retry);
     if (supervisor->is_private)
         uv_timer_start(&supervisor->linger, wake_loop, FIRST_CLIENT_PATIENCE_MS, 0);
     uv_prepare_init(loop, &supervisor->review);
@@ -253,6 +273,7 @@ void supervise(struct supervisor *supervisor)
     uv_loop_close(loop);
     FOR_EACH_DEVICE (&supervisor->devices, device)
         tenants_free(device);
+    reload_abandon(&supervisor->reload);
     users_free(&supervisor->users);
     free(supervisor->buffers_folder);
 }

@@ -6,7 +6,9 @@
 #include "daemon/supervisor/gauge.h"
 #include "daemon/supervisor/listener.h"
 #include "daemon/supervisor/placement.h"
+#include "daemon/supervisor/reload.h"
 #include "daemon/supervisor/share.h"
+#include "daemon/supervisor/socket_watch.h"
 #include "daemon/supervisor/status.h"
 
 enum { SUPERVISOR_SIGNALS = 4 };
@@ -23,7 +25,10 @@ struct supervisor {
     uv_loop_t loop; /* Its data is the supervisor. */
     struct users users;
     struct listener listener;
+    struct socket_watch socket_watch;
+    struct lobby awaiting_lookup; /* Of their user, in a user database that is slow. */
     struct placement placement;
+    struct reload reload;
     struct status status;
     struct gauge gauge;
     struct sampler sampler;
@@ -37,7 +42,7 @@ struct supervisor {
     uv_signal_t signals[SUPERVISOR_SIGNALS];
     uv_prepare_t review;
     uv_timer_t grace, watchdog;
-    uv_timer_t lock_retry; /* Runs while another daemon has a file of saved buffers. */
+    uv_timer_t retry;      /* Runs while something is awaited that will not wake the loop. */
     uv_timer_t linger;     /* Runs for idle-exit after each connection to a private daemon. */
     uint64_t lingered_for; /* The listener's count of connections when it began. */
 };

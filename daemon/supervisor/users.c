@@ -1,7 +1,21 @@
 #include "daemon/supervisor/users.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+#include "common/util.h"
+#include "daemon/supervisor/background.h"
+
+enum { FRESH_NS = 1000000000 };
+
+struct lookup {
+    struct background call;
+    uid_t uid;
+    bool is_listed;
+    struct identity identity;
+    char name[IDENTITY_MAX_NAME];
+};
 
 static void apply_config(const struct users *users, struct user *user)
 {
@@ -10,12 +24,84 @@ static void apply_config(const struct users *users, struct user *user)
     user->limits = config_limits(users->config, &user->identity, &user->connected);
 }
 
-void users_refresh(const struct users *users, struct user *user)
+static void *look_up(void *argument)
 {
-    user->is_listed = identity_look_up(&user->identity, user->uid, user->name);
-    if (!user->is_listed)
+    struct lookup *lookup = argument;
+
+    lookup->is_listed = identity_look_up(&lookup->identity, lookup->uid, lookup->name);
+    return NULL;
+}
+
+static void start_lookup(struct user *user)
+{
+    if (user->lookup)
+        return;
+    user->lookup = must(calloc(1, sizeof *user->lookup));
+    user->lookup->uid = user->uid;
+    background_start(&user->lookup->call, look_up, user->lookup);
+}
+
+/* False while it goes on. */
+static bool end_lookup(const struct users *users, struct user *user)
+{
+    struct lookup *lookup = user->lookup;
+
+    if (!background_has_ended(&lookup->call))
+        return false;
+    user->is_known = true;
+    user->is_listed = lookup->is_listed;
+    if (user->is_listed) {
+        identity_copy(&user->identity, &lookup->identity);
+        memcpy(user->name, lookup->name, sizeof user->name);
+    } else {
         snprintf(user->name, sizeof user->name, "%u", user->uid);
+    }
     apply_config(users, user);
+    identity_free(&lookup->identity);
+    free(lookup);
+    user->lookup = NULL;
+    return true;
+}
+
+bool users_refresh(const struct users *users, struct user *user)
+{
+    if (user->lookup)
+        return false;
+    if (now_ns() < user->fresh_until_ns)
+        return true;
+    start_lookup(user);
+    return end_lookup(users, user);
+}
+
+void users_refresh_all(const struct users *users)
+{
+    for (struct user *user = users->first; user; user = user->hh.next) {
+        apply_config(users, user);
+        start_lookup(user);
+    }
+    users_collect(users);
+}
+
+bool users_collect(const struct users *users)
+{
+    bool has_news = false;
+
+    for (struct user *user = users->first; user; user = user->hh.next) {
+        if (user->lookup && end_lookup(users, user)) {
+            user->fresh_until_ns = now_ns() + FRESH_NS;
+            has_news = true;
+        }
+    }
+    return has_news;
+}
+
+bool users_await_answers(const struct users *users)
+{
+    const struct user *user = users->first;
+
+    while (user && !user->lookup)
+        user = user->hh.next;
+    return user;
 }
 
 struct user *users_find(const struct users *users, uid_t uid)
@@ -38,15 +124,25 @@ struct user *users_get(struct users *users, const struct identity *identity)
     user = must(calloc(1, sizeof *user));
     user->uid = identity->uid;
     identity_copy(&user->connected, identity);
+    snprintf(user->name, sizeof user->name, "%u", user->uid);
+    apply_config(users, user);
     users_refresh(users, user);
     HASH_ADD(hh, users->first, uid, sizeof user->uid, user);
     return user;
+}
+
+struct user *users_get_by_uid(struct users *users, uid_t uid)
+{
+    struct user *user = users_find(users, uid);
+
+    return user ? user : users_get(users, &(struct identity){.uid = uid, .gid = (gid_t)-1});
 }
 
 void users_free(struct users *users)
 {
     struct user *user = users->first;
 
+    users_collect(users);
     HASH_CLEAR(hh, users->first);
     while (user) {
         struct user *next = user->hh.next;

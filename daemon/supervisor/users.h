@@ -13,6 +13,9 @@ struct user {
     struct identity identity;
     struct identity connected; /* Of their latest connection. */
     bool is_listed;            /* In the user database. */
+    bool is_known;             /* That database has answered at least once. */
+    struct lookup *lookup;     /* While it is being asked. */
+    uint64_t fresh_until_ns;   /* After a slow answer, for those who have waited for it. */
     struct limits limits;
     uint64_t device_ns; /* Charged since the daemon started, on all devices. */
     struct log_budget log;
@@ -30,10 +33,17 @@ struct users {
 
 /* Finds or makes the record. `identity` is a peer's, now or as it was stored with a job. */
 struct user *users_get(struct users *users, const struct identity *identity);
+/* Likewise, for a user who may never have connected. */
+struct user *users_get_by_uid(struct users *users, uid_t uid);
 /* NULL if there is no record. */
 struct user *users_find(const struct users *users, uid_t uid);
-/* Reads the user database again, and applies the configuration. */
-void users_refresh(const struct users *users, struct user *user);
+/* Reads the user database again, and applies the configuration. False if the database is slow: then
+ * call again once `user->lookup` is NULL. */
+bool users_refresh(const struct users *users, struct user *user);
+void users_refresh_all(const struct users *users);
+/* Applies the slow answers that have come, and says whether there were any. */
+bool users_collect(const struct users *users);
+bool users_await_answers(const struct users *users);
 void users_free(struct users *users);
 
 /* Whether the daemon serves this peer; or, after users_refresh(), still serves `user->identity`. */

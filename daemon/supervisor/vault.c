@@ -20,7 +20,7 @@ size_t vault_most_for(const struct user *user)
 int vault_open(struct vault *vault)
 {
     if (vault->fd <= 0)
-        vault->fd = sealed_memory("gputask-vault", VAULT_BYTES);
+        vault->fd = sealed_memory("gputask-vault", MIN(VAULT_BYTES, file_size_limit()));
     return vault->fd;
 }
 

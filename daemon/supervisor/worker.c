@@ -399,7 +399,6 @@ static bool spawn(struct worker *worker, int control_socket, struct error *error
         .context = worker,
     };
 
-    users_refresh(&supervisor->users, options.user);
     worker->child = child_start(&supervisor->loop, &options, error);
     return worker->child;
 }

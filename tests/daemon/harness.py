@@ -185,6 +185,7 @@ class Place:
         unset = ("GPUTASK_SOCKET", "GPUTASK_CONFIG", "SLURM_JOB_ID")
         self.environment = {name: text for name, text in os.environ.items() if name not in unset}
         self.environment["XDG_RUNTIME_DIR"] = str(folder)
+        self.environment["XDG_STATE_HOME"] = str(folder / "home")
         self.environment["GPUTASK_SYSTEM_DIR"] = str(folder / "system")
 
     def spawn(self, command, environment=None, **popen):

@@ -8,18 +8,21 @@ test(
 daemon_probe = executable('probe', 'probe.c', dependencies: libgputask)
 daemon_actor = executable('actor', 'actor.c', dependencies: libgputask)
 mock_nvml = shared_module('libnvidia-ml', 'mock_nvml.c', name_prefix: '', name_suffix: 'so.1')
+slow_users = shared_module('slow-users', 'slow_users.c', override_options: 'b_sanitize=none')
 
 foreach run : [
   ['backstop', 'host', 'slow'],
   ['config', 'host'],
   ['connections', 'host'],
   ['limits', 'host'],
+  ['lookups', 'host'],
   ['memory', 'host'],
   ['private', 'host'],
   ['requests', 'host'],
   ['restart', 'host'],
   ['restart', 'cuda', 'gpu'],
   ['service', 'host'],
+  ['surroundings', 'host'],
   ['users', 'host'],
   ['vault', 'host'],
   ['workers', 'host'],
@@ -39,14 +42,16 @@ foreach run : [
     env: {
       'GPUTASK_DAEMON': gputaskd.full_path(),
       'GPUTASK_WORKER': gputask_worker.full_path(),
+      'GPUTASK_TEST_COMMAND': gputask_cli.full_path(),
       'GPUTASK_TEST_DEVICE': run[1],
       'GPUTASK_TEST_NVML': mock_nvml.full_path(),
       'GPUTASK_TEST_PROBE': daemon_probe.full_path(),
       'GPUTASK_TEST_PROTO': meson.project_source_root() / 'proto',
+      'GPUTASK_TEST_SLOW_USERS': slow_users.full_path(),
       'XDG_CACHE_HOME': meson.project_build_root() / 'cache',
     },
     # To depend on the mock puts it on the library path, ahead of the real NVML.
-    depends: [gputaskd, gputask_worker, daemon_probe, daemon_actor, run[1] == 'cuda' ? [] : mock_nvml],
+    depends: [slow_users, gputask_cli, gputaskd, gputask_worker, daemon_probe, daemon_actor, run[1] == 'cuda' ? [] : mock_nvml],
     # It measures shares of the GPU, and fills its memory.
     is_parallel: run != ['sharing', 'cuda', 'gpu'],
     suite: run.get(2, 'daemon'),

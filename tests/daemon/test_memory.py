@@ -89,6 +89,25 @@ def test_host_memory_is_one_quota_for_all_devices(gpus):
 
 
 @as_root
+@pytest.mark.parametrize(("config", "total"), [("", 3000), ("host-memory = 25%", 1000)])
+def test_host_memory_has_one_limit_for_all_users(gpus, config, total):
+    server = gpus.serve(config)
+    alice, bob = server.puppet(ALICE, device="cuda:0"), server.puppet(BOB, device="cuda:1")
+    assert alice.use((total - 900) * MIB, HOST_MEMORY) == ""
+    refusal = bob.use(901 * MIB, HOST_MEMORY)
+    assert "all users together have a host-memory limit" in refusal and "901 MiB more" in refusal
+    assert bob.use(900 * MIB, HOST_MEMORY) == ""
+    assert alice.use(1, HOST_MEMORY) != ""
+    bob.account.spare[HOST_MEMORY] += 900 * MIB
+    assert alice.use(900 * MIB, HOST_MEMORY) == ""
+
+
+def test_a_users_own_higher_host_memory_limit_holds(gpus):
+    server = gpus.serve("[limits]\nhost-memory = 90%")
+    assert server.puppet(device="cuda:0").use(3600 * MIB, HOST_MEMORY) == ""
+
+
+@as_root
 def test_what_one_user_does_not_use_goes_to_another(gpus):
     server = gpus.serve()
     alice, bob = server.puppet(ALICE, device="cuda:0"), server.puppet(BOB, device="cuda:0")

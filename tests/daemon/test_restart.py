@@ -207,6 +207,19 @@ def test_a_daemon_waits_for_the_one_that_is_still_saving(place):
     actor.leave()
 
 
+@on_host
+def test_a_client_goes_to_the_device_of_its_saved_buffers(place):
+    flags = ["--device", "host,host"]
+    daemon = place.daemon("", flags)
+    actor = daemon.actor(device="host:1")
+    actor.do("put kept 7 1")
+    actor.leave()
+    daemon.stop()
+    actor = place.daemon("", flags).actor()
+    assert actor.greeting == "ok host:1" and actor.do("get kept") == 7
+    actor.leave()
+
+
 @as_root
 def test_each_user_gets_back_only_their_own(place):
     daemon = place.server()
@@ -228,7 +241,6 @@ def test_each_user_gets_back_only_their_own(place):
 
 
 def test_a_private_daemon_keeps_them_outside_its_socket_folder(place):
-    place.environment["XDG_STATE_HOME"] = str(place.folder / "home")
     actor = place.actor("")
     actor.do("put kept 7 1")
     (socket,) = place.private_sockets()

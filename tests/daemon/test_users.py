@@ -229,8 +229,9 @@ def test_one_quota_covers_all_of_a_users_workers(place):
 def test_the_time_limit_binds_a_job_but_not_any_client(place):
     server = place.server("[limits]\ntime = 50ms")
     program = server.client(ALICE)
-    for asked in 0, 10**6:
+    for asked in 0, 50:
         server.client(ALICE, job=True, time_limit_ms=asked).expect_goodbye(TIMEOUT)
+    server.connect(ALICE).send(hello(job=True, time_limit_ms=51)).expect_goodbye(LIMIT)
     program.run_task()
 
 

@@ -91,6 +91,9 @@ SCARCE(char *, strndup, NULL, (const char *text, size_t size), (text, size))
 
 /* A lookup that fails shows as a number in place of a name, which is right but different. */
 SPARED(struct passwd *, getpwuid, (uid_t uid), (uid))
+SPARED(int, getpwuid_r,
+       (uid_t uid, struct passwd *entry, char *texts, size_t size, struct passwd **found),
+       (uid, entry, texts, size, found))
 /* libgfortran aborts if it cannot start, and libuv if it cannot start its threads. */
 SPARED(void *, dlopen, (const char *path, int flags), (path, flags))
 SPARED(int, pthread_create,

@@ -14,6 +14,9 @@
 #include <unistd.h>
 
 #include "client/lib/dial/place.h"
+#include "common/util.h"
+
+enum { BRIEF_START_NS = 500000000 };
 
 static const char daemon_name[] = "gputaskd";
 
@@ -66,7 +69,16 @@ static bool await_start(pid_t child, int messages, struct error *error)
 {
     char text[sizeof error->text];
     int status = 0;
-    bool reaped = TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child;
+    uint64_t patient_until_ns = now_ns() + BRIEF_START_NS;
+    pid_t waited;
+
+    /* A daemon that waits for another's lock can take a minute, which a signal may cut short. */
+    while ((waited = waitpid(child, &status, 0)) < 0 && errno == EINTR)
+        if (now_ns() > patient_until_ns)
+            return error_set(error, GPUTASK_INTERRUPTED,
+                             "interrupted while the private daemon was starting");
+
+    bool reaped = waited == child;
     ssize_t length = pread(messages, text, sizeof text, 0);
 
     /* In a program that reaps every child or ignores SIGCHLD, only the messages can tell. */

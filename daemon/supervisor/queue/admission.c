@@ -81,7 +81,7 @@ static bool place(const struct job *job, struct device **devices, struct error *
 
 static bool has_turn(const struct owner *owner)
 {
-    return owner->ready && owner->running < owner->user->limits.running &&
+    return owner->ready && !owner->user->lookup && owner->running < owner->user->limits.running &&
            loop_ms(owner->queue) >= owner->denied_until_ms;
 }
 
@@ -91,7 +91,8 @@ static bool is_still_allowed(struct owner *owner)
     const struct users *users = &owner->queue->supervisor->users;
     struct error ignored;
 
-    users_refresh(users, owner->user);
+    if (!users_refresh(users, owner->user))
+        return false;
 
     bool allowed = users_allow(users, &owner->user->identity, &ignored);
     owner->denied_until_ms = allowed ? 0 : loop_ms(owner->queue) + DENIAL_MS;

@@ -60,7 +60,6 @@ static _Noreturn void work(const struct child_request *request, const struct chi
     setpgid(0, 0);
     signal(SIGTERM, kill_group);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){limits->memory, limits->memory});
     dup2(null, STDIN_FILENO);

@@ -13,6 +13,8 @@
 
 int main(int argc, char **argv)
 {
+    /* A file size limit, which holds for shared memory too, becomes an ordinary failure. */
+    signal(SIGXFSZ, SIG_IGN);
     if (argc >= 2 && strcmp(argv[1], "--compile") == 0)
         return program_compiler_main(argc - 2, argv + 2);
 

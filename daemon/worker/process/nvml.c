@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <poll.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sysexits.h>
@@ -44,7 +43,7 @@ struct nvml {
 /* A Control__Process with room for what it points to. */
 struct process {
     Control__Process message;
-    char user[MAX_NAME], command[MAX_NAME];
+    char command[MAX_NAME];
     uint32_t lineage[MAX_LINEAGE];
 };
 
@@ -112,17 +111,10 @@ static Control__Process *describe_process(const struct nvml_process *found)
     control__process__init(message);
     message->pid = found->pid;
     message->bytes = found->bytes == ~0ULL ? 0 : found->bytes;
-    message->user = process->user;
     message->command = process->command;
     message->lineage = process->lineage;
     for (uint32_t pid = found->pid; pid && message->n_lineage < MAX_LINEAGE;)
         pid = add_ancestor(process, pid);
-
-    const struct passwd *owner = getpwuid(message->uid);
-    if (owner)
-        snprintf(process->user, MAX_NAME, "%s", owner->pw_name);
-    else
-        snprintf(process->user, MAX_NAME, "%u", message->uid);
     return message;
 }
 

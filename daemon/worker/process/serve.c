@@ -375,7 +375,6 @@ int serve(int control_socket)
     struct process process = {.spare = -1};
 
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     fcntl(control_socket, F_SETFD, FD_CLOEXEC);
     channel_init(&process.control, control_socket, true);
     take_spare(&process);

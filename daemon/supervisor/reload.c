@@ -1,0 +1,83 @@
+#include "daemon/supervisor/reload.h"
+
+#include <stdlib.h>
+
+#include "daemon/supervisor/background.h"
+#include "daemon/supervisor/grants.h"
+#include "daemon/supervisor/supervisor.h"
+
+struct reading {
+    struct background call;
+    char *path; /* Or NULL. */
+    bool ok;
+    struct config config;
+    struct error error;
+};
+
+static void *read_config(void *argument)
+{
+    struct reading *reading = argument;
+
+    reading->ok = config_load(&reading->config, reading->path, &reading->error);
+    return NULL;
+}
+
+static void free_reading(struct reload *reload)
+{
+    if (reload->reading->ok)
+        config_free(&reload->reading->config);
+    free(reload->reading->path);
+    free(reload->reading);
+    reload->reading = NULL;
+}
+
+void reload_apply_limits(struct supervisor *supervisor)
+{
+    for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
+        grants_tell_limits(worker);
+    FOR_EACH_DEVICE (&supervisor->devices, device)
+        ledger_balance(supervisor, device);
+}
+
+/* Leaves the old configuration in `config`. */
+static void adopt(struct supervisor *supervisor, struct config *config)
+{
+    struct config old = supervisor->config;
+
+    memcpy(config->socket, old.socket, sizeof config->socket);
+    memcpy(config->state, old.state, sizeof config->state);
+    memcpy(config->devices, old.devices, sizeof config->devices);
+    supervisor->config = *config;
+    *config = old;
+    users_refresh_all(&supervisor->users);
+    reload_apply_limits(supervisor);
+    log_line("reloaded the configuration; socket, state and devices change only at a restart");
+}
+
+void reload_review(struct supervisor *supervisor)
+{
+    struct reload *reload = &supervisor->reload;
+
+    while (reload->reading || reload->is_wanted) {
+        if (!reload->reading) {
+            reload->is_wanted = false;
+            reload->reading = must(calloc(1, sizeof *reload->reading));
+            if (supervisor->config_path)
+                reload->reading->path = must(strdup(supervisor->config_path));
+            background_start(&reload->reading->call, read_config, reload->reading);
+        }
+        if (!background_has_ended(&reload->reading->call))
+            return;
+        if (reload->reading->ok)
+            adopt(supervisor, &reload->reading->config);
+        else
+            log_at(LOG_ERR, "keeping the old limits: %s", reload->reading->error.text);
+        free_reading(reload);
+    }
+}
+
+void reload_abandon(struct reload *reload)
+{
+    if (reload->reading && background_has_ended(&reload->reading->call))
+        free_reading(reload);
+}

@@ -1,0 +1,21 @@
+/* Puts the daemon's socket and lock back if someone deletes them, as a cleaner of /tmp may. */
+#ifndef SUPERVISOR_SOCKET_WATCH_H
+#define SUPERVISOR_SOCKET_WATCH_H
+
+#include <stdbool.h>
+#include <uv.h>
+
+struct supervisor;
+
+struct socket_watch {
+    int folder; /* The socket's, or -1. */
+    uv_signal_t deletion;
+    uv_timer_t check;
+    bool has_complained;
+    bool is_displaced; /* Another daemon has the path now, so nobody can reach this one. */
+};
+
+void socket_watch_start(struct supervisor *supervisor);
+void socket_watch_stop(struct socket_watch *watch);
+
+#endif
