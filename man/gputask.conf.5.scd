@@ -38,8 +38,8 @@ limit. *gputaskd --check-config* prints the defaults.
 	What each worker is charged for its GPU context. The default is an estimate.
 
 *retention*
-	How long a finished job and its files are kept. *M* is refused here, since it
-	could mean months.
+	How long a finished job is kept once its result and log have been fetched.
+	*M* is refused here, since it could mean months.
 
 *idle-exit*
 	How long a worker stays when it holds nothing.
@@ -75,7 +75,8 @@ Each applies to one user, across all their clients, workers and jobs.
 	Disk for the inputs and results of queued jobs.
 
 *time*
-	The longest that a job or one kernel may run.
+	The longest that a job or one kernel may run. A job that asks for more is
+	refused.
 
 *weight*
 	The share of a device's time when users compete for it.
