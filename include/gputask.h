@@ -551,6 +551,13 @@ typedef void gputask_tracer(void *context, const gputask_span *span);
 /* Times all that the client launches from now on, which then runs as under GPUTASK_STREAM. */
 gputask_status gputask_trace(gputask_client *client, gputask_tracer *tracer, void *context);
 
+/* Gets what the client's kernels print, with no NUL after it. `is_error` is set for the message of
+ * a failed assert. Called from within the library before the kernel's batch completes. It must not
+ * use the client. */
+typedef void gputask_printer(void *context, bool is_error, const char *text, size_t size);
+/* With NULL, as at first, the text goes to stdout or stderr. */
+gputask_status gputask_printer_set(gputask_client *client, gputask_printer *printer, void *context);
+
 /* Closes the open batch. Take its ticket once, by gputask_wait() or gputask_poll(). With NULL for
  * `ticket`, the next gputask_sync() reports its failure. */
 gputask_status gputask_submit(gputask_client *client, gputask_ticket *ticket);

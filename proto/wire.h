@@ -29,6 +29,9 @@ enum {
     WIRE_MAX_LOOP_DEPTH = 16,
 };
 
+/* The types of a launch's arguments, beside those of scalars. */
+enum { WIRE_ARGUMENT_BYTES = 0, WIRE_ARGUMENT_ADDRESS = 30 };
+
 #define WIRE_FIRST_NOTICE 64 /* Requests from this number on need no credit. */
 #define WIRE_MAX_BUFFER_BYTES (UINT64_C(1) << 48)
 #define WIRE_NOT_PASSED UINT32_MAX

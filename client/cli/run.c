@@ -15,7 +15,17 @@ struct command {
     struct run run;
     uint64_t start_ns;
     uint64_t seconds_shown;
+    FILE *kernel_output;
 };
+
+static void print_for_kernel(void *output, bool is_error, const char *text, size_t size)
+{
+    FILE *stream = is_error ? stderr : output;
+
+    progress_clear();
+    fwrite(text, 1, size, stream);
+    fflush(stream);
+}
 
 static bool connect_once(struct command *command, bool needs_named, struct failure *failure)
 {
@@ -32,6 +42,7 @@ static bool connect_once(struct command *command, bool needs_named, struct failu
     options.flags |= GPUTASK_JOB;
     if (!connection_open(&options, &command->run.client, failure))
         return false;
+    gputask_printer_set(command->run.client, print_for_kernel, command->kernel_output);
     if (!options.device && !connection_has_socket(&options) &&
         strcmp(gputask_device(command->run.client), "host") == 0)
         fputs("gputask: no GPU is available, so this runs on the host's CPU\n", stderr);
@@ -180,6 +191,8 @@ bool run_file(const struct options *options, const struct run_hooks *hooks, stru
         .connection = options->connection,
         .run = {.job = &job, .watch = watch, .context = &command},
         .start_ns = now_ns(),
+        /* Standard output may be taken: by JSON, or by a queued job's result. */
+        .kernel_output = hooks->store || options_have(options, &json_flag) ? stderr : stdout,
     };
     struct job_request request = options_job(options);
 

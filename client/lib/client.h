@@ -19,7 +19,7 @@ enum { MAX_STRUCT_SIZE = 1024 };
 
 enum client_state {
     CLIENT_LIVE,
-    CLIENT_CALLING_BACK, /* A saver, lister or tracer is running. */
+    CLIENT_CALLING_BACK, /* A saver, lister, tracer or printer is running. */
     CLIENT_ENDED,
     CLIENT_FORKED, /* A child's copy, which has no descriptors and no mappings. */
 };
@@ -37,6 +37,7 @@ struct scratch {
     uint64_t wide[3 * WIRE_MAX_ACCESSES]; /* A map's operands, or the variables of a run. */
     unsigned char values[WIRE_MAX_ARGUMENT_BYTES + sizeof(uint64_t)];
     uint32_t sizes[WIRE_MAX_ARGUMENT_BYTES];
+    uint8_t types[WIRE_MAX_ARGUMENT_BYTES];
     uint32_t variables[3 * WIRE_MAX_ARGUMENT_BYTES];
 };
 
@@ -75,6 +76,8 @@ struct gputask_client {
     enum need unmet;           /* Of the last call, if it returned GPUTASK_AGAIN. */
     gputask_tracer *tracer;
     void *tracer_context;
+    gputask_printer *printer;
+    void *printer_context;
     int epoll;
     uint32_t epoll_events;
 

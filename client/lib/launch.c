@@ -22,8 +22,8 @@ struct launch {
 };
 
 /* Copies `copied` bytes, of which the first `size` count, so that a scalar takes one store. */
-static inline bool add_value(gputask_client *client, Wire__Launch *message, const void *value,
-                             uint64_t size, size_t copied)
+static inline bool add_value(gputask_client *client, Wire__Launch *message, uint8_t type,
+                             const void *value, uint64_t size, size_t copied)
 {
     size_t position = message->values.len;
 
@@ -32,6 +32,7 @@ static inline bool add_value(gputask_client *client, Wire__Launch *message, cons
                          "the arguments are past the limit of %d bytes", WIRE_MAX_ARGUMENT_BYTES);
     memcpy(message->values.data + position, value, copied);
     message->values.len = position + size;
+    message->types.data[message->n_sizes] = type;
     message->sizes[message->n_sizes++] = (uint32_t)size;
     return true;
 }
@@ -42,7 +43,7 @@ static bool add_scalar(gputask_client *client, Wire__Launch *message, const gput
     uint64_t bits;
 
     if (!scalar_bits(client, arg, &bits) ||
-        !add_value(client, message, &bits, type_size(arg->type), sizeof bits))
+        !add_value(client, message, arg->type, &bits, type_size(arg->type), sizeof bits))
         return false;
     if (arg->variable && client->recording) {
         message->variables[message->n_variables++] = arg->variable;
@@ -59,7 +60,8 @@ static bool add_struct(gputask_client *client, struct launch *launch, const gput
     launch->struct_position = launch->message.values.len;
     launch->struct_size = arg->extent;
     return given(client, arg->bytes, "the struct") &&
-           add_value(client, &launch->message, arg->bytes, arg->extent, arg->extent);
+           add_value(client, &launch->message, WIRE_ARGUMENT_BYTES, arg->bytes, arg->extent,
+                     arg->extent);
 }
 
 static bool overlaps_an_address(const Wire__Launch *message, size_t position)
@@ -121,7 +123,7 @@ static bool add_access(gputask_client *client, struct launch *launch, const gput
             return false;
     } else if (arg->kind == GPUTASK_ARG_BUFFER && !buffer_is_token(buffer)) {
         position = (uint32_t)message->values.len;
-        if (!add_value(client, message, &offset, ADDRESS_SIZE, ADDRESS_SIZE))
+        if (!add_value(client, message, WIRE_ARGUMENT_ADDRESS, &offset, ADDRESS_SIZE, ADDRESS_SIZE))
             return false;
     }
     uint32_t *access = message->accesses + message->n_accesses;
@@ -181,6 +183,7 @@ static bool encode(gputask_client *client, gputask_kernel kernel, gputask_geomet
     message->geometry = words;
     message->sizes = scratch->sizes;
     message->values.data = scratch->values;
+    message->types.data = scratch->types;
     message->accesses = scratch->accesses;
     message->variables = scratch->variables;
     message->n_sizes = message->values.len = message->n_accesses = message->n_variables = 0;
@@ -194,10 +197,12 @@ static bool encode(gputask_client *client, gputask_kernel kernel, gputask_geomet
         if (!add_argument(client, &launch, &args[i]))
             return blame_argument(client, i, NULL);
 
+    message->types.len = message->n_sizes;
+
     size_t word_count =
         GEOMETRY_WORDS + message->n_sizes + message->n_accesses + message->n_variables;
     size_t bound = (size_t)wire__launch__descriptor.n_fields * FIELD_OVERHEAD +
-                   word_count * sizeof(uint32_t) + message->values.len;
+                   word_count * sizeof(uint32_t) + message->values.len + message->types.len;
     return request_bounded(client, WIRE__REQUEST__REQUEST_LAUNCH, &message->base, bound);
 }
 

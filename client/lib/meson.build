@@ -16,6 +16,7 @@ library_sources = files(
   'named.c',
   'names.c',
   'origin.c',
+  'output.c',
   'plan.c',
   'question.c',
   'replies.c',

@@ -4,6 +4,7 @@
 
 #include "client/lib/area.h"
 #include "client/lib/batch.h"
+#include "client/lib/output.h"
 #include "client/lib/question.h"
 #include "client/lib/requests.h"
 #include "client/lib/save.h"
@@ -28,6 +29,7 @@ static const ProtobufCMessageDescriptor *const descriptors[] = {
     [WIRE__REPLY__REPLY_NAMED] = &wire__named__descriptor,
     [WIRE__REPLY__REPLY_ANSWER] = &wire__answer__descriptor,
     [WIRE__REPLY__REPLY_SPAN] = &wire__span__descriptor,
+    [WIRE__REPLY__REPLY_OUTPUT] = &wire__output__descriptor,
 };
 
 bool reply_check_failure(gputask_client *client, uint32_t status)
@@ -72,6 +74,8 @@ static bool dispatch(gputask_client *client, Wire__Reply type, const void *messa
         return on_snapshot(client, message);
     case WIRE__REPLY__REPLY_SPAN:
         return on_span(client, message);
+    case WIRE__REPLY__REPLY_OUTPUT:
+        return on_output(client, message);
     case WIRE__REPLY__REPLY_DEADLOCK:
         return on_deadlock(client, message);
     default:

@@ -3,6 +3,7 @@
 #ifndef DEVICE_COMPILER_H
 #define DEVICE_COMPILER_H
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "common/error.h"
@@ -24,13 +25,30 @@ struct compilation {
     size_t name_count;
     const char *const *names; /* Of kernels, in C++. */
     uint64_t memory_limit;
+    /* The source ends with descriptions of kernels, from describe.h. A compiler that needs names
+     * then also writes `stores`. Any other writes only the listing. */
+    bool described;
 };
+
+/* Goes before a line that has a kernel's name, so that its errors can be told from the source's. */
+#define COMPILER_NAME_LINE "#line 1 \"gputask-name\"\n"
+#define COMPILER_CASTS_CONST "casts const away\n"
+
+/* A qualified name finds the source's own kernel, and not a CUDA function that is called the same.
+ */
+static inline const char *scope_of(const char *name)
+{
+    return isalpha((unsigned char)*name) || *name == '_' ? "::" : "";
+}
 
 struct compiler_output {
     FILE *image;
     FILE *symbols; /* For each name, a line with what function_find() takes. */
     FILE *listing; /* The image as assembly text, if its constants look like variables. */
-    FILE *log;     /* Errors only, as "file:line: ...". */
+    /* Where that is known, a line of three numbers: a described kernel, its parameter, and 1 if it
+     * stores through that, or else 0. Also the line COMPILER_CASTS_CONST, if the source does. */
+    FILE *stores;
+    FILE *log; /* Errors only, as "file:line: ...". */
 };
 
 struct compiler {

@@ -18,7 +18,7 @@ struct device_event;
 struct device_graph;
 struct device_module;
 
-/* A device extends this with what it needs. It lives until the device is closed. */
+/* A device extends this with what it needs. It lives as long as its module. */
 struct device_function {
     uint32_t parameter_count;
     const uint32_t *parameter_sizes;
@@ -132,6 +132,12 @@ struct device_ops {
     const struct device_function *(*function_find)(struct device *device,
                                                    struct device_module *module, const char *symbol,
                                                    struct error *error);
+    /* Blocks. Stores an address in a variable of a module whose kernels have not run yet. */
+    bool (*module_set)(struct device *device, struct device_module *module, const char *symbol,
+                       device_address address, struct error *error);
+    /* Blocks. Comes after a signal has shown its kernels to be done, and after the destruction of
+     * the graphs that have had them. Closing the device unloads the rest. */
+    void (*module_unload)(struct device *device, struct device_module *module);
     /* Blocks. Comes before the first DEVICE_CALL. */
     bool (*routines_load)(struct device *device, struct error *error);
     /* How many such blocks a cooperative launch may have. */

@@ -1,13 +1,21 @@
 /* Makes the tasks that do one thing on the device. */
 #include "common/types.h"
+#include "daemon/engine/binding.h"
 #include "daemon/engine/state.h"
 
 void add_launch(struct client *client, const struct launch *launch)
 {
     size_t variable_bytes = launch->variable_count * sizeof *launch->variables;
     size_t size_bytes = launch->argument_count * sizeof *launch->sizes;
-    struct task *task = task_create(client, TASK_KERNEL, launch->kernel, launch->uses,
-                                    launch->use_count, variable_bytes + size_bytes + launch->size);
+    bool exact =
+        launch->kernel->function &&
+        arguments_are_exact(launch->kernel, launch->argument_count, launch->sizes, launch->types);
+    /* The types are kept only for a conversion. */
+    size_t type_bytes = launch->types && !exact ? launch->argument_count : 0;
+    size_t value_bytes = launch->size + arguments_growth((uint32_t)type_bytes);
+    struct task *task =
+        task_create(client, TASK_KERNEL, launch->kernel, launch->uses, launch->use_count,
+                    variable_bytes + size_bytes + value_bytes + type_bytes);
     task->counted = !launch->continues;
     task->variable_count = launch->variable_count;
     task->variables = task_extra(task);
@@ -16,6 +24,9 @@ void add_launch(struct client *client, const struct launch *launch)
     task->launch.size = launch->size;
     task->launch.sizes = (uint32_t *)(task->variables + launch->variable_count);
     task->launch.values = (unsigned char *)(task->launch.sizes + launch->argument_count);
+    task->launch.types =
+        type_bytes ? memcpy(task->launch.values + value_bytes, launch->types, type_bytes) : NULL;
+    task->launch.generated = launch->generated;
     if (variable_bytes)
         memcpy(task->variables, launch->variables, variable_bytes);
     if (launch->size) {
@@ -26,6 +37,7 @@ void add_launch(struct client *client, const struct launch *launch)
     client_name(client, task);
     if (launch->continued)
         client_label(client, task->label);
+    launch_bind(task, exact);
     client_append(client, task);
 }
 

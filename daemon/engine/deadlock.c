@@ -9,6 +9,7 @@
  * Taking in only sleepers that are already seen to be stuck would miss one whose credit or staging
  * memory is used up only by the tasks behind several holders together. Taking in all sleepers would
  * cost a round for each that merely waits in line. */
+#include "daemon/engine/binding.h"
 #include "daemon/engine/plan.h"
 #include "daemon/engine/state.h"
 
@@ -20,7 +21,8 @@ struct search {
 
 static void block(struct search *search, struct task *task, const struct task *blamed)
 {
-    if (task->blamed)
+    /* The wait is looked at again when a kernel has loaded. */
+    if (task->blamed || task_may_weaken(task))
         return;
     task->blamed = blamed;
     VECTOR_PUSH(&search->stuck, task);

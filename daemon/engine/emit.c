@@ -1,6 +1,7 @@
 #include "daemon/engine/emit.h"
 
 #include "common/types.h"
+#include "daemon/engine/number.h"
 #include "daemon/engine/plan.h"
 #include "daemon/engine/state.h"
 
@@ -51,8 +52,13 @@ static void set_variables(unsigned char *values, const struct task *task, const 
         const struct variable *slot = &task->variables[i];
         const struct variable *given =
             variable_find(run->variables, run->variable_count, slot->number);
-        if (given)
-            memcpy(values + slot->value, &given->value, type_size(slot->type));
+        if (!given)
+            continue;
+        uint64_t bits = given->value;
+        if (slot->converted) /* plan_check() has seen that this succeeds. */
+            number_convert(&bits, slot->type, slot->converted);
+        memcpy(values + slot->value, &bits,
+               type_size(slot->converted ? slot->converted : slot->type));
     }
 }
 

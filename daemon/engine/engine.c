@@ -5,6 +5,7 @@
 #include "daemon/engine/chain.h"
 #include "daemon/engine/state.h"
 #include "daemon/engine/trace.h"
+#include "daemon/engine/unload.h"
 
 struct engine *engine_create(uv_loop_t *loop, struct device *device, struct account *account,
                              const uint64_t limits[MEMORY_KINDS],
@@ -80,6 +81,7 @@ enum progress engine_poll(struct engine *engine, struct error *error)
         return PROGRESS_NONE;
     engine->retry = true;
     allowances_relax(engine);
+    unloads_review(engine);
     return PROGRESS_MADE;
 }
 

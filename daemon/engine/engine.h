@@ -7,7 +7,7 @@
 
 #include <uv.h>
 
-#include "daemon/device/device.h"
+#include "daemon/engine/code.h"
 #include "proto/account.h"
 
 struct engine;
@@ -197,10 +197,12 @@ struct buffer_text buffer_describe(const struct buffer *buffer);
 
 /* Its tasks wait until it is resolved, which must happen once, even after its release. */
 struct kernel *kernel_create(struct engine *engine, const char *name);
-void kernel_resolve(struct kernel *kernel, const struct device_function *function,
-                    const struct error *error);
+/* Takes over a use of `code`. A wait may now turn out to be a deadlock: see client_wait(). */
+void kernel_resolve(struct kernel *kernel, const struct code *code, const struct error *error);
 bool kernel_has_failed(const struct kernel *kernel);
 void kernel_release(struct kernel *kernel);
+/* Calls its functions once the work that is on the device now has ended. */
+void engine_unload(struct engine *engine, struct unloading *unloading);
 
 /* ---- Tasks ---- */
 
@@ -218,7 +220,11 @@ struct variable {
     uint32_t number;
     gputask_type type;
     uint64_t value;
+    gputask_type converted; /* The type that the kernel takes instead, or 0. The engine sets it. */
 };
+
+/* An argument has a scalar's type, or one of these. */
+enum { ARGUMENT_BYTES = 0, ARGUMENT_ADDRESS = 30 };
 
 /* Positions lie within `values`, whose size is the sum of `sizes`. */
 struct launch {
@@ -226,9 +232,11 @@ struct launch {
     gputask_geometry geometry;
     uint32_t argument_count, size, use_count, variable_count;
     const uint32_t *sizes;
+    const uint8_t *types; /* Which agree with the sizes. NULL if all are bytes. */
     const unsigned char *values;
     const struct use *uses;
     const struct variable *variables;
+    bool generated;            /* By the worker, so its accesses are true. */
     bool continued, continues; /* It is the first half of a task, or the second. */
 };
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/engine/binding.h"
 #include "daemon/engine/queue.h"
 #include "daemon/engine/state.h"
 
@@ -20,17 +21,22 @@ struct kernel *kernel_create(struct engine *engine, const char *name)
     return kernel;
 }
 
-void kernel_resolve(struct kernel *kernel, const struct device_function *function,
-                    const struct error *error)
+void kernel_resolve(struct kernel *kernel, const struct code *code, const struct error *error)
 {
-    kernel->function = function;
-    if (function)
-        kernel->timing = timing_of(&kernel->engine->timings, function);
-    else if (error)
-        kernel->failure = failure_create(error);
-    queue_leave(kernel->gate);
-    buffer_release(kernel->gate, NULL);
+    struct buffer *gate = kernel->gate;
     kernel->gate = NULL;
+    if (code) {
+        kernel->code = code;
+        kernel->function = code->function;
+        kernel->timing = timing_of(&kernel->engine->timings, code->function);
+        expected_init(&kernel->expected, code);
+    } else if (error) {
+        kernel->failure = failure_create(error);
+    }
+    for (struct access *access = gate->first_waiting; access; access = access->next)
+        task_bind(access->task);
+    queue_leave(gate);
+    buffer_release(gate, NULL);
     kernel->engine->errands--;
     kernel_release(kernel);
 }
@@ -44,22 +50,11 @@ void kernel_release(struct kernel *kernel)
 {
     if (--kernel->references > 0)
         return;
+    if (kernel->code)
+        kernel->code->release(kernel->code);
+    expected_free(&kernel->expected);
     failure_release(kernel->failure);
     free(kernel);
-}
-
-static bool check_arguments(const struct task *task, const struct device_function *function,
-                            struct error *error)
-{
-    if (task->launch.argument_count != function->parameter_count)
-        return error_set(error, GPUTASK_INVALID, "the kernel takes %u arguments, but was given %u",
-                         function->parameter_count, task->launch.argument_count);
-    for (uint32_t i = 0; i < function->parameter_count; i++)
-        if (task->launch.sizes[i] != function->parameter_sizes[i])
-            return error_set(error, GPUTASK_INVALID,
-                             "argument %u has %u bytes, but the kernel's parameter has %u", i + 1,
-                             task->launch.sizes[i], function->parameter_sizes[i]);
-    return true;
 }
 
 static bool check_axis(const gputask_geometry *geometry, int axis, const struct device *device,
@@ -123,12 +118,13 @@ struct failure *kernel_check(const struct task *task)
 {
     const struct kernel *kernel = task->kernel;
     struct error error;
+    if (task->failure)
+        return failure_retain(task->failure);
     if (kernel->failure)
         error_set(&error, kernel->failure->status, "%s", kernel->failure->text);
     else if (task->kind != TASK_KERNEL ||
-             (check_arguments(task, kernel->function, &error) &&
-              check_geometry(&task->launch.geometry, kernel->engine->device, kernel->function,
-                             &error)))
+             check_geometry(&task->launch.geometry, kernel->engine->device, kernel->function,
+                            &error))
         return NULL;
     return task_failure(task, &error);
 }

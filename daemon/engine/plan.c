@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "common/types.h"
+#include "daemon/engine/binding.h"
+#include "daemon/engine/number.h"
 #include "daemon/engine/plan.h"
 #include "daemon/engine/record.h"
 #include "daemon/engine/state.h"
@@ -46,6 +48,9 @@ static void attach(struct task *task, struct plan *plan)
     task->plan = plan;
     plan->references++;
     task->failure = failure_retain(plan->loop->failure);
+    if (plan->promotes)
+        task_inherit(task);
+    task->unbound = plan->loop->unbound;
 }
 
 static void add_plan_check(struct client *client, struct plan *plan)
@@ -72,8 +77,10 @@ struct plan *plan_end(struct client *client)
     struct task *loop = plan->loop = record_close(client);
     plan->references = 1;
     loop->body->is_plan = true;
-    for (uint32_t i = 0; i < loop->access_count; i++)
+    for (uint32_t i = 0; i < loop->access_count; i++) {
         buffer_retain(loop->accesses[i].buffer);
+        plan->promotes |= loop->accesses[i].promoted;
+    }
     gather_variables(plan, loop);
     struct error error;
     if (!sort_variables(plan, &error) && !loop->failure)
@@ -178,6 +185,33 @@ void add_plan_run(struct client *client, struct plan *plan, const struct binding
     if (!run->failure && !(bound && check_variables(run, &error)))
         run->failure = task_failure(run, &error);
     client_append(client, run);
+}
+
+struct failure *plan_check(const struct task *run)
+{
+    struct plan *plan = run->plan;
+    struct failure *failure = loop_check(plan->loop);
+    struct error error;
+    if (failure || run->variable_count == 0)
+        return failure;
+    if (!plan->knows_conversions) {
+        plan->variables.count = 0;
+        gather_variables(plan, plan->loop);
+        sort_variables(plan, &error);
+        plan->knows_conversions = true;
+    }
+    for (size_t i = 0; i < plan->variables.count; i++) {
+        const struct variable *slot = &plan->variables.items[i];
+        const struct variable *given =
+            slot->converted ? variable_find(run->variables, run->variable_count, slot->number)
+                            : NULL;
+        if (given && !number_convert(&(uint64_t){given->value}, slot->type, slot->converted)) {
+            number_refuse("variable", slot->number, given->value, slot->type, slot->converted,
+                          &error);
+            return task_failure(run, &error);
+        }
+    }
+    return NULL;
 }
 
 void plan_bind(const struct task *run, bool on)

@@ -9,9 +9,13 @@ struct plan {
     VECTOR(struct variable) variables; /* Sorted by number. */
     struct graph *graph;               /* Of its last run, if the cache still has that. */
     VECTOR(uint64_t) signature;        /* The buffers and scalars of that run. */
+    bool promotes;                     /* It had a promoted access when it was recorded. */
+    bool knows_conversions;            /* `variables` were gathered after it was bound. */
 };
 
 void plan_put(struct plan *plan);
+/* Why the plan is unsound, or cannot take the variables of this task; or NULL. */
+struct failure *plan_check(const struct task *run);
 /* While on, the recorded buffers are `bound` to those of this run. */
 void plan_bind(const struct task *run, bool on);
 /* Whether a run has the same buffers, addresses and scalars as the last that was asked about. */

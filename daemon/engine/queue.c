@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "daemon/engine/binding.h"
 #include "daemon/engine/exchange.h"
 #include "daemon/engine/state.h"
 
@@ -65,12 +66,19 @@ void queue_close(struct buffer *buffer)
     grant(buffer, GPUTASK_WRITE);
 }
 
+static bool is_declared_write(const struct access *access)
+{
+    return access->mode != GPUTASK_READ && !access->promoted;
+}
+
 void queue_admit(struct task *task)
 {
+    if (task->unbound)
+        task_bind(task);
     for (uint32_t i = 0; i < task->access_count; i++) {
         struct access *access = &task->accesses[i];
         struct buffer *buffer = access->buffer;
-        if (buffer->named && access->claim > GPUTASK_READ)
+        if (buffer->named && is_declared_write(access))
             home_begin_write(buffer);
         if (!access->claim || (!buffer->first_waiting && grant(buffer, access->claim)))
             continue;
@@ -86,10 +94,8 @@ void queue_admit(struct task *task)
         ready_push(task);
 }
 
-inline void queue_leave(struct buffer *buffer)
+static inline void grant_waiting(struct buffer *buffer)
 {
-    if (--buffer->holders > 0)
-        return;
     struct access *access = buffer->first_waiting;
     for (; access && grant(buffer, access->claim); access = access->next) {
         access->waiting = false;
@@ -99,6 +105,19 @@ inline void queue_leave(struct buffer *buffer)
     buffer->first_waiting = access;
 }
 
+inline void queue_leave(struct buffer *buffer)
+{
+    if (--buffer->holders == 0)
+        grant_waiting(buffer);
+}
+
+void queue_weaken(const struct access *access)
+{
+    if (!access->waiting)
+        access->buffer->held_mode = GPUTASK_READ;
+    grant_waiting(access->buffer);
+}
+
 static void spoil(struct task *task)
 {
     /* An acquisition has written nothing until the client has had it. */
@@ -106,9 +125,23 @@ static void spoil(struct task *task)
         return;
     for (uint32_t i = 0; i < task->access_count; i++) {
         struct buffer *buffer = task->accesses[i].buffer;
-        if (task->accesses[i].mode != GPUTASK_READ && !buffer->spoiled)
+        if (is_declared_write(&task->accesses[i]) && !buffer->spoiled)
             buffer->spoiled = failure_retain(task->failure);
     }
+}
+
+/* A promoted read does not mark a named buffer as torn, so that it outlives a fault. But one that
+ * was all zeros may now be so no longer. */
+static void end_named_write(const struct access *access)
+{
+    struct buffer *buffer = access->buffer;
+    if (access->promoted) {
+        if (!buffer->on_device || !buffer->home->contents ||
+            *buffer->home->contents != CONTENTS_ZERO)
+            return;
+        home_begin_write(buffer);
+    }
+    home_end_write(buffer);
 }
 
 void queue_finish(struct task *task)
@@ -124,8 +157,8 @@ void queue_finish(struct task *task)
         memory_satisfy(client->engine);
     for (uint32_t i = 0; i < task->access_count; i++) {
         const struct access *access = &task->accesses[i];
-        if (access->buffer->named && access->claim > GPUTASK_READ)
-            home_end_write(access->buffer);
+        if (access->buffer->named && access->mode != GPUTASK_READ)
+            end_named_write(access);
         if (access->claim)
             queue_leave(access->buffer);
     }

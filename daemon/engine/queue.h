@@ -24,6 +24,8 @@ void queue_finish(struct task *task);
 /* Holds an unused buffer as a writer would, until queue_leave(). */
 void queue_close(struct buffer *buffer);
 void queue_leave(struct buffer *buffer);
+/* For an access of an admitted task, whose claim is now only to read. */
+void queue_weaken(const struct access *access);
 
 void ready_push(struct task *task);
 /* The same, but behind the tasks of its priority that are there now. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/types.h"
+#include "daemon/engine/binding.h"
 #include "daemon/engine/state.h"
 
 enum { MAX_RECORDED_BYTES = 512 << 20 };
@@ -83,14 +84,13 @@ void loop_begin(struct client *client, uint64_t count, struct buffer *condition,
 
 typedef VECTOR(struct use) use_list;
 
-static void list_use(use_list *uses, uint64_t stamp, struct buffer *buffer, unsigned mode)
+/* task_inherit() fills in the modes. */
+static void list_use(use_list *uses, uint64_t stamp, struct buffer *buffer)
 {
     if (buffer->in_task.stamp != stamp) {
         buffer->in_task = (struct listing){stamp, (uint32_t)uses->count};
         VECTOR_PUSH(uses, (struct use){.buffer = buffer, .position = NOT_PASSED});
     }
-    struct use *use = &uses->items[buffer->in_task.index];
-    use->mode = modes_merge(use->mode, mode);
 }
 
 struct task *record_close(struct client *client)
@@ -103,16 +103,17 @@ struct task *record_close(struct client *client)
     uint64_t stamp = ++client->engine->stamps, charge = 0;
     VECTOR_RESERVE(&uses, 1);
     if (body->test)
-        list_use(&uses, stamp, body->test->accesses[0].buffer, GPUTASK_READ);
+        list_use(&uses, stamp, body->test->accesses[0].buffer);
     for (size_t i = 0; i < body->tasks.count; i++) {
         const struct task *task = body->tasks.items[i];
         charge += task->charge;
         body->counted += task->counted;
         for (uint32_t j = 0; j < task->access_count; j++)
-            list_use(&uses, stamp, task->accesses[j].buffer, task->accesses[j].mode);
+            list_use(&uses, stamp, task->accesses[j].buffer);
     }
     struct task *loop = task_create(client, TASK_LOOP, NULL, uses.items, uses.count, 0);
     loop->body = body;
+    task_inherit(loop);
     loop->charge += charge;
     loop->failure = recording.failure;
     loop->label = recording.label;

@@ -44,6 +44,7 @@ struct engine {
     struct home *settling;
     struct host host;
     struct timing *timings;
+    struct unload *unloads; /* Those that wait for flights, oldest first. */
     struct kernel *routines;
     struct trace *trace;
 };

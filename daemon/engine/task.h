@@ -43,7 +43,8 @@ struct access {
     uint8_t claim; /* All the task's modes on this buffer, merged; 0 in all but its first access. */
     bool waiting;  /* In the buffer's queue. */
     bool replaces : 1;
-    bool passed : 1; /* By the search for deadlock, on its way to the next writer. */
+    bool promoted : 1; /* From a declared read to a write: see binding.h. */
+    bool passed : 1;   /* By the search for deadlock, on its way to the next writer. */
 };
 
 /* Bodies of loops and of plans. */
@@ -84,6 +85,7 @@ struct task {
     uint8_t kind, state;
     int8_t priority;
     bool cuts;    /* It is the last of its flight. */
+    bool unbound; /* binding.h */
     bool counted; /* In the client's statistics. */
 
     struct kernel *kernel; /* Launched or checked; for a call, the library. */
@@ -96,6 +98,8 @@ struct task {
             uint32_t argument_count, size;
             uint32_t *sizes;
             unsigned char *values;
+            const uint8_t *types; /* NULL if they are not known, or need no conversion. */
+            bool generated;
         } launch;
         struct {
             bool upload, staged;

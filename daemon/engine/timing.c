@@ -38,6 +38,15 @@ void timing_learn(struct timing *timing, uint64_t blocks, uint64_t ns)
     timing->slow = ns > SLOW_NS;
 }
 
+void timing_forget(struct timing **timings, const struct device_function *function)
+{
+    struct timing *timing;
+    HASH_FIND_PTR(*timings, &function, timing);
+    if (timing)
+        HASH_DEL(*timings, timing);
+    free(timing);
+}
+
 void timings_free(struct timing **timings)
 {
     struct timing *timing = *timings;

@@ -34,6 +34,7 @@ static inline enum duration timing_guess(const struct timing *timing, uint64_t b
 
 struct timing *timing_of(struct timing **timings, const struct device_function *function);
 void timing_learn(struct timing *timing, uint64_t blocks, uint64_t ns);
+void timing_forget(struct timing **timings, const struct device_function *function);
 void timings_free(struct timing **timings);
 
 #endif

@@ -24,8 +24,10 @@ static enum outcome advance(struct turn *turn)
     struct task *task = turn->task;
     if (task->kernel)
         task->failure = kernel_check(task);
-    else if (task->plan || task->kind == TASK_LOOP)
-        task->failure = loop_check(task->plan ? task->plan->loop : task);
+    else if (task->plan)
+        task->failure = plan_check(task);
+    else if (task->kind == TASK_LOOP)
+        task->failure = loop_check(task);
     if (task->failure)
         return OUTCOME_FAILED;
 

@@ -87,6 +87,22 @@ void describe_deadlock(const struct connection *sleeper, const struct connection
                   sleeper->unpublished ? " or is filling" : "");
 }
 
+void wait_review(struct connection *connection)
+{
+    struct announced_wait *wait = &connection->wait;
+    struct buffer *held;
+    const struct connection *holder = client_wait(connection->client, wait->kind, wait->id, &held);
+    if (!holder)
+        return;
+    struct error error;
+    describe_deadlock(connection, holder, held, &error);
+    Wire__Deadlock deadlock = WIRE__DEADLOCK__INIT;
+    deadlock.serial = wait->serial;
+    deadlock.message = error.text;
+    connection_put(connection, WIRE__REPLY__REPLY_DEADLOCK, &deadlock, -1);
+    wait->kind = WAIT_NOTHING;
+}
+
 bool serve_waiting(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__Waiting *waiting = message;
@@ -98,15 +114,8 @@ bool serve_waiting(struct connection *connection, const void *message, struct er
     else if (waiting->what == WIRE__WAITING__WHAT__CREDIT && waiting->id == connection->credit)
         kind = WAIT_ROOM;
 
-    struct buffer *held;
-    const struct connection *holder = client_wait(connection->client, kind, waiting->id, &held);
-    if (!holder)
-        return true;
-    describe_deadlock(connection, holder, held, error);
-    Wire__Deadlock deadlock = WIRE__DEADLOCK__INIT;
-    deadlock.serial = waiting->serial;
-    deadlock.message = error->text;
-    connection_put(connection, WIRE__REPLY__REPLY_DEADLOCK, &deadlock, -1);
+    connection->wait = (struct announced_wait){kind, waiting->id, waiting->serial};
+    wait_review(connection);
     return true;
 }
 

@@ -102,6 +102,7 @@ void connection_close(struct connection *connection, const struct error *reason)
 {
     struct worker *worker = connection->worker;
     if (reason) {
+        reply_output(connection, true);
         say_goodbye(connection, reason);
         client_condemn_loans(connection->client);
     }

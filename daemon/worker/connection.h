@@ -34,6 +34,12 @@ struct connection {
     handles buffers, modules, kernels, maps, plans;
     struct asker asker;
     uint64_t submits;
+    uint64_t map_uses; /* The clock of maps.c. */
+    size_t loaded_maps, reloaded_maps;
+    struct announced_wait {
+        enum wait_kind kind;
+        uint64_t id, serial;
+    } wait;         /* From its last WAITING. */
     unsigned loops; /* Open ones. */
     bool planning;
     /* Of a transfer that has promised another part; else `parts_of` is NULL. */

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "common/types.h"
+#include "daemon/worker/named.h"
+#include "daemon/worker/replies.h"
 #include "daemon/worker/requests.h"
 #include "daemon/worker/state.h"
 
@@ -66,17 +68,44 @@ void kernels_release(struct connection *connection)
     free(connection->kernels.items);
 }
 
-static void found(void *kernel, const struct device_function *function, const struct error *error)
+struct awaited_kernel {
+    struct worker *worker;
+    struct kernel *kernel;
+};
+
+static void found(void *context, const struct code *code, const struct error *error)
 {
-    kernel_resolve(kernel, function, error);
+    struct awaited_kernel *awaited = context;
+    kernel_resolve(awaited->kernel, code, error);
+    awaited->worker->kernel_resolved = true;
+    free(awaited);
 }
 
 struct kernel *request_kernel(struct connection *connection, struct program *program,
                               const char *name, const char *label)
 {
     struct kernel *kernel = kernel_create(connection->worker->engine, label);
-    program_find(program, &connection->asker, name, found, kernel);
+    struct awaited_kernel *awaited = must(malloc(sizeof *awaited));
+    *awaited = (struct awaited_kernel){connection->worker, kernel};
+    program_find(program, &connection->asker, name, found, awaited);
     return kernel;
+}
+
+void kernels_tend(struct worker *worker)
+{
+    bool has_news = worker->kernel_resolved || worker->woken;
+    for (struct connection *connection = worker->connections; connection && has_news;
+         connection = connection->next) {
+        reply_output(connection, false);
+        if (worker->kernel_resolved && connection->opening)
+            named_review_wait(connection);
+        else if (worker->kernel_resolved && connection->wait.kind != WAIT_NOTHING)
+            wait_review(connection);
+    }
+    worker->kernel_resolved = worker->woken = false;
+    struct unloading *unloading = programs_sweep(worker->programs, !engine_flying(worker->engine));
+    if (unloading)
+        engine_unload(worker->engine, unloading);
 }
 
 bool serve_kernel_get(struct connection *connection, const void *message, struct error *error)
@@ -121,7 +150,21 @@ static bool take_variables(struct worker *worker, const Wire__Launch *wire, stru
         const uint32_t *triple = &wire->variables[i];
         if (type_size(triple[1]) == 0 || !fits(triple[2], type_size(triple[1]), wire))
             return malformed(error, "a variable has no type, or lies outside the arguments");
-        VECTOR_PUSH(&worker->variables, (struct variable){triple[0], triple[1], triple[2]});
+        VECTOR_PUSH(&worker->variables,
+                    (struct variable){.number = triple[0], .type = triple[1], .value = triple[2]});
+    }
+    return true;
+}
+
+static bool check_types(const Wire__Launch *wire, struct error *error)
+{
+    if (wire->types.len != 0 && wire->types.len != wire->n_sizes)
+        return malformed(error, "the types and the sizes differ in number");
+    for (size_t i = 0; i < wire->types.len; i++) {
+        uint8_t type = wire->types.data[i];
+        size_t size = type == ARGUMENT_ADDRESS ? sizeof(uint64_t) : type_size(type);
+        if (type != ARGUMENT_BYTES && (size == 0 || size != wire->sizes[i]))
+            return malformed(error, "an argument's size is not that of its type");
     }
     return true;
 }
@@ -129,6 +172,9 @@ static bool take_variables(struct worker *worker, const Wire__Launch *wire, stru
 bool serve_launch(struct connection *connection, const void *message, struct error *error)
 {
     _Static_assert(WIRE_NOT_PASSED == NOT_PASSED, "positions are handed on as they are");
+    _Static_assert((int)WIRE_ARGUMENT_BYTES == ARGUMENT_BYTES &&
+                       (int)WIRE_ARGUMENT_ADDRESS == ARGUMENT_ADDRESS,
+                   "and so are types");
     const Wire__Launch *wire = message;
     struct worker *worker = connection->worker;
     struct launch launch = {
@@ -138,6 +184,7 @@ bool serve_launch(struct connection *connection, const void *message, struct err
         .use_count = (uint32_t)wire->n_accesses / 3,
         .variable_count = (uint32_t)wire->n_variables / 3,
         .sizes = wire->sizes,
+        .types = wire->types.len ? wire->types.data : NULL,
         .values = wire->values.data,
         .uses = worker->uses,
     };
@@ -155,7 +202,8 @@ bool serve_launch(struct connection *connection, const void *message, struct err
         size += wire->sizes[i];
     if (size != launch.size)
         return malformed(error, "the arguments' sizes do not add up");
-    if (!take_uses(connection, wire, error) || !take_variables(worker, wire, error))
+    if (!check_types(wire, error) || !take_uses(connection, wire, error) ||
+        !take_variables(worker, wire, error))
         return false;
     memcpy(&launch.geometry, wire->geometry, sizeof launch.geometry);
     launch.variables = worker->variables.items;

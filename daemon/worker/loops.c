@@ -68,8 +68,9 @@ bool serve_plan_run(struct connection *connection, const void *message, struct e
         const uint64_t *triple = &run->variables[i];
         if (triple[0] > UINT32_MAX || triple[1] > GPUTASK_BOOL)
             return malformed(error, "a variable's number or type is out of range");
-        VECTOR_PUSH(&worker->variables,
-                    (struct variable){(uint32_t)triple[0], (gputask_type)triple[1], triple[2]});
+        VECTOR_PUSH(&worker->variables, (struct variable){.number = (uint32_t)triple[0],
+                                                          .type = (gputask_type)triple[1],
+                                                          .value = triple[2]});
     }
     add_plan_run(connection->client, plan, worker->bindings.items, worker->bindings.count,
                  worker->variables.items, worker->variables.count);

@@ -7,12 +7,17 @@
 
 #define UNSEEN UINT32_MAX
 
+/* A client keeps the kernels of this many maps, and of one more for each that it has had to ask for
+ * again. Those of its least recently used maps may be unloaded. */
+enum { LOADED_MAPS = 16 };
+
 struct map {
     struct map_definition definition; /* Of the operands that the body sees, without any text. */
     struct program *program;
-    struct kernel *kernel, *fold;
-    uint64_t tried_in;     /* The connection's `submits` when those were asked for. */
-    struct error *refusal; /* Why it has no program. */
+    struct kernel *kernel, *fold; /* NULL while they are given up. */
+    uint64_t used;                /* The connection's `map_uses` when it last was. */
+    uint64_t tried_in;            /* The connection's `submits` when those were asked for. */
+    struct error *refusal;        /* Why it has no program. */
     gputask_layout scratch;
     size_t operand_count;
     struct operand {
@@ -21,19 +26,22 @@ struct map {
     } operands[];
 };
 
-static void release_kernels(struct map *map)
+static void release_kernels(struct connection *connection, struct map *map)
 {
-    if (map->kernel)
-        kernel_release(map->kernel);
+    if (!map->kernel)
+        return;
+    kernel_release(map->kernel);
     if (map->fold)
         kernel_release(map->fold);
+    map->kernel = map->fold = NULL;
+    connection->loaded_maps--;
 }
 
-static void map_free(struct map *map)
+static void map_free(struct connection *connection, struct map *map)
 {
     if (!map)
         return;
-    release_kernels(map);
+    release_kernels(connection, map);
     if (map->program)
         program_release(map->program);
     free((void *)map->definition.operands);
@@ -44,12 +52,28 @@ static void map_free(struct map *map)
 void maps_release(struct connection *connection)
 {
     for (size_t id = 0; id < connection->maps.count; id++)
-        map_free(connection->maps.items[id]);
+        map_free(connection, connection->maps.items[id]);
     free(connection->maps.items);
+}
+
+static void release_least_recent(struct connection *connection)
+{
+    struct map *oldest = NULL;
+    for (size_t id = 0; id < connection->maps.count; id++) {
+        struct map *map = connection->maps.items[id];
+        if (map && map->kernel && (!oldest || map->used < oldest->used))
+            oldest = map;
+    }
+    if (oldest)
+        release_kernels(connection, oldest);
 }
 
 static void request_kernels(struct connection *connection, struct map *map)
 {
+    if (connection->loaded_maps >= LOADED_MAPS + connection->reloaded_maps)
+        release_least_recent(connection);
+    connection->loaded_maps++;
+    map->used = ++connection->map_uses;
     map->tried_in = connection->submits;
     map->kernel = request_kernel(connection, map->program, MAP_KERNEL, "map");
     if (map->scratch.shape[0])
@@ -58,12 +82,19 @@ static void request_kernels(struct connection *connection, struct map *map)
 
 /* A client defines a map only once, and the cause of a failure may have passed. Its status does not
  * tell: to g++, a full disk is an error like any other. A batch tries once at most. */
-static void retry_if_failed(struct connection *connection, struct map *map)
+static bool should_retry(const struct connection *connection, const struct map *map)
 {
-    if (map->tried_in == connection->submits ||
-        !(kernel_has_failed(map->kernel) || (map->fold && kernel_has_failed(map->fold))))
+    return map->tried_in != connection->submits &&
+           (kernel_has_failed(map->kernel) || (map->fold && kernel_has_failed(map->fold)));
+}
+
+static void renew_kernels(struct connection *connection, struct map *map)
+{
+    map->used = ++connection->map_uses;
+    if (map->kernel && !should_retry(connection, map))
         return;
-    release_kernels(map);
+    connection->reloaded_maps += !map->kernel;
+    release_kernels(connection, map);
     request_kernels(connection, map);
     programs_admit(connection->worker->programs, &connection->asker);
 }
@@ -77,9 +108,10 @@ static void compile(struct connection *connection, struct map *map)
         map->refusal = memcpy(must(malloc(sizeof error)), &error, sizeof error);
         return;
     }
-    map->program = program_create(
-        worker->programs,
-        &(struct program_source){.name = "map.cu", .data = text, .size = strlen(text)});
+    map->program = program_create(worker->programs, &(struct program_source){.name = "map.cu",
+                                                                             .data = text,
+                                                                             .size = strlen(text),
+                                                                             .generated = true});
     uint64_t scratch = map_scratch_size(&map->definition, worker->device);
     layout_init(&map->scratch, GPUTASK_U8, 1, &scratch, &error);
     request_kernels(connection, map);
@@ -116,7 +148,7 @@ bool serve_map_define(struct connection *connection, const void *message, struct
     map->definition.body = NULL;
     for (size_t i = 0; i < count; i++)
         seen[i].name = NULL;
-    map_free(handle_get(&connection->maps, wire->id));
+    map_free(connection, handle_get(&connection->maps, wire->id));
     handle_set(&connection->maps, wire->id, map);
     return true;
 }
@@ -199,8 +231,9 @@ static void add_half(struct connection *connection, const struct map *map, const
         const struct operand *operand = &map->operands[wire->variables[i + 1]];
         if (operand->seen != UNSEEN)
             VECTOR_PUSH(&worker->variables,
-                        (struct variable){wire->variables[i], operand->declared.type,
-                                          from->positions[operand->seen]});
+                        (struct variable){.number = wire->variables[i],
+                                          .type = operand->declared.type,
+                                          .value = from->positions[operand->seen]});
     }
     add_launch(connection->client, &(struct launch){
                                        .kernel = half == FOLDING ? map->fold : map->kernel,
@@ -215,6 +248,7 @@ static void add_half(struct connection *connection, const struct map *map, const
                                        .variables = worker->variables.items,
                                        .continued = scratch && half == MAPPING,
                                        .continues = half == FOLDING,
+                                       .generated = true,
                                    });
 }
 
@@ -230,7 +264,7 @@ bool serve_map(struct connection *connection, const void *message, struct error 
                     list_uses(connection, map, wire, BOTH));
         return true;
     }
-    retry_if_failed(connection, map);
+    renew_kernels(connection, map);
 
     union map_value values[MAP_MAX_OPERANDS];
     for (size_t i = 0; i < map->operand_count; i++) {

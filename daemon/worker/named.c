@@ -299,6 +299,13 @@ void named_review(struct worker *worker)
         query(worker);
 }
 
+void named_review_wait(struct connection *connection)
+{
+    const struct named *named = named_find(connection->worker, connection->opening->name);
+    if (named && named->maker && connection->opening->verb == OPEN)
+        try_request(connection, NULL);
+}
+
 static bool begin(struct connection *connection, struct opening opening, const char *name,
                   struct error *error)
 {

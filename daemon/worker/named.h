@@ -14,6 +14,9 @@ request_handler serve_named_open, serve_withdraw, serve_named_publish, serve_nam
 void named_leave(struct connection *connection);
 /* Does what is due for requests that wait for the supervisor or for a load. */
 void named_review(struct worker *worker);
+/* For a connection with an `opening`: refuses that if it waits for a maker who is stuck for good.
+ */
+void named_review_wait(struct connection *connection);
 /* As the engine's event. */
 void named_housed(void *owner, const struct area *memory);
 uint32_t named_count(const struct worker *worker);

@@ -50,12 +50,32 @@ static void area_gone(void *owner, uint64_t id)
     }
 }
 
+static bool put_output(void *connection, bool is_error, const char *text, size_t size)
+{
+    enum { MAX_UNREAD = 64 << 20 };
+    Wire__Output message = WIRE__OUTPUT__INIT;
+    if (!is_error && channel_unsent(&((struct connection *)connection)->channel) > MAX_UNREAD)
+        return false;
+    message.is_error = is_error;
+    message.text = (ProtobufCBinaryData){size, (uint8_t *)text};
+    connection_put(connection, WIRE__REPLY__REPLY_OUTPUT, &message, -1);
+    return true;
+}
+
+bool reply_output(struct connection *connection, bool all)
+{
+    struct output *output = connection->asker.output;
+    return output && output_read(output, all, put_output, connection);
+}
+
 static void done(void *owner, const struct completion *completion)
 {
     struct connection *connection = owner;
     struct completion_page *page = connection->page;
     uint64_t awaited = completion->ticket;
-    if (completion->status == GPUTASK_OK && !completion->has_replies &&
+    /* A client whose kernels print must read its messages before its wait returns. */
+    bool prints = reply_output(connection, true);
+    if (completion->status == GPUTASK_OK && !completion->has_replies && !prints &&
         atomic_compare_exchange_strong(&page->awaited, &awaited, 0))
         return;
 

@@ -9,5 +9,8 @@ extern const struct engine_events reply_events;
 
 /* `error` is NULL for success. */
 void reply_answer(struct connection *connection, Wire__Reply type, const struct error *error);
+/* Sends what its kernels have printed, as output_read() gives it. Returns whether they can print.
+ */
+bool reply_output(struct connection *connection, bool all);
 
 #endif

@@ -50,6 +50,9 @@ request_handler serve_module_create, serve_module_destroy, serve_kernel_get, ser
 struct kernel *request_kernel(struct connection *connection, struct program *program,
                               const char *name, const char *label);
 void kernels_release(struct connection *connection);
+/* Sends what kernels have printed, looks again at the waits that a loading kernel has left in
+ * doubt, and unloads what is no longer needed. */
+void kernels_tend(struct worker *worker);
 
 /* maps.c */
 request_handler serve_map_define, serve_map;
@@ -63,6 +66,8 @@ void plans_release(struct connection *connection);
 /* batches.c */
 request_handler serve_refuse, serve_label, serve_priority, serve_trace, serve_submit, serve_cancel,
     serve_waiting, serve_stats;
+/* Tells the client if the wait that it has last announced can never end. */
+void wait_review(struct connection *connection);
 /* `holder` and `held` are what client_wait() gave. */
 void describe_deadlock(const struct connection *sleeper, const struct connection *holder,
                        const struct buffer *held, struct error *error);

@@ -23,6 +23,7 @@ struct worker {
     unsigned cores;
     struct engine *engine;
     struct programs *programs;
+    bool kernel_resolved, woken; /* Since the last kernels_tend(). */
 
     struct connection *connections;
     uint32_t connection_count;

@@ -12,6 +12,7 @@
 #include "daemon/worker/meter.h"
 #include "daemon/worker/named.h"
 #include "daemon/worker/replies.h"
+#include "daemon/worker/requests.h"
 #include "daemon/worker/state.h"
 
 enum {
@@ -52,12 +53,14 @@ static void on_spin(uv_idle_t *spin)
         sched_yield();
 }
 
-/* These only make the loop go round, which brings the next service. */
+/* It only makes the loop go round, which brings the next service. */
 static void on_tick(uv_timer_t *tick)
 {
 }
+
 static void on_wake(uv_async_t *wake)
 {
+    CONTAINER_OF(wake, struct worker, wake)->woken = true;
 }
 
 static void wake(void *context)
@@ -137,6 +140,7 @@ static void service(uv_prepare_t *prepare)
         let_in(worker);
     if (worker->wants_query || worker->loads > 0)
         named_review(worker);
+    kernels_tend(worker);
     connections_flush(worker);
     report(worker);
     choose_wait(worker, quiet_ms, watchdog_look(worker, now));

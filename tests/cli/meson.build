@@ -5,6 +5,7 @@ cli_suites = {
     'syntax',
     'arrays',
     'tasks',
+    'modules',
     'outputs',
     'command',
     'queued',
@@ -16,7 +17,7 @@ cli_suites = {
     'completion',
     'slurm',
   ],
-  'cuda': ['tasks', 'workloads', 'examples', 'trace'],
+  'cuda': ['tasks', 'modules', 'workloads', 'examples', 'trace'],
 }
 
 foreach device, names : cli_suites

@@ -151,7 +151,7 @@ def test_kernel(gputask, geometry, reached):
     )
 
 
-@pytest.mark.parametrize("args", [[{"rw": "x"}], [{"rw": "x"}, {"i64": 1}]])
+@pytest.mark.parametrize("args", [[{"rw": "x"}], [{"rw": "x"}, {"i64": 100000}]])
 def test_wrong_arguments_name_the_task(gputask, args):
     message = gputask.error(kernel_job(gputask, name="bump", grid=1, args=args), status=65)
     assert "bump at job.yaml:1" in message

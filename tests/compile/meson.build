@@ -7,6 +7,7 @@ compile_test = executable(
   'modules.c',
   'nvrtc.c',
   'rig.c',
+  'signatures.c',
   'sources.c',
   c_args: '-Wno-missing-field-initializers',
   dependencies: [check, cuda_device, host_device, libm, worker_compile],

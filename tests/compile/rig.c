@@ -10,6 +10,7 @@
 
 #include "common/util.h"
 #include "daemon/device/cuda/compiler/prologue.h"
+#include "daemon/device/host/base.h"
 #include "daemon/device/host/host_device.h"
 #if HAVE_CUDA
 #include "daemon/device/cuda/cuda_device.h"
@@ -116,9 +117,20 @@ static const struct device_function *find_any(struct device *device, struct devi
     return &functions[is_marked(GUARDED_PREFIX, symbol) + is_marked(EAGER_PREFIX, symbol)];
 }
 
+static bool set_any(struct device *device, struct device_module *module, const char *symbol,
+                    device_address address, struct error *error)
+{
+    (void)device, (void)module, (void)symbol, (void)address, (void)error;
+    return true;
+}
+
 void rig_setup_stand_in(void)
 {
-    static const struct device_ops ops = {.module_load = take_any_image, .function_find = find_any};
+    static const struct device_ops ops = {.module_load = take_any_image,
+                                          .module_set = set_any,
+                                          .function_find = find_any,
+                                          .host_register = host_base_register,
+                                          .host_unregister = host_base_unregister};
     static struct device device = {
         .target = "sm_90", .multiprocessors = 132, .max_grid = {INT32_MAX, 65535, 65535}};
 
@@ -217,14 +229,15 @@ struct program *rig_program(const char *text)
     return program_create(rig.programs, &(struct program_source){"test.cu", TEXT(text)});
 }
 
-static void found(void *context, const struct device_function *function, const struct error *error)
+static void found(void *context, const struct code *code, const struct error *error)
 {
     struct answer *answer = context;
 
     ck_assert(!answer->given);
     answer->given = true;
-    answer->function = function;
-    if (!function)
+    answer->code = code;
+    answer->function = code ? code->function : NULL;
+    if (!code)
         answer->error = *error;
 }
 

@@ -9,6 +9,7 @@
 
 struct answer {
     bool given;
+    const struct code *code; /* It stays in use until the programs end. */
     const struct device_function *function;
     struct error error;
 };
@@ -71,6 +72,7 @@ void add_map_tests(Suite *suite);
 void add_module_tests(Suite *suite, void (*setup)(void));
 void add_nvrtc_map_tests(Suite *suite);
 void add_nvrtc_tests(Suite *suite);
+void add_signature_tests(Suite *suite, void (*setup)(void));
 void add_source_tests(Suite *suite);
 
 #endif

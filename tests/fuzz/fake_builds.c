@@ -9,7 +9,8 @@ static VECTOR(struct build *) started;
 static VECTOR(struct device_function *) functions;
 
 REPLACE(build_start);
-REPLACE(kernel_check);
+REPLACE(arguments_are_exact);
+REPLACE(arguments_convert);
 
 void REPLACED(build_start)(struct build *build, uv_loop_t *loop)
 {
@@ -17,18 +18,27 @@ void REPLACED(build_start)(struct build *build, uv_loop_t *loop)
     VECTOR_PUSH(&started, build);
 }
 
+bool REPLACED(arguments_are_exact)(const struct kernel *kernel, uint32_t count,
+                                   const uint32_t *sizes, const uint8_t *types)
+{
+    (void)kernel, (void)count, (void)sizes, (void)types;
+    return false;
+}
+
 /* A function has the parameters that it is first launched with. */
-struct failure *REPLACED(kernel_check)(const struct task *task)
+bool REPLACED(arguments_convert)(struct task *task, struct error *error)
 {
     struct device_function *function = (struct device_function *)task->kernel->function;
 
-    if (function && !function->parameter_sizes && task->kind == TASK_KERNEL) {
+    if (!function->parameter_sizes) {
         size_t size = task->launch.argument_count * sizeof *task->launch.sizes;
 
         function->parameter_count = task->launch.argument_count;
         function->parameter_sizes = memcpy(must(malloc(size + 1)), task->launch.sizes, size);
     }
-    return ORIGINAL(kernel_check)(task);
+    expected_free(&task->kernel->expected);
+    expected_init(&task->kernel->expected, task->kernel->code);
+    return ORIGINAL(arguments_convert)(task, error);
 }
 
 static void add_kernel(struct build *build, const char *name)
@@ -39,9 +49,9 @@ static void add_kernel(struct build *build, const char *name)
     *function = (struct device_function){.max_threads = 1024, .max_shared_memory = 48 << 10};
     VECTOR_PUSH(&functions, function);
     kernel->name = must(strdup(name));
-    kernel->function = function;
+    kernel->code.function = function;
     HASH_ADD_KEYPTR(hh, build->kernels, kernel->name, strlen(name), kernel);
-    build->loaded.module = (struct device_module *)function; /* Any pointer will do. */
+    build->module = (struct device_module *)function; /* Any pointer will do. */
 }
 
 /* Every kernel exists whose name has more than one letter. */

@@ -8,12 +8,15 @@ gputask_client *gpu;
 gputask_executor executor;
 char failure_context[64];
 
+/* The first four are those of the ledger. */
 static const char *const kernel_names[] = {
-    "add",     "set",     "sum",       "count",      "mix",    "blend",  "deposit",
-    "decide",  "factor",  "note",      "recall",     "gather", "linger", "poke",
-    "post",    "fetch",   "scatter",   "widths",     "locate", "axpy",   "smooth",
+    "note",    "recall",  "post",      "fetch",      "add",    "set",    "sum",
+    "count",   "mix",     "blend",     "deposit",    "decide", "factor", "gather",
+    "linger",  "poke",    "scatter",   "widths",     "locate", "axpy",   "smooth",
     "diffuse", "exceeds", "laplacian", "step_along", "turn",
 };
+
+enum { LEDGER_KERNELS = 4 };
 
 static struct client {
     gputask_client *handle;
@@ -55,6 +58,18 @@ static struct client *client_find(const gputask_client *handle)
     return &clients[i];
 }
 
+/* Asking for all the kernels together makes one compilation serve every test. */
+static void get_kernels(struct client *client, size_t first, size_t end, const char *option)
+{
+    char *path = path_in("GPUTASK_TEST_SOURCES", "kernels.cu");
+    gputask_module module;
+
+    OK(gputask_module_open(gpu, path, (const char *[]){option, NULL}, &module));
+    free(path);
+    for (size_t i = first; i < end; i++)
+        OK(gputask_kernel_get(gpu, module, kernel_names[i], &client->kernels[i]));
+}
+
 gputask_client *client_open(gputask_options options)
 {
     struct client *client = client_find(NULL);
@@ -64,13 +79,8 @@ gputask_client *client_open(gputask_options options)
     OK(gputask_connect(&options, &gpu));
     client->handle = gpu;
 
-    /* Asking for all the kernels together makes one compilation serve every test. */
-    char *path = path_in("GPUTASK_TEST_SOURCES", "kernels.cu");
-    gputask_module module;
-    OK(gputask_module_open(gpu, path, NULL, &module));
-    free(path);
-    for (size_t i = 0; i < COUNT_OF(kernel_names); i++)
-        OK(gputask_kernel_get(gpu, module, kernel_names[i], &client->kernels[i]));
+    memset(client->kernels, 0, sizeof client->kernels);
+    get_kernels(client, LEDGER_KERNELS, COUNT_OF(kernel_names), NULL);
     OK(gputask_sync(gpu));
     return gpu;
 }
@@ -92,7 +102,10 @@ gputask_kernel kernel(const char *name)
     size_t i = 0;
     while (strcmp(kernel_names[i], name) != 0)
         REQUIRE(++i < COUNT_OF(kernel_names), "%s is not a known kernel", name);
-    return client_find(gpu)->kernels[i];
+    struct client *client = client_find(gpu);
+    if (!client->kernels[i].id)
+        get_kernels(client, 0, LEDGER_KERNELS, "-DWITH_LEDGER");
+    return client->kernels[i];
 }
 
 /* ---- Short forms ---- */

@@ -53,3 +53,16 @@ KERNEL timed(unsigned long long *interval, unsigned long long nanoseconds)
     interval[0] = start;
     interval[1] = end;
 }
+
+__device__ long long calls;
+
+KERNEL call_count(long long *x)
+{
+    *x = ++calls;
+}
+
+/* Its symbol has its types. */
+__global__ void typed(double *y, const double *x, float scale)
+{
+    *y = scale * *x;
+}

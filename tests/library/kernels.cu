@@ -43,9 +43,9 @@ KERNEL sum(int64_t *out, const int64_t *a, const int64_t *b)
 }
 
 /* Counts its threads. */
-KERNEL count(unsigned long long *total)
+KERNEL count(void *total)
 {
-    atomicAdd(total, 1ull);
+    atomicAdd((unsigned long long *)total, 1ull);
 }
 
 KERNEL gather(int64_t *out, sources from)
@@ -64,20 +64,6 @@ KERNEL linger(int64_t *out, uint32_t milliseconds)
 KERNEL poke(uint64_t address)
 {
     *(volatile int *)address = 1;
-}
-
-/* The daemon does not track this, so only a token can order its users. */
-__device__ uint64_t ledger[LEDGER_PAGE * LEDGER_PAGES];
-
-KERNEL post(int64_t value, uint32_t milliseconds)
-{
-    sleep_ms(milliseconds);
-    ledger[0] = value;
-}
-
-KERNEL fetch(int64_t *out)
-{
-    *out = ledger[0];
 }
 
 /* ---- Arguments ---- */
@@ -160,8 +146,8 @@ KERNEL turn(int n, const double *over, const double *under, const double *r, dou
  * graph from another. model.c says the same in C. ---- */
 
 #define STEP(name)                                                                                 \
-    KERNEL name(uint64_t *out, uint64_t n, const uint64_t *a, uint64_t na, const uint64_t *b,      \
-                uint64_t nb, uint64_t salt)
+    KERNEL name(void *out, uint64_t n, const void *a, uint64_t na, const void *b, uint64_t nb,     \
+                uint64_t salt)
 #define INPUTS digest(a, na, digest(b, nb, salt))
 
 STEP(mix)
@@ -178,13 +164,13 @@ STEP(deposit)
 {
     uint64_t value = INPUTS;
     if (n > 0)
-        atomicAdd((unsigned long long *)&out[spot(value % SPOT_COUNT, n)],
+        atomicAdd((unsigned long long *)out + spot(value % SPOT_COUNT, n),
                   (unsigned long long)value);
 }
 
 STEP(decide)
 {
-    *out = INPUTS % 3;
+    *(uint64_t *)out = INPUTS % 3;
 }
 
 STEP(factor)
@@ -194,12 +180,31 @@ STEP(factor)
         ((double *)out)[i] = factor_element(value, i);
 }
 
-KERNEL note(uint64_t line, const uint64_t *a, uint64_t na, uint64_t salt, bool first)
+/* ---- With a variable. Each client loads its own copy of such a module, so this part is left out
+ * unless a test needs it. ---- */
+
+#ifdef WITH_LEDGER
+/* The daemon does not track this, so only a token can order its users. */
+__device__ uint64_t ledger[LEDGER_PAGE * LEDGER_PAGES];
+
+KERNEL post(int64_t value, uint32_t milliseconds)
+{
+    sleep_ms(milliseconds);
+    ledger[0] = value;
+}
+
+KERNEL fetch(int64_t *out)
+{
+    *out = ledger[0];
+}
+
+KERNEL note(uint64_t line, const void *a, uint64_t na, uint64_t salt, bool first)
 {
     ledger[line] = first ? 0 : scramble(ledger[line], digest(a, na, salt));
 }
 
-KERNEL recall(uint64_t line, uint64_t *out, uint64_t n, uint64_t salt)
+KERNEL recall(uint64_t line, void *out, uint64_t n, uint64_t salt)
 {
     stamp(out, n, scramble(ledger[line], salt));
 }
+#endif

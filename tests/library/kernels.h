@@ -40,16 +40,18 @@ EVERYWHERE uint64_t spot(uint64_t number, uint64_t count)
     return number * (count - 1) / (SPOT_COUNT - 1);
 }
 
-EVERYWHERE uint64_t digest(const uint64_t *words, uint64_t count, uint64_t salt)
+EVERYWHERE uint64_t digest(const void *buffer, uint64_t count, uint64_t salt)
 {
+    const uint64_t *words = (const uint64_t *)buffer;
     for (uint64_t i = 0; count > 0 && i < SPOT_COUNT; i++)
         salt = scramble(salt, words[spot(i, count)]);
     return salt;
 }
 
 /* Leaves about a quarter of the spots as they were. */
-EVERYWHERE void stamp(uint64_t *words, uint64_t count, uint64_t value)
+EVERYWHERE void stamp(void *buffer, uint64_t count, uint64_t value)
 {
+    uint64_t *words = (uint64_t *)buffer;
     for (uint64_t i = 0; count > 0 && i < SPOT_COUNT; i++)
         if ((value >> 2 * i) & 3)
             words[spot(i, count)] = scramble(value, i);

@@ -436,7 +436,7 @@ static void some_refusal(void)
         TRY_LAUNCH(add, gputask_write(handle(out)), gputask_read((gputask_buffer){0}),
                    gputask_i64(1));
     else
-        TRY_LAUNCH(set, gputask_write(handle(out)), gputask_i32(1));
+        TRY_LAUNCH(set, gputask_write(handle(out)), gputask_f32(0.5F));
 }
 
 static void swap_spares(void)

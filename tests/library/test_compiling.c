@@ -90,12 +90,39 @@ START_TEST(a_row_of_kernels_may_outlast_the_credit)
 }
 END_TEST
 
+static void append(void *stream, bool is_error, const char *text, size_t size)
+{
+    ck_assert(!is_error);
+    fwrite(text, 1, size, stream);
+}
+
+START_TEST(a_printer_gets_the_text_before_the_wait_returns)
+{
+    char text[64] = "";
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    gputask_kernel say =
+        get(module_of("__global__ void say(long long *x) { printf(\"%lld;\", ++*x); }"), "say");
+    gputask_buffer x = cell(0);
+
+    setbuf(stream, NULL);
+    OK(gputask_printer_set(gpu, append, stream));
+    for (size_t n = 1; n <= 9; n++) {
+        run_on(x, say);
+        OK(gputask_sync(gpu));
+        ck_assert_uint_eq(strlen(text), 2 * n);
+    }
+    ck_assert_str_eq(text, "1;2;3;4;5;6;7;8;9;");
+    fclose(stream);
+}
+END_TEST
+
 int main(void)
 {
     /* No stuck compiler ends by itself. */
     setenv("GPUTASK_COMPILE_SECONDS", "1000", true);
     Suite *suite = suite_create("compiling");
     ONCE(suite, compiling_ends_with_the_last_client_that_wants_it,
-         kernels_got_in_a_row_compile_together, a_row_of_kernels_may_outlast_the_credit);
+         kernels_got_in_a_row_compile_together, a_row_of_kernels_may_outlast_the_credit,
+         a_printer_gets_the_text_before_the_wait_returns);
     return run_suite(suite, "");
 }

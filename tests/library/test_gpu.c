@@ -60,6 +60,45 @@ START_TEST(binary_modules)
 }
 END_TEST
 
+static void run_one(gputask_kernel chosen, const gputask_arg *args, size_t count)
+{
+    OK(gputask_launch(gpu, chosen, gputask_threads(1, 1), args, count));
+}
+
+static void expect_checks_in(const char *file)
+{
+    gputask_module module = open_binary(file);
+    gputask_kernel typed = kernel_of(module, "_Z5typedPdPKdf");
+    gputask_buffer x = scalar(GPUTASK_F64, &(double){3}), y = scalar(GPUTASK_F64, NULL);
+    gputask_buffer n = cell(7);
+
+    run_one(typed, GPUTASK_ARGS(gputask_write(y), gputask_read(x), gputask_i64(2)));
+    ck_assert_double_eq(read_f64(y), 6);
+    BATCH_FAILS(run_one(typed, GPUTASK_ARGS(gputask_write(y), gputask_read(n), gputask_f32(2))),
+                GPUTASK_INVALID, "argument 2", "i64", "double *");
+
+    /* The host's copy must not hide the store. */
+    void *data;
+    OK(gputask_acquire(gpu, n, GPUTASK_READ, &data));
+    OK(gputask_release(gpu, n));
+    run_one(kernel_of(module, "call_count"), GPUTASK_ARGS(gputask_read(n)));
+    OK(gputask_acquire(gpu, n, GPUTASK_READ, &data));
+    ck_assert_int_eq(*(int64_t *)data, 1);
+    OK(gputask_release(gpu, n));
+}
+
+START_TEST(binaries_have_types_and_each_clients_own_variables)
+{
+    for (int client = 0; client < 2; client++) {
+        client_open((gputask_options){0});
+        expect_checks_in("gpu_kernels.ptx");
+        expect_checks_in("gpu_kernels.fatbin");
+        if (runs_sm_90())
+            expect_checks_in("gpu_kernels.cubin");
+    }
+}
+END_TEST
+
 static gputask_kernel triple_from(const char *source, const char *option)
 {
     gputask_module module;
@@ -303,7 +342,8 @@ static bool is_one(const char *variable)
 int main(void)
 {
     Suite *suite = suite_create("gpu");
-    EACH_EXECUTOR(suite, binary_modules, cooperative_launch, large_shared_memory, launch_bounds,
+    EACH_EXECUTOR(suite, binary_modules, binaries_have_types_and_each_clients_own_variables,
+                  cooperative_launch, large_shared_memory, launch_bounds,
                   past_four_billion_elements, kernels_that_start_early_see_all_earlier_writes,
                   loops_stop_with_any_prologue_or_none);
     if (is_one("CUDA_DEVICE_MAX_CONNECTIONS") || is_one("CUDA_LAUNCH_BLOCKING"))

@@ -86,8 +86,11 @@ START_TEST(bad_arguments)
     BATCH_FAILS(TRY_LAUNCH(set, scratch(), gputask_i64(1), gputask_i64(1)), invalid, "set",
                 "2 arguments", "3");
     ck_assert_ptr_null(strstr(gputask_error(gpu), "my "));
+    BATCH_FAILS(
+        TRY_LAUNCH(axpy, gputask_i64(INT64_MAX), gputask_f64(1), gputask_read(x), scratch()),
+        invalid, "axpy", "argument 1", "i64", "int");
     BATCH_FAILS(TRY_LAUNCH(axpy, gputask_i64(4), gputask_f64(1), gputask_read(x), scratch()),
-                invalid, "axpy", "argument 1", "4", "8");
+                invalid, "axpy", "argument 4", "buffer of i64", "double *");
     BATCH_FAILS(TRY_LAUNCH(scatter, gputask_i32(0), gputask_struct(&job, sizeof job - 8)), invalid,
                 "scatter", "argument 2", "40", "32");
     REFUSED(TRY_LAUNCH(scatter, gputask_i32(0), gputask_struct(&job, sizeof job),

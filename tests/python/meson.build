@@ -17,11 +17,12 @@ endif
 
 python_setups = {
   'host': [
-    ['workloads', 'data', 'tasks', 'loops', 'tickets', 'concurrency', 'interrupts', 'dlpack', 'examples'],
+    ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
+    + ['dlpack', 'examples'],
     {},
   ],
   'checking': [['workloads', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
-  'cuda': [['workloads', 'loops', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
+  'cuda': [['workloads', 'loops', 'modules', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
 }
 pytest_arguments = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 

@@ -208,14 +208,16 @@ class Client(Unique):
         """
         if source is None and (path is None or headers):
             raise ArgumentError("a module needs a path, or a source with or without headers")
+        name = os.fsencode(path or "source.cu")
         id = self._add(
             self._native.module_create,
-            os.fsencode(path or "source.cu"),
+            name,
             source,
             tuple(options.split() if isinstance(options, str) else options),
             tuple((headers or {}).items()),
         )
-        return Module(Handle(self._session, id, self._native.module_destroy))
+        handle = Handle(self._session, id, self._native.module_destroy)
+        return Module(handle, is_source=name.lower().endswith(b".cu"))
 
     def gemm(
         self,

@@ -13,7 +13,8 @@ Sizes = int | tuple[int, ...]
 class Kernel:
     """Launched as `kernel[grid, block](*arguments)`, or `kernel[grid, block, shared_memory]`."""
 
-    def __init__(self, module: Handle, id: int, name: str) -> None:
+    def __init__(self, module: Handle, id: int, name: str, has_types: bool) -> None:
+        self._has_types = has_types
         self._name = name
         self._module = module
         self._id = id
@@ -47,9 +48,10 @@ class Kernel:
         """Gives a function that adds a launch. Only cooperative blocks may wait for each other."""
         # The function keeps the module alive. Referring to the kernel would make a cycle.
         module, id, add = self._module, self._id, self._module.session.native.launch
+        typed = self._has_types
 
         def launch(*arguments: Argument) -> None:
-            module.session.add(add, id, grid, block, shared_memory, cooperative, arguments)
+            module.session.add(add, id, typed, grid, block, shared_memory, cooperative, arguments)
 
         return launch
 
@@ -64,7 +66,8 @@ class Kernel:
 class Module:
     """CUDA source or compiled code. It lasts while it or one of its kernels is in use."""
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, is_source: bool) -> None:
+        self._is_source = is_source
         self._handle = handle
         self._kernels: dict[str, Kernel] = {}
 
@@ -76,7 +79,8 @@ class Module:
         if name not in self._kernels:
             session = self._handle.session
             id = session.add(session.native.kernel_get, self._handle.id, name)
-            self._kernels[name] = Kernel(self._handle, id, name)
+            has_types = self._is_source or name.startswith("_Z")
+            self._kernels[name] = Kernel(self._handle, id, name, has_types)
         return self._kernels[name]
 
     def close(self) -> None:

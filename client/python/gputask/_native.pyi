@@ -106,6 +106,7 @@ class Connection:
     def launch(
         self,
         kernel: int,
+        has_types: bool,
         grid: int | _Shape,
         block: int | _Shape,
         shared_memory: int,

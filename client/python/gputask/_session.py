@@ -4,6 +4,7 @@ The library's client is non-blocking, and is only used under the lock. No thread
 long while it waits, so another can always release or cancel. _work.py says whose a batch is.
 """
 
+import sys
 import threading
 import time
 import weakref
@@ -24,6 +25,7 @@ SLICE_MS = 20  # How long a wait keeps the lock.
 LONGEST_SLICE_MS = 1000
 PAUSE = 0.0005  # Seconds between slices, in which another thread can take it.
 COLLECT_EVERY = 64  # Batches. It bounds the results that pile up if nobody waits.
+STREAMS = {2**64 - 1: "stdout", 2**64 - 2: "stderr"}  # The snapshot keys of what kernels print.
 
 
 def growing_slices() -> Iterator[int]:
@@ -328,7 +330,10 @@ class Session(Unique):
                 batch.wake()
 
     def _deliver(self, key: int, data: bytearray) -> None:
-        if saver := self._savers.get(key):
+        if key in STREAMS:
+            stream = getattr(sys, STREAMS[key])
+            print(data.decode(errors="replace"), end="", file=stream, flush=True)
+        elif saver := self._savers.get(key):
             self.deliveries += 1
             try:
                 self._adding, self._saving = None, True

@@ -81,7 +81,8 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py
         gputask_status status = gputask_connect(&options, &absence.client);
         signals_restore(&mask);
         connection_return(self, absence);
-        if (succeeded(self, status))
+        if (succeeded(self, status) &&
+            succeeded(self, gputask_printer_set(self->client, keep_output, NULL)))
             return &self->base;
     }
     Py_DECREF(&self->base);

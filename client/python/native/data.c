@@ -110,7 +110,8 @@ PyObject *do_fill(struct connection *self, PyObject *args)
     return none_if(self, gputask_fill(client_of(self), buffer, &element));
 }
 
-/* Savers and tracers run inside the library, perhaps without the GIL, so they only copy. */
+/* Savers, tracers and printers run inside the library, perhaps without the GIL, so they only copy.
+ */
 static void keep(void *key, const void *head, size_t head_size, const void *data, size_t size)
 {
     struct connection *self = connection_current();
@@ -136,6 +137,11 @@ static void keep_span(void *key, const gputask_span *span)
     const uint64_t numbers[] = {span->stream, span->start_ns, span->end_ns};
 
     keep(key, numbers, sizeof numbers, span->name, strlen(span->name));
+}
+
+void keep_output(void *Py_UNUSED(context), bool is_error, const char *text, size_t size)
+{
+    keep((void *)(UINTPTR_MAX - is_error), "", 0, text, size);
 }
 
 PyObject *do_trace(struct connection *self, PyObject *args)

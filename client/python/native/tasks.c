@@ -117,14 +117,15 @@ static int to_sizes(PyObject *object, void *result)
     return true;
 }
 
-/* The daemon knows only the sizes of parameters, and would take an int's bits for a double. */
+/* For a kernel of which only the parameters' sizes are known, and which would take an int's bits
+ * for a double. */
 static bool has_no_bare_int(PyObject *tuple)
 {
     for (Py_ssize_t i = 0, count = PyTuple_Size(tuple); i < count; i++) {
         if (PyLong_CheckExact(PyTuple_GetItem(tuple, i))) {
             raise_error("ArgumentError",
-                        "argument %zd is a Python int: give the parameter's type, as in "
-                        "np.int32(n), np.int64(n) or float(n)",
+                        "argument %zd is a Python int, and a binary's extern \"C\" kernel has no "
+                        "types: give the parameter's, as in np.int32(n), np.int64(n) or float(n)",
                         i + 1);
             return false;
         }
@@ -138,14 +139,15 @@ PyObject *do_launch(struct connection *self, PyObject *args)
     gputask_geometry geometry = {0};
     struct arguments list;
     PyObject *tuple, *result = NULL;
-    int cooperative;
+    int has_types, cooperative;
 
-    if (!PyArg_ParseTuple(args, "O&O&O&O&pO", to_u64, &kernel.id, to_sizes, geometry.grid, to_sizes,
-                          geometry.block, to_u32, &geometry.shared_memory, &cooperative, &tuple))
+    if (!PyArg_ParseTuple(args, "O&pO&O&O&pO", to_u64, &kernel.id, &has_types, to_sizes,
+                          geometry.grid, to_sizes, geometry.block, to_u32, &geometry.shared_memory,
+                          &cooperative, &tuple))
         return NULL;
     geometry.flags = cooperative ? GPUTASK_COOPERATIVE : 0;
     arguments_init(&list);
-    if (has_no_bare_int(tuple) && arguments_add_all(&list, tuple))
+    if ((has_types || has_no_bare_int(tuple)) && arguments_add_all(&list, tuple))
         result = none_if(self,
                          gputask_launch(client_of(self), kernel, geometry, list.items, list.count));
     arguments_free(&list);

@@ -67,6 +67,7 @@ enum { OLDEST_DRIVER = 12040 };
     X(cuModuleGetFunction, 2000)                                                                   \
     X(cuModuleGetGlobal, 3020)                                                                     \
     X(cuModuleLoadDataEx, 2010)                                                                    \
+    X(cuModuleUnload, 2000)                                                                        \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                           \
     X(cuStreamCreateWithPriority, 5050)                                                            \
     X(cuStreamDestroy, 4000)                                                                       \

@@ -4,8 +4,12 @@
 #include "daemon/device/cuda/compiler/prologue.h"
 #include "daemon/device/cuda/toolkit.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+#include <utlist.h>
 
 /* Made from builtin.cu. */
 #include "builtin_image.h"
@@ -42,12 +46,64 @@ static uint32_t attribute_of(CUfunction handle, CUfunction_attribute attribute)
     return (uint32_t)value;
 }
 
+static bool mentions(const void *image, size_t size, const char *name)
+{
+    return memmem(image, size, name, strlen(name)) != NULL;
+}
+
+/* The driver's own printf and assert, which binaries use, write to this process's standard streams.
+ * Those are the daemon's log, which other users may read. Only a cubin shows whether it uses them.
+ */
+static bool keep_out_of_log(const void *image, size_t size, struct error *error)
+{
+    if (size >= SELFMAG && memcmp(image, ELFMAG, SELFMAG) == 0 &&
+        !mentions(image, size, "vprintf") && !mentions(image, size, "__assertfail"))
+        return true;
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null < 0)
+        return error_set(error, GPUTASK_LIMIT, "cannot open /dev/null: %m");
+    dup2(null, STDOUT_FILENO);
+    dup2(null, STDERR_FILENO);
+    close(null);
+    return true;
+}
+
 struct device_module *cuda_module_load(struct device *device, const void *image, size_t size,
                                        struct error *error)
 {
     gpu_enter(device);
-    (void)size; /* The driver goes by the image's headers, or to the NUL after PTX. */
-    return (struct device_module *)load(image, error);
+    /* The driver goes by the image's headers, or to the NUL after PTX. */
+    return keep_out_of_log(image, size, error) ? (struct device_module *)load(image, error) : NULL;
+}
+
+bool cuda_module_set(struct device *device, struct device_module *module, const char *symbol,
+                     device_address address, struct error *error)
+{
+    gpu_enter(device);
+    CUdeviceptr variable;
+    size_t size;
+    /* On the default stream, which none of the others synchronizes with. */
+    CUresult result = driver.cuModuleGetGlobal(&variable, &size, (CUmodule)module, symbol);
+    if (!result)
+        result = driver.cuMemcpyAsync(variable, (CUdeviceptr)&address, sizeof address, NULL);
+    return driver_check(result ? result : driver.cuStreamSynchronize(NULL), error, GPUTASK_COMPILE,
+                        "cannot set a variable of the module");
+}
+
+void cuda_module_unload(struct device *device, struct device_module *module)
+{
+    struct kernels *kernels = gpu_enter(device)->kernels;
+    pthread_mutex_lock(&kernels->lock);
+    for (struct kernel **link = &kernels->found, *kernel; (kernel = *link);) {
+        if (kernel->module == (CUmodule)module) {
+            *link = kernel->next;
+            free(kernel);
+        } else {
+            link = &kernel->next;
+        }
+    }
+    pthread_mutex_unlock(&kernels->lock);
+    driver.cuModuleUnload((CUmodule)module);
 }
 
 static struct kernel *kernel_create(CUfunction handle, struct error *error)
@@ -171,6 +227,7 @@ struct kernels *kernels_create(struct gpu *gpu, struct error *error)
 {
     static const char test[] = "gputask_loop_test";
     struct kernels *kernels = must(calloc(1, sizeof *kernels));
+    pthread_mutex_init(&kernels->lock, NULL);
     const struct {
         const char *symbol;
         CUfunction *handle;
@@ -229,7 +286,10 @@ const struct device_function *cuda_function_find(struct device *device,
     kernel->function.guarded =
         is_marked((CUmodule)module, GUARDED_PREFIX, symbol) && kernel->function.parameter_count > 0;
     kernel->function.parameter_count -= kernel->function.guarded;
-    kernel->next = atomic_exchange(&gpu->kernels->found, kernel);
+    kernel->module = (CUmodule)module;
+    pthread_mutex_lock(&gpu->kernels->lock);
+    LL_PREPEND(gpu->kernels->found, kernel);
+    pthread_mutex_unlock(&gpu->kernels->lock);
     return &kernel->function;
 }
 

@@ -140,6 +140,26 @@ const struct device_function *host_base_function_find(struct device *device,
     return host_function_find(module, symbol, error);
 }
 
+bool host_base_module_set(struct device *device, struct device_module *module, const char *symbol,
+                          device_address address, struct error *error)
+{
+    (void)device;
+    return host_module_set(module, symbol, address, error);
+}
+
+void host_base_module_unload(struct device *device, struct device_module *module)
+{
+    struct host_base *base = (struct host_base *)device;
+    size_t i = 0;
+
+    pthread_mutex_lock(&base->modules_lock);
+    while (base->modules.items[i] != module)
+        i++;
+    base->modules.items[i] = base->modules.items[--base->modules.count];
+    pthread_mutex_unlock(&base->modules_lock);
+    host_module_unload(module);
+}
+
 uint64_t host_base_resident_blocks(struct device *device, const struct device_function *function,
                                    uint32_t threads, uint32_t shared_memory)
 {

@@ -33,6 +33,9 @@ struct device_module *host_base_module_load(struct device *device, const void *i
 const struct device_function *host_base_function_find(struct device *device,
                                                       struct device_module *module,
                                                       const char *symbol, struct error *error);
+bool host_base_module_set(struct device *device, struct device_module *module, const char *symbol,
+                          device_address address, struct error *error);
+void host_base_module_unload(struct device *device, struct device_module *module);
 uint64_t host_base_resident_blocks(struct device *device, const struct device_function *function,
                                    uint32_t threads, uint32_t shared_memory);
 

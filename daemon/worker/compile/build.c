@@ -12,7 +12,7 @@
 
 #include "common/util.h"
 #include "daemon/worker/compile/child.h"
-#include "daemon/worker/compile/image.h"
+#include "daemon/worker/compile/ptx.h"
 
 struct lookup *lookup_find(struct lookup *table, const char *name)
 {
@@ -29,9 +29,10 @@ void lookups_move(struct lookup **to, struct lookup **from)
     HASH_CLEAR(hh, *from);
     for (struct lookup *kernel; (kernel = next);) {
         next = kernel->hh.next;
-        if (to && kernel->function && !lookup_find(*to, kernel->name)) {
+        if (to && kernel->code.function && !lookup_find(*to, kernel->name)) {
             HASH_ADD_KEYPTR(hh, *to, kernel->name, strlen(kernel->name), kernel);
         } else {
+            free((void *)kernel->code.parameters);
             free(kernel->name);
             free(kernel->message);
             free(kernel);
@@ -59,14 +60,19 @@ static bool name_the_module(const struct build *build, struct error *error)
     return error_set(error, error->status, "%s: %s", build->source->name, error->text);
 }
 
-static void find_function(struct build *build, const char *name, const char *symbol)
+/* Takes over the signature. */
+static void find_function(struct build *build, const char *name, const char *symbol,
+                          signature parameters)
 {
     struct lookup *kernel = add_kernel(build, name);
     struct error error;
 
-    kernel->function =
-        build->device->ops->function_find(build->device, build->loaded.module, symbol, &error);
-    if (!kernel->function) {
+    kernel->code = (struct code){
+        .function = build->device->ops->function_find(build->device, build->module, symbol, &error),
+        .parameters = parameters.items,
+        .parameter_count = parameters.count,
+    };
+    if (!kernel->code.function) {
         name_the_module(build, &error);
         fail_kernel(kernel, error.status, error.text);
     }
@@ -74,12 +80,17 @@ static void find_function(struct build *build, const char *name, const char *sym
 
 static bool load(struct build *build, struct bytes image)
 {
+    struct device *device = build->device;
     struct device_module *module =
-        build->device->ops->module_load(build->device, image.data, image.size, &build->error);
+        device->ops->module_load(device, image.data, image.size, &build->error);
 
     if (!module)
         return name_the_module(build, &build->error);
-    build->loaded.module = module;
+    if (build->facts.prints && !output_connect(build->output, module, &build->error)) {
+        device->ops->module_unload(device, module);
+        return name_the_module(build, &build->error);
+    }
+    build->module = module;
     return true;
 }
 
@@ -97,6 +108,7 @@ static bool load_binary(struct build *build)
     if (source->options.size)
         return error_set(&build->error, GPUTASK_INVALID,
                          "%s is compiled already, so it takes no options", source->name);
+    build->facts = image_facts_of_binary(source->format, image);
     return load(build, image);
 }
 
@@ -104,12 +116,17 @@ static void find_in_binary(uv_work_t *work)
 {
     struct build *build = CONTAINER_OF(work, struct build, work);
 
-    if (!build->loaded.module && !load_binary(build))
+    if (!build->module && !load_binary(build))
         return;
     for (struct bytes rest = record_bytes(&build->names); rest.size;) {
         const char *name = record_take(&rest).data;
-        if (!lookup_find(build->kernels, name))
-            find_function(build, name, name);
+        if (lookup_find(build->kernels, name))
+            continue;
+        signature parameters = {0};
+        signature_of_symbol(&parameters, name);
+        if (build->source->format == FORMAT_PTX)
+            ptx_find_stores(build->source->text.data, name, &parameters);
+        find_function(build, name, name, parameters);
     }
 }
 
@@ -122,15 +139,16 @@ static bool has_any_name(const struct build *build)
 }
 
 /* Each image has its own copy of the source's variables, so two would give wrong results. */
-static bool may_load_again(struct build *build, const char *variable)
+static bool may_load_again(struct build *build)
 {
-    if (!*variable)
-        variable = build->loaded.variable;
-    return !build->loaded.module || !*variable ||
+    const char *variable = *build->facts.variable ? build->facts.variable : build->earlier_variable;
+
+    build->splits_variables = build->has_earlier_image && *variable;
+    return !build->splits_variables ||
            error_set(&build->error, GPUTASK_COMPILE,
                      "%s is loaded already without this kernel, and a second copy would not share "
                      "its device variables, such as '%s'. Get all the kernels of such a source "
-                     "in a row, with no other call between them. An isolated worker starts anew.",
+                     "in a row, with no other call between them.",
                      build->source->name, variable);
 }
 
@@ -144,24 +162,32 @@ static void read_reply(struct build *build, struct bytes reply)
         return;
     }
     struct bytes image = record_take(&reply);
-    const char *variable = record_take(&reply).data;
+    struct bytes facts = record_take(&reply);
+    memcpy(&build->facts, facts.data, MIN(facts.size, sizeof build->facts));
 
     for (struct bytes rest = reply; rest.size;) {
         const char *name = record_take(&rest).data;
         status = (gputask_status)record_take_number(&rest);
         message = record_take(&rest).data;
+        record_take(&rest);
         if (status != GPUTASK_OK)
             fail_kernel(add_kernel(build, name), status, message);
     }
-    if (!has_any_name(build) || !may_load_again(build, variable) || !load(build, image))
+    if (!has_any_name(build) || !may_load_again(build) || !load(build, image))
         return;
-    snprintf(build->loaded.variable, sizeof build->loaded.variable, "%s", variable);
     for (struct bytes rest = reply; rest.size;) {
         const char *name = record_take(&rest).data;
         status = (gputask_status)record_take_number(&rest);
         const char *symbol = record_take(&rest).data;
-        if (status == GPUTASK_OK)
-            find_function(build, name, symbol);
+        struct bytes described = record_take(&rest);
+        if (status != GPUTASK_OK)
+            continue;
+        signature parameters = {0};
+        size_t count = described.size / sizeof *parameters.items;
+        if (count)
+            parameters = (signature){
+                memcpy(must(malloc(described.size)), described.data, described.size), count, count};
+        find_function(build, name, symbol, parameters);
     }
 }
 

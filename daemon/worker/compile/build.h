@@ -3,21 +3,18 @@
 #define WORKER_BUILD_H
 
 #include "common/hash.h"
-#include "daemon/worker/compile/source.h"
+#include "daemon/worker/compile/image.h"
+#include "daemon/worker/compile/output.h"
+#include "daemon/worker/compile/signature.h"
 
 /* What came of looking for one kernel. Tables of them go by name. */
 struct lookup {
     char *name;
-    const struct device_function *function; /* NULL if it failed. */
+    struct code code; /* Its function is NULL if it failed. */
+    struct instance *instance;
     gputask_status status;
     char *message;
     UT_hash_handle hh;
-};
-
-/* What the device has of one module's contents. */
-struct loaded {
-    struct device_module *module; /* The latest, or NULL. */
-    char variable[64];            /* One that its kernels share, or empty. */
 };
 
 struct build {
@@ -25,9 +22,16 @@ struct build {
     struct device *device;
     const struct source *source;
     record names;
-    struct loaded loaded; /* Updated. */
+    struct output *output; /* Of the client that it is for. */
+    /* Whether that client has used an image of this source, and a variable of that, or empty. */
+    bool has_earlier_image;
+    char earlier_variable[64];
     void (*done)(struct build *build);
 
+    /* What it has loaded, or NULL. If a binary is loaded already, set this before the start. */
+    struct device_module *module;
+    struct image_facts facts;
+    bool splits_variables; /* It failed, but would not have for another client. */
     /* The results. A name that is not among the kernels has failed with `error`. */
     struct lookup *kernels;
     struct error error;

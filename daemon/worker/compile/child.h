@@ -5,8 +5,8 @@
  * and when the child's end closes it has finished.
  *
  * Request: the target, the source's name, a record of kernels' names, and then the packed source.
- * Reply: a status and a message. With GPUTASK_OK, then the image, a variable that it has or "", and
- * for each kernel its name, a status, and its symbol or a message. */
+ * Reply: a status and a message. With GPUTASK_OK, then the image, its image_facts, and for each
+ * kernel its name, a status, its symbol or a message, and its signature. */
 #ifndef WORKER_CHILD_H
 #define WORKER_CHILD_H
 

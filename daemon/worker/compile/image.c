@@ -2,8 +2,11 @@
 
 #include <ctype.h>
 #include <elf.h>
+#include <stdlib.h>
 
 #include "common/util.h"
+#include "daemon/worker/compile/names.h"
+#include "daemon/worker/compile/ptx.h"
 
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
 
@@ -156,7 +159,9 @@ static bool cubin_is_sound(struct bytes file)
     return true;
 }
 
-static bool fatbin_is_sound(struct bytes file)
+/* Whether its headers are sound, and `passes` holds for the code of each entry. That is told
+ * whether the code is a cubin that is not compressed. */
+static bool fatbin_all(struct bytes file, bool (*passes)(struct bytes code, bool is_cubin))
 {
     struct fatbin_header header;
     struct fatbin_entry entry;
@@ -173,10 +178,20 @@ static bool fatbin_is_sound(struct bytes file)
             (uint64_t)entry.name_offset + entry.name_size > entry.header_size)
             return false;
         struct bytes code = {file.data + at + entry.header_size, entry.size};
-        if (entry.compressed_size == 0 && starts_with(code.data, ELFMAG) && !cubin_is_sound(code))
+        if (!passes(code, entry.compressed_size == 0 && starts_with(code.data, ELFMAG)))
             return false;
     }
     return true;
+}
+
+static bool entry_is_sound(struct bytes code, bool is_cubin)
+{
+    return !is_cubin || cubin_is_sound(code);
+}
+
+static bool fatbin_is_sound(struct bytes file)
+{
+    return fatbin_all(file, entry_is_sound);
 }
 
 /* The driver goes by the first bytes, whatever the file is called: those must be text. */
@@ -211,17 +226,31 @@ bool image_of_binary(const struct source *source, struct bytes *image, struct er
                      source->name, formats[source->format].what);
 }
 
+static const char *section_name(const struct elf *elf, const Elf64_Sym *symbol)
+{
+    const char *name =
+        elf_string(elf, elf->header.e_shstrndx, elf_section(elf, symbol->st_shndx).sh_name);
+
+    return name ? name : "";
+}
+
+/* Nothing keeps a kernel on the host from storing into a __constant__ that is not also const. */
+static bool is_writable_constant(const struct elf *elf, const Elf64_Sym *symbol)
+{
+    return starts_with(section_name(elf, symbol), ".constant.") &&
+           elf_section(elf, symbol->st_shndx).sh_flags & SHF_WRITE;
+}
+
 static bool is_variable(const struct elf *elf, const Elf64_Sym *symbol, const char *name)
 {
     static const char *const compilers_own[] = {"$", "__cudart_", "__unnamed_", "__const",
-                                                "gputask_exported"};
-    const char *section =
-        elf_string(elf, elf->header.e_shstrndx, elf_section(elf, symbol->st_shndx).sh_name);
+                                                "gputask_"};
+    const char *section = section_name(elf, symbol);
 
     for (size_t i = 0; i < COUNT_OF(compilers_own); i++)
         if (starts_with(name, compilers_own[i]))
             return false;
-    return symbol->st_size > 0 && section && !starts_with(section, ".data.rel.ro") &&
+    return symbol->st_size > 0 && !starts_with(section, ".data.rel.ro") &&
            (starts_with(section, ".nv.global") || starts_with(section, ".data") ||
             starts_with(section, ".bss"));
 }
@@ -249,24 +278,100 @@ static bool is_kernel(const struct elf *elf, const Elf64_Sym *symbol)
                 : ELF64_ST_VISIBILITY(symbol->st_other) == STV_PROTECTED);
 }
 
+/* Steps through the symbols of all tables. */
+struct symbols {
+    struct elf elf;
+    size_t section;
+    uint64_t index;
+    Elf64_Sym symbol;
+    const char *name;
+};
+
+static bool next_symbol(struct symbols *all)
+{
+    while (all->section < all->elf.header.e_shnum) {
+        Elf64_Shdr table = elf_section(&all->elf, all->section);
+        if (!elf_symbol(&all->elf, &table, all->index++, &all->symbol)) {
+            all->section++;
+            all->index = 0;
+        } else if ((all->name = elf_string(&all->elf, table.sh_link, all->symbol.st_name))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_variable(struct image_facts *facts, const char *symbol)
+{
+    char *name = name_of_symbol(symbol);
+
+    snprintf(facts->variable, sizeof facts->variable, "%s", name ? name : symbol);
+    facts->has_state = true;
+    free(name);
+}
+
 struct image_contents image_inspect(struct bytes image, const char *listing)
 {
-    struct image_contents contents = {0};
-    struct elf elf;
-    Elf64_Sym symbol;
+    static const char printer[] = "gputask_write_record";
+    struct image_contents contents = {
+        .facts = {.size = image.size, .prints = strstr(listing, printer)}};
+    struct image_facts *facts = &contents.facts;
+    struct symbols all = {0};
 
-    if (!elf_open(&elf, image))
-        return contents;
-    for (size_t i = 0; i < elf.header.e_shnum; i++) {
-        Elf64_Shdr table = elf_section(&elf, i);
-        for (uint64_t n = 0; elf_symbol(&elf, &table, n, &symbol); n++) {
-            const char *name = elf_string(&elf, table.sh_link, symbol.st_name);
-            if (name && is_kernel(&elf, &symbol))
-                VECTOR_PUSH(&contents.kernels, name);
-            else if (name && !contents.variable && is_variable(&elf, &symbol, name) &&
-                     is_used(name, listing))
-                contents.variable = name;
+    for (bool ok = elf_open(&all.elf, image); ok && next_symbol(&all);) {
+        facts->prints |= starts_with(all.name, printer);
+        facts->has_state |= is_writable_constant(&all.elf, &all.symbol);
+        if (is_kernel(&all.elf, &all.symbol)) {
+            VECTOR_PUSH(&contents.kernels, all.name);
+        } else if (is_variable(&all.elf, &all.symbol, all.name)) {
+            facts->size += MIN(all.symbol.st_size, UINT32_MAX);
+            if (!*facts->variable && is_used(all.name, listing))
+                note_variable(facts, all.name);
         }
     }
     return contents;
+}
+
+void image_read_variable(struct bytes image, const char *name, record *to)
+{
+    struct symbols all = {0};
+
+    for (bool ok = elf_open(&all.elf, image); ok && next_symbol(&all);) {
+        if (strcmp(all.name, name) != 0)
+            continue;
+        Elf64_Shdr section = elf_section(&all.elf, all.symbol.st_shndx);
+        size_t size = all.symbol.st_size;
+        char *bytes = memset(VECTOR_EXTEND(to, size), 0, size);
+        if (section.sh_type != SHT_NOBITS)
+            read_at(image, section.sh_offset + all.symbol.st_value - section.sh_addr, bytes, size);
+        return;
+    }
+}
+
+static struct image_facts facts_of_cubin(struct bytes image)
+{
+    struct image_contents contents = image_inspect(image, "");
+
+    free(contents.kernels.items);
+    return contents.facts;
+}
+
+/* Code that cannot be looked into may have state. */
+static bool entry_is_stateless(struct bytes code, bool is_cubin)
+{
+    return is_cubin && !facts_of_cubin(code).has_state;
+}
+
+struct image_facts image_facts_of_binary(enum format format, struct bytes image)
+{
+    struct image_facts facts = {.size = image.size};
+
+    if (format == FORMAT_CUBIN)
+        facts = facts_of_cubin(image);
+    else if (format == FORMAT_PTX)
+        facts.has_state = ptx_has_variable(image.data);
+    else
+        facts.has_state = !fatbin_all(image, entry_is_stateless);
+    facts.prints = false;
+    return facts;
 }

@@ -1,8 +1,12 @@
 common_headers = custom_target(
   input: files(
+    '../../device/headers/gputask/parameter.h',
     'headers/assert.h',
+    'headers/gputask/describe.h',
     'headers/gputask/f16.h',
     'headers/gputask/map.h',
+    'headers/gputask/print.h',
+    'headers/gputask/ring.h',
     'headers/gputask/standard.h',
     'headers/gputask/std.h',
     'headers/stdint.h',
@@ -11,21 +15,36 @@ common_headers = custom_target(
   command: [embed, '@OUTPUT@', 'common_headers', '@INPUT@'],
 )
 
-worker_compile_needs = [common, libuv, dependency('nettle'), host_compiler, cuda_compiler]
+# Only the demangler is taken from it, so the worker needs no C++ library to run.
+demangler = cc.find_library('supc++', static: true)
+worker_compile_needs = [
+  common,
+  demangler,
+  libuv,
+  dependency('nettle'),
+  host_compiler,
+  cuda_compiler,
+]
 worker_compile = declare_dependency(
   link_with: static_library(
     'worker_compile',
     'build.c',
     'cache.c',
     'child.c',
+    'compilation.c',
+    'format.c',
     'image.c',
+    'instances.c',
     'map_launch.c',
     'map_source.c',
     'names.c',
     'options.c',
+    'output.c',
     'program.c',
+    'ptx.c',
     'record.c',
     'resolve.c',
+    'signature.c',
     'source.c',
     'workspace.c',
     common_headers,

@@ -1,27 +1,18 @@
-/* Programs with equal contents share one table of kernels, and have one build at a time. A request
- * waits until its program's digest is known, and then until the table has its kernel or a build
- * that included it is done. */
+/* Programs with equal contents have one build at a time. A request waits until its program's digest
+ * is known, and then until its kernel is loaded for its asker or a build that included it is done.
+ */
 #include "daemon/worker/compile/program.h"
 
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/worker/compile/build.h"
+#include "daemon/worker/compile/instances.h"
 #include "daemon/worker/compile/names.h"
 
 enum {
     MAX_INLINE_DIGEST = 1 << 20, /* Under a millisecond with SHA instructions. */
     MIN_COMPILERS = 2,
     MAX_COMPILERS = 8,
-};
-
-struct contents {
-    struct digest digest;
-    size_t program_count;
-    struct lookup *kernels;
-    struct loaded loaded;
-    struct turn *turn;
-    UT_hash_handle hh;
 };
 
 struct program {
@@ -38,12 +29,12 @@ struct program {
 
 struct program_request {
     struct program *program;
-    const struct asker *asker;
+    struct asker *asker;
     char *name;
     program_found *found;
     void *context;
     struct turn *turn;
-    const struct device_function *function;
+    const struct code *code;
     struct program_request *prev, *next;
 };
 
@@ -51,6 +42,9 @@ struct program_request {
 struct turn {
     struct build build;
     struct program *program;
+    /* Whom a private instance would belong to: set at the start, and NULL once that has gone. */
+    const struct asker *asker;
+    struct instance *extended;
     bool started, wanted;
     struct turn *prev, *next;
 };
@@ -59,7 +53,7 @@ struct programs {
     uv_loop_t *loop;
     struct device *device;
     size_t references;
-    struct contents *contents;
+    struct instances *instances;
     struct program_request *admitted; /* Since the last programs_start(). */
     struct program_request *waiting;  /* The rest. */
     struct turn *turns;
@@ -76,6 +70,7 @@ struct programs *programs_create(uv_loop_t *loop, struct device *device)
     programs->loop = loop;
     programs->device = device;
     programs->references = 1;
+    programs->instances = instances_create(device);
     programs->free_compilers = MIN(MAX(cores, MIN_COMPILERS), MAX_COMPILERS);
     return programs;
 }
@@ -84,13 +79,7 @@ void programs_release(struct programs *programs)
 {
     if (--programs->references > 0)
         return;
-    struct contents *next = programs->contents;
-    HASH_CLEAR(hh, programs->contents);
-    for (struct contents *contents; (contents = next);) {
-        next = contents->hh.next;
-        lookups_move(NULL, &contents->kernels);
-        free(contents);
-    }
+    instances_destroy(programs->instances);
     free(programs);
 }
 
@@ -110,14 +99,11 @@ struct program *program_create(struct programs *programs, const struct program_s
 void program_release(struct program *program)
 {
     struct programs *programs = program->programs;
-    struct contents *contents = program->contents;
 
     if (--program->references > 0)
         return;
-    if (contents && --contents->program_count == 0 && !contents->loaded.module) {
-        HASH_DEL(programs->contents, contents);
-        free(contents);
-    }
+    if (program->contents)
+        contents_close(programs->instances, program->contents);
     free(program->packed.items);
     free(program->name);
     free(program);
@@ -142,7 +128,7 @@ void program_find(struct program *program, struct asker *asker, const char *name
 /* The request is on no list, and all else is in order: the callback may call anything here. */
 static void answer(struct program_request *request, const struct error *error)
 {
-    request->found(request->context, request->function, request->function ? NULL : error);
+    request->found(request->context, request->code, request->code ? NULL : error);
     program_release(request->program);
     free(request->name);
     free(request);
@@ -150,17 +136,7 @@ static void answer(struct program_request *request, const struct error *error)
 
 static void join_contents(struct program *program)
 {
-    struct programs *programs = program->programs;
-    struct contents *contents;
-
-    HASH_FIND(hh, programs->contents, &program->digest, sizeof program->digest, contents);
-    if (!contents) {
-        contents = must(calloc(1, sizeof *contents));
-        contents->digest = program->digest;
-        HASH_ADD(hh, programs->contents, digest, sizeof contents->digest, contents);
-    }
-    contents->program_count++;
-    program->contents = contents;
+    program->contents = contents_open(program->programs->instances, &program->digest);
 }
 
 static void take_digest(uv_work_t *work)
@@ -206,6 +182,8 @@ static void turn_free(struct turn *turn)
 {
     program_release(turn->program);
     lookups_move(NULL, &turn->build.kernels);
+    if (turn->build.output)
+        output_release(turn->build.output);
     free(turn->build.names.items);
     free(turn);
 }
@@ -223,14 +201,15 @@ static void on_built(struct build *build)
     struct program_request *failed = NULL, *request, *next;
 
     programs->free_compilers += needs_compiler(turn);
-    contents->loaded = build->loaded;
     DL_FOREACH_SAFE (programs->waiting, request, next) {
         if (request->turn != turn)
             continue;
         request->turn = NULL;
-        /* A message names the file, so a program of another name tries again by itself. */
+        /* A message names the file, so a program of another name tries again by itself. So does an
+         * asker for which the build's failure, or its private instance, does not count. */
         const struct lookup *kernel = lookup_find(build->kernels, request->name);
-        if (!(kernel && kernel->function) &&
+        if (!(kernel && kernel->code.function) &&
+            (!build->splits_variables || request->asker == turn->asker) &&
             strcmp(request->program->name, turn->program->name) == 0) {
             DL_DELETE(programs->waiting, request);
             DL_APPEND(failed, request);
@@ -243,7 +222,7 @@ static void on_built(struct build *build)
             error_set(&error, kernel->status, "%s", kernel->message);
         answer(request, &error);
     }
-    lookups_move(&contents->kernels, &build->kernels);
+    instances_finish(programs->instances, contents, turn->extended, turn->asker, build);
     turn_remove(turn);
     advance(programs);
     turn_free(turn);
@@ -259,7 +238,6 @@ static void join_turn(struct program_request *request, struct contents *contents
         program->references++;
         turn->build.device = program->programs->device;
         turn->build.source = &program->source;
-        turn->build.loaded = contents->loaded;
         turn->build.done = on_built;
         DL_APPEND(program->programs->turns, turn);
     }
@@ -267,6 +245,23 @@ static void join_turn(struct program_request *request, struct contents *contents
         request->turn = contents->turn;
         record_put_text(&request->turn->build.names, request->name);
     }
+}
+
+/* The build is for the first that waits for it. */
+static void start_turn(struct programs *programs, struct turn *turn)
+{
+    struct program_request *request = programs->waiting;
+
+    while (request->turn != turn)
+        request = request->next;
+    struct asker *asker = request->asker;
+    if (!asker->output)
+        asker->output = output_create(programs->loop, programs->device);
+    turn->asker = asker;
+    turn->build.output = output_retain(asker->output);
+    turn->extended = instances_prepare(turn->program->contents, asker, &turn->build);
+    turn->started = true;
+    build_start(&turn->build, programs->loop);
 }
 
 static void start_turns(struct programs *programs)
@@ -277,8 +272,7 @@ static void start_turns(struct programs *programs)
         if (turn->started || (needs_compiler(turn) && programs->free_compilers == 0))
             continue;
         programs->free_compilers -= needs_compiler(turn);
-        turn->started = true;
-        build_start(&turn->build, programs->loop);
+        start_turn(programs, turn);
     }
 }
 
@@ -290,9 +284,7 @@ static void advance(struct programs *programs)
         struct contents *contents = request->turn ? NULL : contents_of(request->program);
         if (!contents)
             continue;
-        const struct lookup *kernel = lookup_find(contents->kernels, request->name);
-        if (kernel) {
-            request->function = kernel->function;
+        if ((request->code = contents_use(contents, request->asker, request->name))) {
             DL_DELETE(programs->waiting, request);
             DL_APPEND(ready, request);
         } else {
@@ -328,7 +320,7 @@ static void end_unwanted_turns(struct programs *programs)
         turn->wanted = false;
     DL_FOREACH (programs->waiting, request) {
         const struct contents *contents = request->program->contents;
-        if (contents && contents->turn)
+        if (contents && contents->turn && (contents->turn->started || request->turn))
             contents->turn->wanted = true;
     }
     DL_FOREACH_SAFE (programs->turns, turn, next) {
@@ -364,10 +356,24 @@ void programs_withdraw(struct programs *programs, struct asker *asker)
     move_requests(&withdrawn, &programs->waiting, asker);
     move_requests(&withdrawn, &programs->admitted, asker);
     move_requests(&withdrawn, &asker->held, asker);
+    instances_forget(programs->instances, asker);
+    for (struct turn *turn = programs->turns; turn; turn = turn->next)
+        if (turn->asker == asker)
+            turn->asker = NULL;
+    if (asker->output) {
+        output_close(asker->output);
+        output_release(asker->output);
+        asker->output = NULL;
+    }
     if (!withdrawn)
         return;
     end_unwanted_turns(programs);
     error_set(&error, GPUTASK_CANCELLED, "the client that asked for it has gone");
     DL_FOREACH_SAFE (withdrawn, request, next)
         answer(request, &error);
+}
+
+struct unloading *programs_sweep(struct programs *programs, bool idle)
+{
+    return instances_sweep(programs->instances, idle);
 }

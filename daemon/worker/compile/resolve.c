@@ -10,6 +10,7 @@
 
 #include "common/util.h"
 #include "daemon/worker/compile/cache.h"
+#include "daemon/worker/compile/compilation.h"
 #include "daemon/worker/compile/image.h"
 #include "daemon/worker/compile/names.h"
 #include "daemon/worker/compile/options.h"
@@ -33,7 +34,7 @@ struct resolver {
     int cache;
     struct digest base_key; /* Of all but the names. */
     VECTOR(struct candidate) kernels;
-    record compiled; /* The last success: the image, the named kernels' symbols, and a variable. */
+    record compiled; /* The last success of compilation_run(). */
 };
 
 typedef VECTOR(size_t) selection; /* Of kernels. */
@@ -104,23 +105,11 @@ static bool explain(const struct resolver *resolver, gputask_status status, char
     return error_set(error, status, "%.*s", length, log);
 }
 
-static void put_variable(record *compiled, struct bytes image, const char *listing)
-{
-    struct image_contents contents = image_inspect(image, listing);
-    const char *symbol = contents.variable ? contents.variable : "";
-    char *name = name_of_symbol(symbol);
-
-    record_put_text(compiled, name ? name : symbol);
-    free(name);
-    free(contents.kernels.items);
-}
-
 static bool run_compiler(struct resolver *resolver, const char *const *names, size_t count,
                          record *compiled, struct error *error)
 {
     const struct options *options = &resolver->options;
-    char *image, *symbols, *listing, *log;
-    size_t image_size, symbols_size, listing_size, log_size;
+    char *log;
 
     struct compilation compilation = {
         .target = resolver->request->target,
@@ -133,24 +122,10 @@ static bool run_compiler(struct resolver *resolver, const char *const *names, si
         .names = names,
         .memory_limit = resolver->limits->memory,
     };
-    struct compiler_output output = {
-        must_memstream(&image, &image_size), must_memstream(&symbols, &symbols_size),
-        must_memstream(&listing, &listing_size), must_memstream(&log, &log_size)};
-    gputask_status status = resolver->compiler->compile(&compilation, &output);
-    fclose(output.image);
-    fclose(output.symbols);
-    fclose(output.listing);
-    fclose(output.log);
-    if (status == GPUTASK_OK) {
-        record_put(compiled, image, image_size);
-        record_put(compiled, symbols, symbols_size);
-        put_variable(compiled, (struct bytes){image, image_size}, listing);
-    } else {
+    gputask_status status = compilation_run(resolver->compiler, &resolver->request->source,
+                                            &compilation, compiled, &log);
+    if (status != GPUTASK_OK)
         explain(resolver, status, log, error);
-    }
-    free(image);
-    free(symbols);
-    free(listing);
     free(log);
     return status == GPUTASK_OK;
 }
@@ -337,16 +312,25 @@ static void put_failure(const struct resolver *resolver, const struct candidate 
     record_put_text(reply, message.text);
 }
 
+/* Empty if there is none. */
+static struct bytes find_signature(struct bytes signatures, const char *symbol)
+{
+    while (signatures.size && strcmp(record_take(&signatures).data, symbol) != 0)
+        record_take(&signatures);
+    return record_take(&signatures);
+}
+
 static void put_success(const struct resolver *resolver, record *reply)
 {
     struct bytes rest = record_bytes(&resolver->compiled);
     struct bytes image = record_take(&rest);
     record_take(&rest);
+    struct bytes facts = record_take(&rest);
 
     record_put_number(reply, GPUTASK_OK);
     record_put_text(reply, "");
     record_put(reply, image.data, image.size);
-    record_put_text(reply, record_take(&rest).data);
+    record_put(reply, facts.data, facts.size);
     for (size_t i = 0; i < resolver->kernels.count; i++) {
         const struct candidate *kernel = &resolver->kernels.items[i];
         if (!kernel->error && !kernel->symbol)
@@ -358,6 +342,8 @@ static void put_success(const struct resolver *resolver, record *reply)
             record_put_number(reply, GPUTASK_OK);
             record_put_text(reply, kernel->symbol);
         }
+        struct bytes parameters = find_signature(rest, kernel->error ? "" : kernel->symbol);
+        record_put(reply, parameters.data, parameters.size);
     }
 }
 

@@ -31,6 +31,7 @@ record source_pack(const struct program_source *given)
     for (size_t i = 0; i < given->option_count; i++)
         record_put_text(&options, given->options[i]);
     record_put_number(&packed, format_of(given->name));
+    record_put_number(&packed, given->generated);
     record_put(&packed, options.items, options.count);
     record_put(&packed, given->data, given->size);
     for (size_t i = 0; i < given->header_count; i++) {
@@ -46,6 +47,7 @@ struct source source_unpack(const char *name, struct bytes packed)
     struct source source = {.name = name, .packed = packed};
 
     source.format = (enum format)record_take_number(&packed);
+    source.generated = record_take_number(&packed);
     source.options = record_take(&packed);
     source.text = record_take(&packed);
     source.headers = packed;

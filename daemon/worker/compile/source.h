@@ -10,6 +10,7 @@ enum format { FORMAT_UNKNOWN, FORMAT_CUDA, FORMAT_PTX, FORMAT_CUBIN, FORMAT_FATB
 struct source {
     const char *name;
     enum format format;
+    bool generated;
     struct bytes text;
     struct bytes options; /* A record of them. */
     struct bytes headers; /* A record of pairs: name, text. */

@@ -161,7 +161,8 @@ static nvrtcResult run(nvrtcProgram program, const struct compilation *compilati
     char target[64], toolkit[PATH_MAX + 32], cccl[PATH_MAX + 32];
     VECTOR(const char *) options = {0};
 
-    snprintf(target, sizeof target, "-arch=%s", compilation->target);
+    snprintf(target, sizeof target, compilation->described ? "-arch=compute_%s" : "-arch=sm_%s",
+             compilation->target + strlen("sm_"));
     snprintf(toolkit, sizeof toolkit, "-I%s/../include", nvrtc.directory);
     snprintf(cccl, sizeof cccl, "-I%s/../include/cccl", nvrtc.directory);
     const char *fixed[] = {target,
@@ -204,7 +205,9 @@ static nvrtcResult collect(nvrtcProgram program, const struct compilation *compi
     size_t size;
     char *ptx = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX, &size);
 
-    if (!prologue_assemble(compilation, nvrtc.major, ptx, output)) {
+    if (compilation->described) {
+        fputs(ptx, output->listing);
+    } else if (!prologue_assemble(compilation, nvrtc.major, ptx, output)) {
         char *cubin = fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN, &size);
         fwrite(cubin, 1, size, output->image);
         fputs(ptx, output->listing);

@@ -1,7 +1,6 @@
 /* Compiles CUDA source as C++ behind a prelude, into a shared object that lists its kernels. */
 #include "daemon/device/compiler.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -13,7 +12,7 @@
 #define COMPILER "g++"
 #define UNIT "gputask-unit.cpp"
 #define OBJECT "gputask-unit.so"
-#define NAME_LINE "#line 1 \"gputask-name\"\n"
+#define ANALYSIS "gputask-analysis"
 #define NAME_PLACE "gputask-name:1: "
 
 enum { NOT_EXECUTED = 127 };
@@ -25,12 +24,14 @@ static const char *const arguments[] = {
     "-O2", "-pipe", "-nostdinc", "-iquote.",
     /* Behave as device code does. */
     "-fsigned-char", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off",
-    "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-builtin-printf",
+    "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics",
     "-Wno-narrowing", "-Werror=return-type",
     /* A large array would step over the stack's guard page, into other memory. */
     "-fstack-clash-protection",
     /* Keep variables that these kernels do not use, so that the object shows that it has them. */
     "-fno-toplevel-reorder",
+    /* For report_stores(). */
+    "-Wcast-qual", ("-fdump-tree-modref2=" ANALYSIS),
     "-fmax-errors=8", "-ftrack-macro-expansion=0", "-fno-show-column", "-fdiagnostics-plain-output",
     "-shared", "-fPIC", "-fvisibility=hidden", "-fno-gnu-unique", "-fno-use-linker-plugin",
     "-nostdlib", "-Wl,-z,defs", "-o", OBJECT, UNIT, "-lm", "-lc", "-lgcc",
@@ -87,13 +88,6 @@ static bool host_open(const char *target, FILE *identity, struct error *error)
                                     ", which is not on the daemon's PATH");
 }
 
-/* A qualified name finds the source's own kernel, and not a CUDA function that is called the same.
- */
-static const char *scope_of(const char *name)
-{
-    return isalpha((unsigned char)*name) || *name == '_' ? "::" : "";
-}
-
 static bool write_unit(const struct compilation *compilation)
 {
     FILE *unit = fopen(UNIT, "we");
@@ -103,15 +97,16 @@ static bool write_unit(const struct compilation *compilation)
     fprintf(unit, "#include \"%s\"\nstatic const gputask_entry gputask_entries[] = {\n",
             compilation->source);
     for (size_t i = 0; i < compilation->name_count; i++)
-        fprintf(unit, NAME_LINE "GPUTASK_ENTRY(%s%s)(\"%s\"),\n", scope_of(compilation->names[i]),
-                compilation->names[i], compilation->names[i]);
+        fprintf(unit, COMPILER_NAME_LINE "GPUTASK_ENTRY(%s%s)(\"%s\"),\n",
+                scope_of(compilation->names[i]), compilation->names[i], compilation->names[i]);
     fputs("{}};\ngputask_exports gputask_exported = {gputask_entries, nullptr};\n", unit);
     /* The compiler cannot tell this of a template's instance. */
     for (size_t i = 0; i < compilation->name_count; i++)
         if (!strchr(compilation->names[i], '<'))
             fprintf(unit,
-                    NAME_LINE "static_assert(__builtin_has_attribute(%s%s, __used__), \"it is not "
-                              "__global__\");\n",
+                    COMPILER_NAME_LINE
+                    "static_assert(__builtin_has_attribute(%s%s, __used__), \"it is not "
+                    "__global__\");\n",
                     scope_of(compilation->names[i]), compilation->names[i]);
     return fclose(unit) == 0;
 }
@@ -155,6 +150,38 @@ static gputask_status read_messages(FILE *messages, const char *include, FILE *l
     return status;
 }
 
+/* The optimizer lists what each function does with its parameters, in lines such as
+ * "parm 1 flags: no_direct_clobber no_direct_escape". One that escapes may be stored through by
+ * code that it cannot see. */
+static void report_stores(FILE *messages, const char *include, FILE *stores)
+{
+    static const char probe[] = ";; Function gputask_probe<", parameter[] = "  parm ";
+    FILE *analysis = fopen(ANALYSIS, "re");
+    char *line = NULL, *flags;
+    size_t size = 0;
+    long kernel = -1;
+
+    while (getline(&line, &size, messages) > 0)
+        if (strstr(line, "[-Wcast-qual]") && strncmp(line, include, strlen(include)) != 0)
+            fputs(COMPILER_CASTS_CONST, stores);
+    while (analysis && getline(&line, &size, analysis) > 0) {
+        if (strncmp(line, probe, strlen(";; Function ")) == 0)
+            kernel = strncmp(line, probe, strlen(probe)) == 0
+                         ? strtol(line + strlen(probe), NULL, 10)
+                         : -1;
+        if (kernel < 0 || strncmp(line, parameter, strlen(parameter)) != 0)
+            continue;
+        long index = strtol(line + strlen(parameter), &flags, 10);
+        if (strstr(flags, " unused"))
+            fprintf(stores, "%ld %ld 0\n", kernel, index);
+        else if (strstr(flags, " no_direct_escape"))
+            fprintf(stores, "%ld %ld %d\n", kernel, index, !strstr(flags, " no_direct_clobber"));
+    }
+    free(line);
+    if (analysis)
+        fclose(analysis);
+}
+
 static gputask_status host_compile(const struct compilation *compilation,
                                    const struct compiler_output *output)
 {
@@ -175,6 +202,8 @@ static gputask_status host_compile(const struct compilation *compilation,
         copy(output->image, object);
         for (size_t i = 0; i < compilation->name_count; i++)
             fprintf(output->symbols, "%s\n", compilation->names[i]);
+        if (compilation->described)
+            report_stores(messages, compilation->include, output->stores);
         fclose(object);
         status = GPUTASK_OK;
     }

@@ -101,6 +101,17 @@ struct device_module *host_module_load(const void *image, size_t size, struct er
     return module;
 }
 
+bool host_module_set(struct device_module *module, const char *symbol, device_address address,
+                     struct error *error)
+{
+    device_address *variable = dlsym(module->library, symbol);
+
+    if (!variable)
+        return error_set(error, GPUTASK_COMPILE, "the module has no variable %s", symbol);
+    *variable = address;
+    return true;
+}
+
 void host_module_unload(struct device_module *module)
 {
     dlclose(module->library);

@@ -6,6 +6,8 @@
 
 /* Refuses PTX, cubins and fatbins with GPUTASK_UNSUPPORTED. */
 struct device_module *host_module_load(const void *image, size_t size, struct error *error);
+bool host_module_set(struct device_module *module, const char *symbol, device_address address,
+                     struct error *error);
 /* Ends its functions too, none of which may be running. */
 void host_module_unload(struct device_module *module);
 const struct device_function *host_function_find(struct device_module *module, const char *symbol,

@@ -6,3 +6,5 @@
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type *)0)->member))
 
 #include <gputask/standard.h>
+
+#include <gputask/print.h>

@@ -38,7 +38,6 @@ namespace gputask
 struct time { long seconds, nanoseconds; };
 int read_clock(int clock, time *now) asm("clock_gettime");
 int sleep(const time *duration, time *left) asm("nanosleep");
-int print(int fd, const char *format, __builtin_va_list arguments) asm("vdprintf");
 
 } // namespace gputask
 
@@ -59,28 +58,7 @@ inline void __nanosleep(unsigned nanoseconds)
     gputask::sleep(&duration, nullptr);
 }
 
-/* Unbuffered, since a worker often ends by being killed. */
-inline int printf(const char *format, ...)
-{
-    __builtin_va_list arguments;
-    __builtin_va_start(arguments, format);
-    const int length = gputask::print(1, format, arguments);
-    __builtin_va_end(arguments);
-    return length;
-}
-
 [[noreturn]] inline void __trap() { __builtin_trap(); }
-
-namespace gputask
-{
-
-[[noreturn]] inline void assertion_failed(const char *file, int line, const char *condition)
-{
-    printf("%s:%d: assertion failed: %s\n", file, line, condition);
-    __trap();
-}
-
-} // namespace gputask
 
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence_block() { __threadfence(); }

@@ -27,8 +27,6 @@
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 #define offsetof(type, member) __builtin_offsetof(type, member)
-#define assert(condition)                                                                          \
-    ((condition) ? (void)0 : gputask::assertion_failed(__FILE__, __LINE__, #condition))
 
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;
@@ -123,3 +121,5 @@ GPUTASK_PLACE(dim3, grid_size)
 #define blockIdx (gputask_block())
 #define blockDim (gputask_block_size())
 #define gridDim (gputask_grid_size())
+
+#include <gputask/print.h>

@@ -1,0 +1,28 @@
+/* What one client's kernels print. When there is more of it, the device's wake() is called. */
+#ifndef WORKER_OUTPUT_H
+#define WORKER_OUTPUT_H
+
+#include <uv.h>
+
+#include "daemon/device/device.h"
+
+struct output;
+
+/* It takes no memory to speak of until a module is connected to it. */
+struct output *output_create(uv_loop_t *loop, struct device *device);
+struct output *output_retain(struct output *output);
+/* The last release comes after output_close(), and after its modules have stopped running. */
+void output_release(struct output *output);
+/* Blocks, and may be called from any thread. Makes the module's kernels print to it. */
+bool output_connect(struct output *output, struct device_module *module, struct error *error);
+/* From now on nobody reads it, and kernels no longer wait for room. */
+void output_close(struct output *output);
+
+/* Returns false to drop the text. A later piece of error output says how much was dropped. */
+typedef bool output_reader(void *context, bool is_error, const char *text, size_t size);
+/* Passes on what has been printed, in pieces. With `all`, that includes everything from the kernels
+ * that have ended, for which it may wait briefly for one that is in the middle of a call. Returns
+ * whether a module has ever been connected. */
+bool output_read(struct output *output, bool all, output_reader *reader, void *context);
+
+#endif
