@@ -15,7 +15,7 @@
 #include "daemon/supervisor/trust.h"
 #include "daemon/supervisor/worker.h"
 
-enum { LOCK_RETRY_MS = 20, LOCK_PATIENCE_MS = 600000 };
+enum { LOCK_RETRY_MS = 20, LOCK_PATIENCE_MS = 60000 };
 
 struct path {
     char text[PATH_MAX];
@@ -128,23 +128,23 @@ static bool open_file(const struct supervisor *supervisor, struct tenant *tenant
     return true;
 }
 
-static void order(struct worker *worker, uint32_t type, Control__Saved *message, bool with_file)
+static void order(struct worker *worker, uint32_t type, Control__Saved message, bool with_file)
 {
     struct path path = path_of(worker->supervisor, worker->tenant);
     int fd = worker->tenant->saved.fd;
 
-    message->path = path.text;
-    message->has_file = with_file && fd > 0;
-    if (message->has_file && channel_put_with(&worker->control, type, &message->base, fd)) {
+    message.path = path.text;
+    message.has_file = with_file && fd > 0;
+    if (message.has_file && channel_put_with(&worker->control, type, &message.base, fd)) {
         worker->handed_over++;
         return;
     }
-    if (message->has_file) {
-        message->has_file = false;
-        message->status = GPUTASK_LIMIT;
-        message->refusal = "the daemon is at its limit of open files";
+    if (message.has_file) {
+        message.has_file = false;
+        message.status = GPUTASK_LIMIT;
+        message.refusal = "the daemon is at its limit of open files";
     }
-    worker_order(worker, type, &message->base);
+    worker_order(worker, type, &message.base);
 }
 
 void saved_answer(struct worker *worker)
@@ -164,7 +164,7 @@ void saved_answer(struct worker *worker)
         answer.refusal = error.text;
     }
     answer.most_buffers = tenant_most_buffers(worker->tenant, &supervisor->devices);
-    order(worker, CONTROL__ORDER__ORDER_SAVED, &answer, ok && worker->query->needs_file);
+    order(worker, CONTROL__ORDER__ORDER_SAVED, answer, ok && worker->query->needs_file);
     control__query__free_unpacked(worker->query, NULL);
     worker->query = NULL;
 }
@@ -177,7 +177,7 @@ void saved_order_save(struct worker *worker)
     if (!open_file(worker->supervisor, worker->tenant, true, &error))
         worker_log(worker, error.text);
     else if (worker->tenant->saved.fd > 0)
-        order(worker, CONTROL__ORDER__ORDER_SAVE, &message, true);
+        order(worker, CONTROL__ORDER__ORDER_SAVE, message, true);
 }
 
 void saved_close(const struct supervisor *supervisor, struct tenant *tenant)

@@ -83,7 +83,7 @@ struct worker *worker_create(uv_loop_t *loop, struct device *device,
 /* Takes over the named buffers of the worker before it, which has failed or exited, and their
  * descriptors. Comes once, before any client, with their bytes spare in the account. */
 void worker_restore(struct worker *worker, const struct worker_kept *kept, size_t count);
-void worker_queried(struct worker *worker, const struct worker_saved *answer);
+void worker_queried(struct worker *worker, const struct worker_saved *news);
 /* Writes the named buffers to the file, and returns when they are on the disk. For a worker that
  * has no client and is not busy, and that is about to be destroyed. */
 void worker_save(struct worker *worker, const struct worker_saved *file);

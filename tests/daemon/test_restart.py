@@ -5,11 +5,14 @@ import os
 import resource
 import select
 import signal
+import socket
 import struct
+import subprocess
 
+import numpy as np
 import pytest
 from cast import ALICE, BOB, ME, MIB
-from harness import DEVICE, as_root, eventually, freeze, is_gone, status_at
+from harness import DEVICE, as_root, eventually, freeze, is_gone, outcome, status_at
 from wire import PATIENCE
 
 BLOCK, DATA_START = 512, 4097 * 512
@@ -220,6 +223,35 @@ def test_a_client_goes_to_the_device_of_its_saved_buffers(place):
     actor.leave()
 
 
+def test_a_job_file_still_knows_what_its_buffer_was_made_from(place):
+    def run():
+        daemon = place.daemon()
+        command = [os.environ["GPUTASK_TEST_COMMAND"], "run", "--socket", daemon.socket, job]
+        process = place.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        output = outcome(process)
+        daemon.stop()
+        return process.returncode, output
+
+    job = place.folder / "job.yaml"
+    job.write_text("buffers: {w: {shared: w, from: w.npy}}\ntasks: []\nprint: w\n")
+    np.save(place.folder / "w.npy", np.array([41, 42]))
+    for status, output in run(), run():
+        assert status == 0 and "w = [41, 42]" in output
+    np.save(place.folder / "w.npy", np.array([43, 44]))
+    status, output = run()
+    assert status != 0 and "buffers rm" in output
+
+
+@on_host
+def test_the_service_manager_is_asked_to_wait_for_the_save(place):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(place.folder / "notify"))
+        manager.settimeout(PATIENCE)
+        save(place, "put kept 7 1", environment={"NOTIFY_SOCKET": manager.getsockname()})
+        notices = [manager.recv(100) for _ in range(3)]
+    assert notices == [b"READY=1", b"STOPPING=1", b"EXTEND_TIMEOUT_USEC=120000000"]
+
+
 @as_root
 def test_each_user_gets_back_only_their_own(place):
     daemon = place.server()
@@ -243,9 +275,9 @@ def test_each_user_gets_back_only_their_own(place):
 def test_a_private_daemon_keeps_them_outside_its_socket_folder(place):
     actor = place.actor("")
     actor.do("put kept 7 1")
-    (socket,) = place.private_sockets()
-    os.kill(status_at(socket)["pid"], signal.SIGTERM)
-    eventually(lambda: not socket.exists())
+    (path,) = place.private_sockets()
+    os.kill(status_at(path)["pid"], signal.SIGTERM)
+    eventually(lambda: not path.exists())
     # The old daemon is still in its grace period, and has saved nothing yet.
     later = place.actor("").begin("get kept")
     actor.leave()

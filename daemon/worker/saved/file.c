@@ -133,7 +133,8 @@ static bool read_records(struct saved_file *file, struct error *error)
 bool saved_open(struct saved_file *file, int fd, const char *path, struct error *error)
 {
     saved_close(file);
-    *file = (struct saved_file){.path = must(strdup(path)), .fd = fd};
+    file->path = must(strdup(path));
+    file->fd = fd;
     if (read_records(file, error))
         return true;
     saved_close(file);
@@ -146,7 +147,7 @@ void saved_close(struct saved_file *file)
         close(file->fd);
     free(file->path);
     free(file->records.items);
-    *file = (struct saved_file){0};
+    memset(file, 0, sizeof *file);
 }
 
 bool saved_is_usable(const struct saved_file *file)
