@@ -88,6 +88,8 @@ START_TEST(stores_are_found_whatever_is_declared)
 {
     static const char source[] =
         "__device__ __noinline__ void put(float *to) { *to = 1; }\n"
+        "__device__ __noinline__ float peek(const float *from) { return *from; }\n"
+        "__device__ __noinline__ float *next(float *p) { return p + threadIdx.x; }\n"
         "extern \"C\" {\n"
         "__global__ void gather(float *y, float *x, int *at, int n)\n"
         "{ for (int i = threadIdx.x; i < n; i += blockDim.x) y[at[i]] += x[i]; }\n"
@@ -95,7 +97,7 @@ START_TEST(stores_are_found_whatever_is_declared)
         "{ ((float *)a)[threadIdx.x] = ((float4 *)c)->y; *(float *)(size_t)b = 2; }\n"
         "__global__ void either(int *a, int *b, const int *c) { *(*c ? a : b) = 1; }\n"
         "__global__ void atomic(int *a, const int *b) { atomicAdd(a, *b); }\n"
-        "__global__ void call(float *a) { put(a + threadIdx.x); }\n"
+        "__global__ void call(float *a, float *b, float *c) { put(a + 1); *next(b) = peek(c); }\n"
         "__global__ void kept(float **where, float *a) { *where = a; }\n"
         "}";
 
@@ -103,7 +105,7 @@ START_TEST(stores_are_found_whatever_is_declared)
     expect_signature(source, "cast", "f32* f32* f32*r");
     expect_signature(source, "either", "i32* i32* i32*r");
     expect_signature(source, "atomic", "i32* i32*r");
-    expect_signature(source, "call", "f32*");
+    expect_signature(source, "call", "f32* f32* f32*r");
     expect_signature(source, "kept", "u64* f32*");
     expect_signature("struct many { const float *from[200]; };\n"
                      "__global__ void sum(float *y, many x, int n)\n"

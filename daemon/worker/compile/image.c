@@ -32,11 +32,6 @@ struct elf {
     Elf64_Ehdr header;
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool holds(struct bytes file, uint64_t offset, uint64_t size)
 {
     return offset <= file.size && size <= file.size - offset;

@@ -3,9 +3,14 @@
 #define WORKER_NAMES_H
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <string.h>
 
 enum { NAME_MAX_LENGTH = 4096 };
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* Of the identifier that `text` begins with; 0 if there is none. */
 size_t identifier_length(const char *text);

@@ -1,7 +1,8 @@
-/* A kernel may store through a parameter if the parameter's value can flow, through any chain of
- * registers, into a store, an atomic operation or a call. That includes being the value stored,
- * since it could be loaded again. The order of the instructions is ignored, which errs on the safe
- * side. So the search starts from the operands of those instructions and works backwards. */
+/* A function may store through a parameter if the parameter's value can flow, through any chain of
+ * registers, into a store, an atomic operation, or a call that may store through it. That includes
+ * being the value that is stored or returned, since it could be used again. The order of the
+ * instructions is ignored, which errs on the safe side. So the search starts from the operands of
+ * those instructions and works backwards. */
 #include "daemon/worker/compile/ptx.h"
 
 #include <ctype.h>
@@ -9,12 +10,16 @@
 
 #include "common/hash.h"
 #include "common/util.h"
+#include "daemon/worker/compile/names.h"
 
 #define SPACE " \t\r\n"
+
+enum { MAX_CALL_DEPTH = 32 };
 
 /* A register, a parameter or any other name. */
 struct name {
     VECTOR(struct name *) sources; /* What it is computed from. */
+    VECTOR(struct name *) passed;  /* What has been stored in it for the next call. */
     size_t parameter;              /* Its number, from 1, if it is one. */
     size_t copy_of;                /* A parameter whose address was moved into it, or 0. */
     size_t definitions;
@@ -34,12 +39,28 @@ struct operand {
     bool is_address; /* It stands in square brackets. */
 };
 
+/* What is known of a function that is called. It has no parameters while it is being read. */
+struct callee {
+    signature parameters;
+    UT_hash_handle hh;
+};
+
+struct module_text {
+    const char *ptx;
+    struct callee *callees;
+    unsigned depth; /* Of the function in hand: 0 for the kernel. */
+};
+
+/* Of one function. */
 struct flow {
+    struct module_text *module;
     struct name *names;
     VECTOR(struct name *) unvisited;
     VECTOR(struct parameter_load) loads;
     VECTOR(struct operand) operands; /* Of the instruction in hand. */
 };
+
+static void find_stores(struct module_text *module, struct bytes symbol, signature *function);
 
 static bool is_name_character(char c)
 {
@@ -114,7 +135,7 @@ static const char *read_operands(struct flow *flow, const char *at)
 static bool is_one_of(const char *opcode, const char *const *prefixes)
 {
     for (; *prefixes; prefixes++)
-        if (strncmp(opcode, *prefixes, strlen(*prefixes)) == 0)
+        if (starts_with(opcode, *prefixes))
             return true;
     return false;
 }
@@ -126,8 +147,8 @@ static bool is_harmless(const char *opcode)
                                            "setp.", "prefetch", "isspacep.", NULL};
     const char *shared = strstr(opcode, ".shared");
 
-    return is_one_of(opcode, harmless) || (strncmp(opcode, "cp.async.", strlen("cp.async.")) == 0 &&
-                                           shared && strstr(shared, ".global"));
+    return is_one_of(opcode, harmless) ||
+           (starts_with(opcode, "cp.async.") && shared && strstr(shared, ".global"));
 }
 
 /* Such as `ld.param.v2.u64 {%rd1, %rd2}, [k_param_0+8]`. */
@@ -142,22 +163,74 @@ static void add_parameter_loads(struct flow *flow, const char *opcode)
         VECTOR_PUSH(&flow->loads, (struct parameter_load){to->name, base->name, offset, size});
 }
 
+static const signature *callee_of(struct module_text *module, const struct name *name)
+{
+    struct bytes symbol = {name->hh.key, name->hh.keylen};
+    struct callee *callee;
+    signature found = {0};
+
+    HASH_FIND(hh, module->callees, symbol.data, symbol.size, callee);
+    if (callee)
+        return &callee->parameters;
+    callee = must(calloc(1, sizeof *callee));
+    HASH_ADD_KEYPTR(hh, module->callees, symbol.data, symbol.size, callee);
+    if (++module->depth < MAX_CALL_DEPTH)
+        find_stores(module, symbol, &found);
+    module->depth--;
+    callee->parameters = found;
+    return &callee->parameters;
+}
+
+static void mark_passed(struct flow *flow, const struct name *slot)
+{
+    for (size_t i = 0; i < slot->passed.count; i++)
+        mark(flow, slot->passed.items[i]);
+}
+
+/* Such as `call (retval0), function, (param0, param1)`. */
+static void add_call(struct flow *flow)
+{
+    const struct operand *operands = flow->operands.items;
+    size_t count = flow->operands.count;
+    size_t function = count > 1 && *skip_space(operands[0].end) == ')';
+    const signature *callee = callee_of(flow->module, operands[function].name);
+
+    for (size_t i = function + 1, position = 0; i < count; i++, position++) {
+        struct name *slot = operands[i].name;
+        if (position >= callee->count || !callee->items[position].whole.read_only)
+            mark_passed(flow, slot);
+        slot->passed.count = 0;
+        mark(flow, slot); /* In case it is a register. */
+    }
+}
+
 static void add_instruction(struct flow *flow, const char *opcode)
 {
     const struct operand *operands = flow->operands.items;
     size_t count = flow->operands.count;
     /* A parameter's generic address can be loaded from in ways that are not followed. */
-    bool stores = is_one_of(opcode, (const char *[]){"call", "cvta.param", NULL});
+    bool stores = starts_with(opcode, "cvta.param");
 
-    if (count > 1 && strncmp(opcode, "ld.param", strlen("ld.param")) == 0) {
+    if (count > 0 && starts_with(opcode, "call")) {
+        add_call(flow);
+        return;
+    }
+    if (starts_with(opcode, "st.param")) {
+        for (size_t i = 1; i < count; i++)
+            VECTOR_PUSH(&operands[0].name->passed, operands[i].name);
+        return;
+    }
+    if (count > 1 && starts_with(opcode, "ld.param")) {
         add_parameter_loads(flow, opcode);
         return;
     }
-    if (count == 2 && strncmp(opcode, "mov.", strlen("mov.")) == 0 &&
-        *skip_space(operands[1].end) == ';')
+    if (count == 2 && starts_with(opcode, "mov.") && *skip_space(operands[1].end) == ';')
         operands[0].name->copy_of = operands[1].name->parameter;
     for (size_t i = 0; i < count; i++) {
         operands[i].name->definitions += operands[i].index == 0;
+        /* In a function that is called, a parameter's address is that of a copy in memory. */
+        if (operands[i].name->parameter && flow->module->depth > 0)
+            mark(flow, operands[i].name);
         stores |= operands[i].is_address;
     }
     if (is_harmless(opcode))
@@ -196,16 +269,16 @@ static void read_body(struct flow *flow, const char *at)
     }
 }
 
-/* What follows the kernel's name in its definition, or NULL. */
-static const char *find_kernel(const char *ptx, const char *symbol)
+/* What follows the function's name in its definition, or NULL. */
+static const char *find_definition(const char *ptx, const char *directive, struct bytes symbol)
 {
-    size_t length = strlen(symbol);
-
-    for (const char *at = ptx; (at = strstr(at, ".entry"));) {
-        at = skip_space(at + strlen(".entry"));
-        if (strncmp(at, symbol, length) == 0 && !is_name_character(at[length]) &&
+    for (const char *at = ptx; (at = strstr(at, directive));) {
+        at = skip_space(at + strlen(directive));
+        if (*at == '(' && strchr(at, ')')) /* What it returns. */
+            at = skip_space(strchr(at, ')') + 1);
+        if (strncmp(at, symbol.data, symbol.size) == 0 && !is_name_character(at[symbol.size]) &&
             at[strcspn(at, ";{")] == '{')
-            return at + length;
+            return at + symbol.size;
     }
     return NULL;
 }
@@ -247,23 +320,26 @@ static void set_stored(struct gputask_parameter *parameter, uint64_t offset, uin
     }
 }
 
-void ptx_find_stores(const char *ptx, const char *symbol, signature *kernel)
+static void find_stores(struct module_text *module, struct bytes symbol, signature *function)
 {
-    const char *at = find_kernel(ptx, symbol);
-    struct flow flow = {0};
+    const char *at = find_definition(module->ptx, module->depth ? ".func" : ".entry", symbol);
+    struct flow flow = {.module = module};
 
     if (!at)
         return;
     size_t count = read_parameters(&flow, &at);
-    while (kernel->count < count)
-        VECTOR_PUSH(kernel, (struct gputask_parameter){0});
+    while (function->count < count)
+        VECTOR_PUSH(function, (struct gputask_parameter){0});
     for (size_t i = 0; i < count; i++) {
-        kernel->items[i].whole.read_only = true;
-        for (size_t j = 0; j < kernel->items[i].field_count; j++)
-            kernel->items[i].fields[j].value.read_only = true;
+        function->items[i].whole.read_only = true;
+        for (size_t j = 0; j < function->items[i].field_count; j++)
+            function->items[i].fields[j].value.read_only = true;
     }
 
     read_body(&flow, at);
+    /* What is left in a slot is returned. */
+    for (const struct name *name = flow.names; name; name = name->hh.next)
+        mark_passed(&flow, name);
     /* A load from a computed address may be of any part of the parameter. */
     for (size_t i = 0; i < flow.loads.count; i++)
         if (!parameter_at(flow.loads.items[i].base))
@@ -276,7 +352,7 @@ void ptx_find_stores(const char *ptx, const char *symbol, signature *kernel)
     for (size_t i = 0; i < flow.loads.count; i++) {
         const struct parameter_load *load = &flow.loads.items[i];
         if (load->to->reaches_store && parameter_at(load->base))
-            set_stored(&kernel->items[parameter_at(load->base) - 1], load->offset, load->size);
+            set_stored(&function->items[parameter_at(load->base) - 1], load->offset, load->size);
     }
 
     struct name *next = flow.names;
@@ -284,13 +360,28 @@ void ptx_find_stores(const char *ptx, const char *symbol, signature *kernel)
     for (struct name *name; (name = next);) {
         next = name->hh.next;
         if (name->parameter && name->reaches_store)
-            set_stored(&kernel->items[name->parameter - 1], 0, UINT32_MAX);
+            set_stored(&function->items[name->parameter - 1], 0, UINT32_MAX);
         free(name->sources.items);
+        free(name->passed.items);
         free(name);
     }
     free(flow.unvisited.items);
     free(flow.loads.items);
     free(flow.operands.items);
+}
+
+void ptx_find_stores(const char *ptx, const char *symbol, signature *kernel)
+{
+    struct module_text module = {.ptx = ptx};
+
+    find_stores(&module, (struct bytes){symbol, strlen(symbol)}, kernel);
+    struct callee *next = module.callees;
+    HASH_CLEAR(hh, module.callees);
+    for (struct callee *callee; (callee = next);) {
+        next = callee->hh.next;
+        free(callee->parameters.items);
+        free(callee);
+    }
 }
 
 /* Such as `.global .align 2 .b8 name[400] = {0, 0, 8};`, which leaves out the last zeros. */
