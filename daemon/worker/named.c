@@ -196,8 +196,6 @@ static bool advance(struct connection *connection, const struct worker_saved *ne
     if (named && opening->verb == OPEN)
         return named->maker ? await_maker(connection, named->maker, error)
                             : open_existing(connection, named, error);
-    if (!worker->settings.vault && opening->verb == OPEN)
-        return error_set(error, GPUTASK_UNSUPPORTED, "an isolated client has no named buffers");
     if (worker->settings.vault && (!news || (opening->create && !worker->queries_to_create))) {
         opening->needs_query = worker->wants_query = true;
         return true;
@@ -208,6 +206,8 @@ static bool advance(struct connection *connection, const struct worker_saved *ne
         list_buffers(connection);
         return true;
     }
+    if (!news)
+        return error_set(error, GPUTASK_UNSUPPORTED, "an isolated client has no named buffers");
     const struct saved_record *record = saved_find(&worker->saved, opening->name);
     return record ? open_saved(connection, record, news->most_buffers, error)
                   : open_new(connection, news->most_buffers, error);

@@ -140,16 +140,16 @@ def test_past_a_file_size_limit_only_that_request_fails(place, limit):
     actor.leave()
 
 
-@pytest.mark.parametrize("limit", [4 << 10])
+@pytest.mark.parametrize("limit", [4 << 10, 12 << 10])
 def test_a_compiler_past_a_file_size_limit_says_so(place, limit):
     place.environment["XDG_CACHE_HOME"] = str(place.folder / "cache")
     daemon = place.daemon("", ["--device", "host"])
     actor = daemon.actor()
     actor.do("take 1")
     actor.do("recall 1")
-    worker = daemon.worker()
+    worker, compiling = daemon.worker(), daemon.actor()
     resource.prlimit(worker, resource.RLIMIT_FSIZE, (limit, limit))
-    answer = actor.attempt("linger 1")
+    answer = compiling.attempt("linger 1")
     assert "File too large" in answer
     assert actor.do("recall 1") == 1 and not is_gone(worker)
 

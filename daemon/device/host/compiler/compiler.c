@@ -121,6 +121,7 @@ static gputask_status read_messages(FILE *messages, const char *include, FILE *l
     } kinds[] = {
         {"the host device cannot run", GPUTASK_UNSUPPORTED},
         {"virtual memory exhausted", GPUTASK_NO_MEMORY},
+        {"File too large", GPUTASK_LIMIT},
         {"out of memory allocating", GPUTASK_NO_MEMORY},
         {"error: ", GPUTASK_COMPILE},
         {"Error: ", GPUTASK_COMPILE},
