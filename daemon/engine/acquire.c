@@ -31,10 +31,7 @@ enum outcome acquire_advance(struct turn *turn)
             return outcome;
     }
     segment_flush(turn->flight);
-    size_t count;
-    const mark *marks = history_before(&buffer->history, task->accesses[0].mode, &count);
-    for (size_t i = 0; i < count; i++)
-        flight_await(turn->flight, marks[i]);
+    flight_await_buffer(turn->flight, buffer, task->accesses[0].mode);
     flight_await(turn->flight, buffer->written_back);
     buffer->acquisitions++;
 
@@ -75,6 +72,9 @@ static void end_acquisition(struct task *task)
 void acquire_grant(struct task *task)
 {
     struct buffer *buffer = task->accesses[0].buffer;
+    /* A failed check may have spoiled it while the task waited. */
+    if (!task->failure)
+        task->failure = failure_retain(buffer->spoiled);
     if (task->failure) {
         end_acquisition(task);
         return;

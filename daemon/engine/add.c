@@ -15,7 +15,7 @@ void add_launch(struct client *client, const struct launch *launch)
     size_t value_bytes = launch->size + arguments_growth((uint32_t)type_bytes);
     struct task *task =
         task_create(client, TASK_KERNEL, launch->kernel, launch->uses, launch->use_count,
-                    variable_bytes + size_bytes + value_bytes + type_bytes);
+                    variable_bytes + size_bytes + value_bytes + type_bytes + launch->names_size);
     task->counted = !launch->continues;
     task->variable_count = launch->variable_count;
     task->variables = task_extra(task);
@@ -27,6 +27,10 @@ void add_launch(struct client *client, const struct launch *launch)
     task->launch.types =
         type_bytes ? memcpy(task->launch.values + value_bytes, launch->types, type_bytes) : NULL;
     task->launch.generated = launch->generated;
+    task->launch.check_position = launch->check_position;
+    task->launch.names_size = launch->names_size;
+    if (launch->names_size)
+        memcpy(task->launch.values + launch->size, launch->names, launch->names_size);
     if (variable_bytes)
         memcpy(task->variables, launch->variables, variable_bytes);
     if (launch->size) {

@@ -61,7 +61,7 @@ void buffer_settle(struct buffer *buffer)
         return;
     if (buffer->leaving)
         memory_vacate(buffer);
-    if (wanted)
+    if (wanted || buffer->mentions > 0)
         return;
 
     if (buffer->host_block)

@@ -40,6 +40,7 @@ struct buffer {
     struct buffer *prev, *next; /* Among the residents of the device. */
     size_t owners;              /* Handles, names and plans. */
     size_t pins;                /* By flights. */
+    size_t mentions;            /* By the records that flights keep of finished tasks. */
     size_t acquisitions;        /* Held, or about to be. */
     struct access *held;        /* Those that are. */
     struct batch *farewell;     /* Waits for it to be freed. */
@@ -53,7 +54,8 @@ struct buffer {
     gputask_layout layout;
 };
 
-/* Lets go of what nothing needs any more. Due when `accesses`, `owners` or `pins` falls to 0. */
+/* Lets go of what nothing needs any more. Due when `accesses`, `owners`, `pins` or `mentions` falls
+ * to 0. */
 void buffer_settle(struct buffer *buffer);
 
 #endif

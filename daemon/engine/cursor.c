@@ -92,7 +92,16 @@ static enum outcome start_loop(struct turn *turn, struct cursor *cursor, const s
         failure_replace(&turn->task->failure, NULL);
     }
     cursor->frames[cursor->depth++] = (struct frame){.loop = loop, .index = body->tasks.count};
+    cursor->stepwise = true;
     return OUTCOME_DONE;
+}
+
+/* A failed check drops the loop's snapshots that are on their way. So the loop waits for each, lest
+ * a later pass cost it one that is good. */
+static enum outcome save(struct turn *turn, const struct task *task)
+{
+    enum outcome outcome = exchange_save(turn, task);
+    return outcome == OUTCOME_DONE && turn->task->report ? OUTCOME_AWAITING : outcome;
 }
 
 static enum outcome start(struct turn *turn, struct cursor *cursor, const struct task *task)
@@ -100,7 +109,7 @@ static enum outcome start(struct turn *turn, struct cursor *cursor, const struct
     if (task->kind == TASK_LOOP)
         return start_loop(turn, cursor, task);
     if (task->kind == TASK_SAVE)
-        return exchange_save(turn, task);
+        return save(turn, task);
     if (task->kind != TASK_CALL)
         return emit(turn, task);
     if (task->call->routine != DEVICE_POTRF)
@@ -179,6 +188,19 @@ static enum outcome run(struct turn *turn, struct cursor *cursor)
     return outcome;
 }
 
+/* A loop fails as a whole, but the device orders later tasks only after those of its steps that
+ * they depend on. So while a check may still fail it, it holds its buffers until all steps have
+ * run. */
+static enum outcome await_all_steps(struct turn *turn)
+{
+    const struct task *task = turn->task;
+    task->cursor->stepwise = false;
+    segment_flush(turn->flight);
+    for (uint32_t i = 0; i < task->access_count; i++)
+        flight_await_buffer(turn->flight, task->accesses[i].buffer, GPUTASK_READ);
+    return OUTCOME_AWAITING;
+}
+
 enum outcome cursor_advance(struct turn *turn)
 {
     struct task *task = turn->task;
@@ -191,5 +213,7 @@ enum outcome cursor_advance(struct turn *turn)
     enum outcome outcome = run(turn, task->cursor);
     if (task->plan)
         plan_bind(task, false);
+    if (outcome == OUTCOME_DONE && task->cursor->stepwise && turn->engine->checks.used)
+        return await_all_steps(turn);
     return outcome;
 }

@@ -14,6 +14,7 @@ union verdict {
 
 struct cursor {
     const struct task *next; /* To be started, or NULL to look in the innermost loop. */
+    bool stepwise;           /* Its steps are not one graph, and have not been awaited. */
     size_t depth;
     struct frame {
         const struct task *loop;

@@ -78,6 +78,8 @@ static void emit_kernel(struct turn *turn, const struct task *task)
         address += buffer_of(task, i)->address;
         memcpy(values + position, &address, sizeof address);
     }
+    if (task->launch.check_position)
+        checks_pass(turn, task, values);
     if (turn->task->kind == TASK_PLAN_RUN)
         set_variables(values, task, turn->task);
 }

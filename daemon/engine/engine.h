@@ -238,6 +238,10 @@ struct launch {
     const struct variable *variables;
     bool generated;            /* By the worker, so its accesses are true. */
     bool continued, continues; /* It is the first half of a task, or the second. */
+    /* For a map that checks subscripts as it runs; else 0. The engine fills in a gputask::check at
+     * that position. `names` has one for each of the first uses, each ending in a NUL. */
+    uint32_t check_position, names_size;
+    const char *names;
 };
 
 struct call {

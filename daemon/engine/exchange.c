@@ -109,7 +109,7 @@ static enum outcome prepare(struct turn *turn, const struct task *task, uint64_t
     *block = NULL;
     enum outcome outcome = size ? host_take(turn, task, size, block) : OUTCOME_DONE;
     if (outcome == OUTCOME_DONE)
-        outcome = memory_prepare(turn, task, true);
+        outcome = memory_prepare(turn, task, task->kind != TASK_TRANSFER || !task->transfer.begun);
     if (outcome != OUTCOME_DONE && *block)
         host_give(turn->engine, *block, size);
     return outcome;
@@ -124,7 +124,7 @@ enum outcome exchange_transfer(struct turn *turn)
     enum outcome outcome = prepare(turn, task, staged ? 0 : part->size, &block);
     if (outcome != OUTCOME_DONE)
         return outcome;
-    task->accesses[0].replaces = false;
+    task->transfer.begun = true;
 
     if (block && upload)
         memcpy(host_memory(block), task->transfer.data, part->size);
@@ -134,7 +134,7 @@ enum outcome exchange_transfer(struct turn *turn)
     emit_transfer(turn->flight, task->accesses[0].buffer, part->offset, part->size, host, upload);
     VECTOR_PUSH(&turn->flight->replies,
                 (struct reply){is_answered(task) ? REPLY_TRANSFERRED : REPLY_NONE, part->id, block,
-                               block ? part->size : 0});
+                               block ? part->size : 0, false});
     turn->flight->closed |= staged;
 
     if (++task->transfer.sent < task->transfer.parts.count)
@@ -181,7 +181,7 @@ enum outcome exchange_save(struct turn *turn, const struct task *task)
     client->snapshots[client->snapshot_count++] = (struct snapshot){block, buffer->size};
     client->saving = true;
     VECTOR_PUSH(&turn->flight->replies,
-                (struct reply){REPLY_SNAPSHOT, task->save_id, block, buffer->size});
+                (struct reply){REPLY_SNAPSHOT, task->save_id, block, buffer->size, false});
     turn->flight->batch->completion.has_replies = true;
     turn->flight->closed = true;
     return OUTCOME_DONE;
@@ -204,14 +204,18 @@ void exchange_reply(struct client *client, const struct reply *reply)
     const struct engine_events *events = client->engine->events;
     if (reply->kind == REPLY_SNAPSHOT) {
         client->saving = false;
+        client->snapshot_count -= reply->failed;
         queue_recall(client);
-        if (client->owner)
+        if (client->owner && !reply->failed)
             events->snapshot(client->owner, reply->id, host_place(reply->block), reply->size);
-        return;
+        if (!reply->failed)
+            return;
     }
+    bool has_data = reply->block && !reply->failed;
     if (reply->kind == REPLY_TRANSFERRED && client->owner)
-        events->transferred(client->owner, reply->id, false,
-                            reply->block ? host_memory(reply->block) : NULL, reply->size);
+        events->transferred(client->owner, reply->id, reply->failed,
+                            has_data ? host_memory(reply->block) : NULL,
+                            has_data ? reply->size : 0);
     if (reply->block)
         host_give(client->engine, reply->block, reply->size);
 }

@@ -53,6 +53,14 @@ void flight_await(struct flight *flight, mark until)
     flight->awaited |= stream_bit(index);
 }
 
+void flight_await_buffer(struct flight *flight, const struct buffer *buffer, unsigned mode)
+{
+    size_t count;
+    const mark *marks = history_before(&buffer->history, mode, &count);
+    for (size_t i = 0; i < count; i++)
+        flight_await(flight, marks[i]);
+}
+
 void flight_launch(struct flight *flight)
 {
     struct client *client = flight->client;
@@ -84,6 +92,7 @@ static void flight_free(struct flight *flight)
     free(flight->samples.items);
     free(flight->replies.items);
     free(flight->spans.items);
+    free(flight->launched.items);
     free(flight);
 }
 
@@ -110,6 +119,7 @@ void flight_retire(struct flight *flight)
     flight->samples.count = flight->graphs.count = flight->pins.count = flight->replies.count = 0;
     if (flight->spans.count)
         spans_report(flight);
+    checks_retire(flight);
     events_return(flight);
     homes_review(engine);
     trace_end(engine->trace, flight->range);

@@ -5,6 +5,7 @@
 #ifndef ENGINE_FLIGHT_H
 #define ENGINE_FLIGHT_H
 
+#include "daemon/engine/checks.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/lookahead.h"
 #include "daemon/engine/manifest.h"
@@ -24,6 +25,7 @@ struct reply {
     uint64_t id;
     struct block *block;
     uint64_t size;
+    bool failed; /* The data turned out to be spoiled. */
 };
 
 struct flight {
@@ -50,6 +52,7 @@ struct flight {
     VECTOR(struct sample) samples;
     VECTOR(struct reply) replies;
     VECTOR(struct span) spans;
+    VECTOR(struct launched) launched;
     struct waiter waiters[MAX_STREAMS];
 };
 
@@ -63,6 +66,8 @@ bool flight_has_room(const struct task *task);
 struct flight *flight_open(const struct task *task);
 /* Makes it wait for other flights' work too. */
 void flight_await(struct flight *flight, mark until);
+/* The same for all that a use of the buffer in that mode would follow. */
+void flight_await_buffer(struct flight *flight, const struct buffer *buffer, unsigned mode);
 void flight_launch(struct flight *flight);
 void flight_retire(struct flight *flight);
 void flights_free(struct engine *engine);

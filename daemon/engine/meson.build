@@ -8,6 +8,7 @@ engine_sources = files(
   'buffer.c',
   'call.c',
   'chain.c',
+  'checks.c',
   'client.c',
   'cursor.c',
   'dag.c',

@@ -162,7 +162,8 @@ void add_plan_run(struct client *client, struct plan *plan, const struct binding
     uint64_t stamp = ++client->engine->stamps;
     struct use *uses = must(calloc(loop->access_count + 1, sizeof *uses));
     for (uint32_t i = 0; i < loop->access_count; i++) {
-        uses[i] = (struct use){loop->accesses[i].buffer, loop->accesses[i].mode, NOT_PASSED, false};
+        uses[i] = (struct use){loop->accesses[i].buffer, loop->accesses[i].mode, NOT_PASSED,
+                               loop->accesses[i].replaces};
         uses[i].buffer->in_task = (struct listing){stamp, i};
     }
     struct error error;
@@ -236,6 +237,7 @@ bool plan_repeats(const struct task *run)
     struct plan *plan = run->plan;
     size_t at = 0;
     bool same = sign(plan, at++, (uint64_t)run->priority);
+    same &= sign(plan, at++, checks_address(run));
     for (uint32_t i = 0; i < run->access_count; i++) {
         same &= sign(plan, at++, run->accesses[i].buffer->serial);
         same &= sign(plan, at++, run->accesses[i].buffer->address);

@@ -66,11 +66,6 @@ void queue_close(struct buffer *buffer)
     grant(buffer, GPUTASK_WRITE);
 }
 
-static bool is_declared_write(const struct access *access)
-{
-    return access->mode != GPUTASK_READ && !access->promoted;
-}
-
 void queue_admit(struct task *task)
 {
     if (task->unbound)
@@ -167,7 +162,7 @@ void queue_finish(struct task *task)
                                                     : &client->abandoned;
     DL_DELETE(*list, task);
     client->charge -= task->charge;
-    task_free(task);
+    task_finish(task);
     if (batch)
         batch_release(batch);
 }

@@ -84,12 +84,16 @@ void loop_begin(struct client *client, uint64_t count, struct buffer *condition,
 
 typedef VECTOR(struct use) use_list;
 
-/* task_inherit() fills in the modes. */
-static void list_use(use_list *uses, uint64_t stamp, struct buffer *buffer)
+/* task_inherit() fills in the modes. The loop replaces a buffer if the first task that uses it
+ * does, and is sure to run. `earlier` is the number of uses that the tasks before that one have. */
+static void list_use(use_list *uses, uint64_t stamp, struct buffer *buffer, bool replaces,
+                     size_t earlier)
 {
     if (buffer->in_task.stamp != stamp) {
         buffer->in_task = (struct listing){stamp, (uint32_t)uses->count};
-        VECTOR_PUSH(uses, (struct use){.buffer = buffer, .position = NOT_PASSED});
+        VECTOR_PUSH(uses, (struct use){buffer, 0, NOT_PASSED, replaces});
+    } else if (buffer->in_task.index >= earlier) {
+        uses->items[buffer->in_task.index].replaces &= replaces;
     }
 }
 
@@ -103,13 +107,15 @@ struct task *record_close(struct client *client)
     uint64_t stamp = ++client->engine->stamps, charge = 0;
     VECTOR_RESERVE(&uses, 1);
     if (body->test)
-        list_use(&uses, stamp, body->test->accesses[0].buffer);
+        list_use(&uses, stamp, body->test->accesses[0].buffer, false, 0);
     for (size_t i = 0; i < body->tasks.count; i++) {
         const struct task *task = body->tasks.items[i];
         charge += task->charge;
         body->counted += task->counted;
+        size_t earlier = uses.count;
         for (uint32_t j = 0; j < task->access_count; j++)
-            list_use(&uses, stamp, task->accesses[j].buffer);
+            list_use(&uses, stamp, task->accesses[j].buffer,
+                     task->accesses[j].replaces && !body->test && body->count > 0, earlier);
     }
     struct task *loop = task_create(client, TASK_LOOP, NULL, uses.items, uses.count, 0);
     loop->body = body;
@@ -157,6 +163,7 @@ struct failure *loop_check(const struct task *loop)
                                                           : NULL;
         if (failure)
             return failure;
+        body->has_checks |= task_has_checks(task);
         if (task->kind == TASK_LOOP) {
             body->has_loop = true;
             body->graphable &= task->body->graphable;

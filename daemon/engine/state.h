@@ -4,6 +4,7 @@
 
 #include "common/util.h"
 #include "daemon/engine/allowance.h"
+#include "daemon/engine/checks.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/flight.h"
 #include "daemon/engine/graph.h"
@@ -41,6 +42,7 @@ struct engine {
     struct graphs graphs;
     struct allowance allowances[MEMORY_KINDS];
     struct memory memory;
+    struct checks checks;
     struct home *settling;
     struct host host;
     struct timing *timings;

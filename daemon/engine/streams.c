@@ -90,6 +90,8 @@ bool streams_poll(struct engine *engine)
     FOR_EACH_STREAM (index, streams->busy) {
         struct stream *stream = &streams->all[index];
         mark reached = engine->device->ops->reached(stream->handle);
+        if (reached != stream->reached && engine->checks.used)
+            checks_review(engine);
         streams->advances += reached != stream->reached;
         stream->reached = reached;
         if (stream->reached >= stream->tail) {

@@ -82,8 +82,26 @@ struct task *task_create(struct client *client, enum task_kind kind, struct kern
     return task;
 }
 
+void task_finish(struct task *task)
+{
+    if (!task->keepers) {
+        task_free(task);
+        return;
+    }
+    /* Its buffers' memory can leave as if the task were gone. Only their records must stay. */
+    task->finished = true;
+    for (uint32_t i = 0; i < task->access_count; i++) {
+        struct buffer *buffer = task->accesses[i].buffer;
+        buffer->mentions++;
+        if (--buffer->accesses == 0 && buffer->owners == 0)
+            buffer_settle(buffer);
+    }
+}
+
 void task_free(struct task *task)
 {
+    if (task->report)
+        checks_release(task);
     if (task->cursor)
         cursor_free(task);
     if (task->kind == TASK_LOOP)
@@ -100,7 +118,8 @@ void task_free(struct task *task)
         free(task->label);
     for (uint32_t i = 0; i < task->access_count; i++) {
         struct buffer *buffer = task->accesses[i].buffer;
-        if (--buffer->accesses == 0 && buffer->owners == 0)
+        size_t *count = task->finished ? &buffer->mentions : &buffer->accesses;
+        if (--*count == 0 && buffer->owners == 0)
             buffer_settle(buffer);
     }
     give(&task->client->engine->tasks, task);

@@ -47,6 +47,11 @@ struct access {
     bool passed : 1;   /* By the search for deadlock, on its way to the next writer. */
 };
 
+static inline bool is_declared_write(const struct access *access)
+{
+    return access->mode != GPUTASK_READ && !access->promoted;
+}
+
 /* Bodies of loops and of plans. */
 struct body {
     VECTOR(struct task *) tasks;
@@ -59,7 +64,7 @@ struct body {
     /* Known once its kernels have been checked. */
     bool checked;
     bool graphable;
-    bool has_loop;
+    bool has_loop, has_checks;
     uint64_t pass_steps; /* With inner repeats unrolled; saturates. */
 };
 
@@ -84,9 +89,12 @@ struct task {
     uint32_t access_count;
     uint8_t kind, state;
     int8_t priority;
-    bool cuts;    /* It is the last of its flight. */
-    bool unbound; /* binding.h */
-    bool counted; /* In the client's statistics. */
+    bool cuts;        /* It is the last of its flight. */
+    bool unbound;     /* binding.h */
+    bool counted;     /* In the client's statistics. */
+    bool finished;    /* It has let go of its buffers, and only its keepers still know it. */
+    uint16_t keepers; /* Flights that keep its record: see checks.h. */
+    uint16_t report;  /* The number of its own, or 0. */
 
     struct kernel *kernel; /* Launched or checked; for a call, the library. */
     struct plan *plan;     /* Run or checked. */
@@ -99,11 +107,14 @@ struct task {
             uint32_t *sizes;
             unsigned char *values;
             const uint8_t *types; /* NULL if they are not known, or need no conversion. */
-            bool generated;
+            uint32_t check_position;
+            uint32_t names_size : 31; /* They follow the values. */
+            bool generated : 1;
         } launch;
         struct {
             bool upload, staged;
             bool more;
+            bool begun;
             size_t sent; /* Parts. */
             VECTOR(struct part) parts;
             unsigned char *data;
@@ -131,12 +142,21 @@ struct task_store {
  * task gets a last access that waits for it. */
 struct task *task_create(struct client *client, enum task_kind kind, struct kernel *kernel,
                          const struct use *uses, size_t use_count, size_t extra);
+/* Frees it, at once or when its last keeper ends. */
+void task_finish(struct task *task);
 void task_free(struct task *task);
 void task_store_free(struct task_store *store);
 
 static inline void *task_extra(struct task *task)
 {
     return &task->accesses[task->access_count];
+}
+
+/* Whether it checks subscripts as it runs. A loop must have passed loop_check(). */
+static inline bool task_has_checks(const struct task *task)
+{
+    return task->kind == TASK_KERNEL ? task->launch.check_position != 0
+                                     : task->kind == TASK_LOOP && task->body->has_checks;
 }
 
 /* Its label, or else that of its kernel or kind. */

@@ -30,6 +30,11 @@ static enum outcome advance(struct turn *turn)
         task->failure = loop_check(task);
     if (task->failure)
         return OUTCOME_FAILED;
+    if (task_has_checks(task->kind == TASK_PLAN_RUN ? task->plan->loop : task)) {
+        enum outcome outcome = checks_reserve(turn);
+        if (outcome != OUTCOME_DONE)
+            return outcome;
+    }
 
     switch ((enum task_kind)task->kind) {
     case TASK_KERNEL:
@@ -64,7 +69,10 @@ static enum outcome board(struct turn *turn)
 {
     struct flight *flight = turn->flight;
     uint64_t steps = flight->steps;
+    size_t replies = flight->replies.count;
     enum outcome outcome = advance(turn);
+    if (turn->engine->checks.used && flight->steps > steps && turn->task->kind != TASK_ACQUIRE)
+        checks_keep(turn, replies);
     if ((outcome != OUTCOME_FAILED && outcome != OUTCOME_PARKED) ||
         (turn->task->cursor && flight->steps > steps))
         manifest_add(&flight->manifest, turn->task);

@@ -34,8 +34,8 @@ struct connection {
     handles buffers, modules, kernels, maps, plans;
     struct asker asker;
     uint64_t submits;
-    uint64_t map_uses; /* The clock of maps.c. */
-    size_t loaded_maps, reloaded_maps;
+    struct map_code *loaded_maps; /* Least recently used first. */
+    size_t loaded_map_count, reloaded_maps;
     struct announced_wait {
         enum wait_kind kind;
         uint64_t id, serial;

@@ -2,22 +2,21 @@
 #include <stdlib.h>
 
 #include "common/types.h"
+#include "daemon/worker/compile/map_scan.h"
+#include "daemon/worker/map_code.h"
 #include "daemon/worker/requests.h"
 #include "daemon/worker/state.h"
 
 #define UNSEEN UINT32_MAX
 
-/* A client keeps the kernels of this many maps, and of one more for each that it has had to ask for
- * again. Those of its least recently used maps may be unloaded. */
-enum { LOADED_MAPS = 16 };
-
 struct map {
     struct map_definition definition; /* Of the operands that the body sees, without any text. */
-    struct program *program;
-    struct kernel *kernel, *fold; /* NULL while they are given up. */
-    uint64_t used;                /* The connection's `map_uses` when it last was. */
-    uint64_t tried_in;            /* The connection's `submits` when those were asked for. */
-    struct error *refusal;        /* Why it has no program. */
+    struct map_scan scan;
+    /* The first checks only the subscripts that no shapes could prove. The second checks all, and
+     * is for runs whose shapes leave the others in doubt. It is NULL if there are no others. */
+    struct map_code *code, *checking_code;
+    VECTOR(char) names;    /* Of the buffers of the mapping half, each with its NUL. */
+    struct error *refusal; /* Why it has no code. */
     gputask_layout scratch;
     size_t operand_count;
     struct operand {
@@ -26,25 +25,20 @@ struct map {
     } operands[];
 };
 
-static void release_kernels(struct connection *connection, struct map *map)
+static bool is_reduced(const struct operand *operand)
 {
-    if (!map->kernel)
-        return;
-    kernel_release(map->kernel);
-    if (map->fold)
-        kernel_release(map->fold);
-    map->kernel = map->fold = NULL;
-    connection->loaded_maps--;
+    return operand->declared.mode == GPUTASK_REDUCE && operand->seen != UNSEEN;
 }
 
 static void map_free(struct connection *connection, struct map *map)
 {
     if (!map)
         return;
-    release_kernels(connection, map);
-    if (map->program)
-        program_release(map->program);
+    map_code_free(connection, map->code);
+    map_code_free(connection, map->checking_code);
     free((void *)map->definition.operands);
+    free(map->scan.bounds.items);
+    free(map->names.items);
     free(map->refusal);
     free(map);
 }
@@ -56,66 +50,54 @@ void maps_release(struct connection *connection)
     free(connection->maps.items);
 }
 
-static void release_least_recent(struct connection *connection)
+/* A bad subscript is reported with the place of its buffer among those of the launch. */
+static void name_buffers(struct map *map, struct map_check *checks)
 {
-    struct map *oldest = NULL;
-    for (size_t id = 0; id < connection->maps.count; id++) {
-        struct map *map = connection->maps.items[id];
-        if (map && map->kernel && (!oldest || map->used < oldest->used))
-            oldest = map;
+    uint32_t access = 0;
+    for (const struct operand *operand = map->operands;
+         operand < map->operands + map->operand_count; operand++) {
+        if (!operand->declared.mode || is_reduced(operand))
+            continue;
+        const char *name = "";
+        if (operand->seen != UNSEEN) {
+            name = map->definition.operands[operand->seen].name;
+            checks[operand->seen].access = access;
+        }
+        memcpy(VECTOR_EXTEND(&map->names, strlen(name) + 1), name, strlen(name) + 1);
+        access++;
     }
-    if (oldest)
-        release_kernels(connection, oldest);
 }
 
-static void request_kernels(struct connection *connection, struct map *map)
+static struct map_code *create_code(struct connection *connection, const struct map *map,
+                                    struct map_check *checks, bool check_plain)
 {
-    if (connection->loaded_maps >= LOADED_MAPS + connection->reloaded_maps)
-        release_least_recent(connection);
-    connection->loaded_maps++;
-    map->used = ++connection->map_uses;
-    map->tried_in = connection->submits;
-    map->kernel = request_kernel(connection, map->program, MAP_KERNEL, "map");
-    if (map->scratch.shape[0])
-        map->fold = request_kernel(connection, map->program, MAP_FOLD_KERNEL, "map");
-}
-
-/* A client defines a map only once, and the cause of a failure may have passed. Its status does not
- * tell: to g++, a full disk is an error like any other. A batch tries once at most. */
-static bool should_retry(const struct connection *connection, const struct map *map)
-{
-    return map->tried_in != connection->submits &&
-           (kernel_has_failed(map->kernel) || (map->fold && kernel_has_failed(map->fold)));
-}
-
-static void renew_kernels(struct connection *connection, struct map *map)
-{
-    map->used = ++connection->map_uses;
-    if (map->kernel && !should_retry(connection, map))
-        return;
-    connection->reloaded_maps += !map->kernel;
-    release_kernels(connection, map);
-    request_kernels(connection, map);
-    programs_admit(connection->worker->programs, &connection->asker);
+    struct map_definition definition = map->definition;
+    for (size_t i = 0; i < definition.operand_count; i++) {
+        checks[i].may_point = map->scan.uses[i].may_point;
+        checks[i].on = !map->scan.unchecked && definition.operands[i].rank > 0 &&
+                       (check_plain || !map->scan.uses[i].plain);
+        if (checks[i].on)
+            definition.checks = checks;
+    }
+    return map_code_create(connection, &definition);
 }
 
 static void compile(struct connection *connection, struct map *map)
 {
-    const struct worker *worker = connection->worker;
     struct error error;
-    char *text = map_source(&map->definition, &error);
-    if (!text) {
+    if (!map_is_valid(&map->definition, &error)) {
         map->refusal = memcpy(must(malloc(sizeof error)), &error, sizeof error);
         return;
     }
-    map->program = program_create(worker->programs, &(struct program_source){.name = "map.cu",
-                                                                             .data = text,
-                                                                             .size = strlen(text),
-                                                                             .generated = true});
-    uint64_t scratch = map_scratch_size(&map->definition, worker->device);
+    uint64_t scratch = map_scratch_size(&map->definition, connection->worker->device);
     layout_init(&map->scratch, GPUTASK_U8, 1, &scratch, &error);
-    request_kernels(connection, map);
-    free(text);
+
+    struct map_check checks[MAP_MAX_OPERANDS] = {0};
+    name_buffers(map, checks);
+    map_scan(&map->definition, &map->scan);
+    map->code = create_code(connection, map, checks, false);
+    if (map->scan.bounds.count && !map->scan.unchecked)
+        map->checking_code = create_code(connection, map, checks, true);
 }
 
 bool serve_map_define(struct connection *connection, const void *message, struct error *error)
@@ -131,7 +113,7 @@ bool serve_map_define(struct connection *connection, const void *message, struct
 
     struct map *map = must(calloc(1, sizeof *map + count * sizeof *map->operands));
     struct map_operand *seen = must(calloc(count + 1, sizeof *seen));
-    map->definition = (struct map_definition){wire->body, wire->rank, 0, seen};
+    map->definition = (struct map_definition){wire->body, wire->rank, 0, seen, NULL};
     map->operand_count = count;
     for (size_t i = 0; i < count; i++) {
         const Wire__MapOperand *from = wire->operands[i];
@@ -190,11 +172,6 @@ static bool check_range(const Wire__Map *wire, struct error *error)
 
 enum half { MAPPING, FOLDING, BOTH };
 
-static bool is_reduced(const struct operand *operand)
-{
-    return operand->declared.mode == GPUTASK_REDUCE && operand->seen != UNSEEN;
-}
-
 /* Lists in the worker's `uses` the buffers of that half, and returns their number. */
 static uint32_t list_uses(struct connection *connection, const struct map *map,
                           const Wire__Map *wire, enum half half)
@@ -217,7 +194,7 @@ static uint32_t list_uses(struct connection *connection, const struct map *map,
 
 /* Of the worker's `map_launch`. */
 static void add_half(struct connection *connection, const struct map *map, const Wire__Map *wire,
-                     enum half half, struct buffer *scratch)
+                     const struct map_code *code, enum half half, struct buffer *scratch)
 {
     struct worker *worker = connection->worker;
     const struct map_launch *from = &worker->map_launch;
@@ -235,21 +212,25 @@ static void add_half(struct connection *connection, const struct map *map, const
                                           .type = operand->declared.type,
                                           .value = from->positions[operand->seen]});
     }
-    add_launch(connection->client, &(struct launch){
-                                       .kernel = half == FOLDING ? map->fold : map->kernel,
-                                       .geometry = from->geometry,
-                                       .argument_count = from->argument_count,
-                                       .size = from->size,
-                                       .use_count = count,
-                                       .variable_count = (uint32_t)worker->variables.count,
-                                       .sizes = from->sizes,
-                                       .values = from->values,
-                                       .uses = worker->uses,
-                                       .variables = worker->variables.items,
-                                       .continued = scratch && half == MAPPING,
-                                       .continues = half == FOLDING,
-                                       .generated = true,
-                                   });
+    add_launch(connection->client,
+               &(struct launch){
+                   .kernel = half == FOLDING ? code->fold : code->kernel,
+                   .geometry = from->geometry,
+                   .argument_count = from->argument_count,
+                   .size = from->size,
+                   .use_count = count,
+                   .variable_count = (uint32_t)worker->variables.count,
+                   .sizes = from->sizes,
+                   .values = from->values,
+                   .uses = worker->uses,
+                   .variables = worker->variables.items,
+                   .continued = scratch && half == MAPPING,
+                   .continues = half == FOLDING,
+                   .generated = true,
+                   .check_position = from->check_position,
+                   .names_size = from->check_position ? (uint32_t)map->names.count : 0,
+                   .names = map->names.items,
+               });
 }
 
 bool serve_map(struct connection *connection, const void *message, struct error *error)
@@ -264,7 +245,6 @@ bool serve_map(struct connection *connection, const void *message, struct error 
                     list_uses(connection, map, wire, BOTH));
         return true;
     }
-    renew_kernels(connection, map);
 
     union map_value values[MAP_MAX_OPERANDS];
     for (size_t i = 0; i < map->operand_count; i++) {
@@ -275,12 +255,16 @@ bool serve_map(struct connection *connection, const void *message, struct error 
         else if (operand->seen != UNSEEN)
             values[operand->seen].scalar = wire->operands[i];
     }
-    struct buffer *scratch = map->fold ? buffer_create(worker->engine, &map->scratch, 0) : NULL;
-    map_launch(&map->definition, worker->device, wire->over, values, &worker->map_launch);
-    add_half(connection, map, wire, MAPPING, scratch);
+    bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
+    struct map_code *code = proved ? map->code : map->checking_code;
+    map_code_use(connection, code);
+
+    struct buffer *scratch = code->fold ? buffer_create(worker->engine, &map->scratch, 0) : NULL;
+    map_launch(&code->definition, worker->device, wire->over, values, &worker->map_launch);
+    add_half(connection, map, wire, code, MAPPING, scratch);
     if (scratch) {
         map_fold_launch(&map->definition, worker->device, wire->over, &worker->map_launch);
-        add_half(connection, map, wire, FOLDING, scratch);
+        add_half(connection, map, wire, code, FOLDING, scratch);
         buffer_release(scratch, NULL);
     }
     return true;

@@ -13,6 +13,7 @@ worker_core = declare_dependency(
     'handles.c',
     'kernels.c',
     'loops.c',
+    'map_code.c',
     'maps.c',
     'meter.c',
     'named.c',

@@ -6,7 +6,7 @@
 
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/worker/compile/map.h"
+#include "daemon/worker/compile/map_scan.h"
 
 enum {
     MAX_OPERANDS = 40,
@@ -24,11 +24,12 @@ struct test_map {
     const char *body;
     uint32_t rank;
     struct operand operands[MAX_OPERANDS];
+    const struct map_check *checks;
 };
 
 static struct map_definition define(const struct test_map *map, struct map_operand *operands)
 {
-    struct map_definition definition = {map->body, map->rank, 0, operands};
+    struct map_definition definition = {map->body, map->rank, 0, operands, map->checks};
 
     for (const struct operand *operand = map->operands; operand->is.name; operand++)
         operands[definition.operand_count++] = operand->is;
@@ -40,10 +41,10 @@ static struct answer compile(const struct test_map *map, const char *kernel)
     struct map_operand operands[MAX_OPERANDS];
     struct map_definition definition = define(map, operands);
     struct answer answer = {0}, other;
-    char *source = map_source(&definition, &answer.error);
 
-    if (!source)
+    if (!map_is_valid(&definition, &answer.error))
         return answer;
+    char *source = map_source(&definition);
     struct program *program = rig_program(source);
     if (map_scratch_size(&definition, rig.device))
         rig_ask(program, strcmp(kernel, MAP_KERNEL) == 0 ? MAP_FOLD_KERNEL : MAP_KERNEL, &other);
@@ -163,6 +164,11 @@ static const struct {
     {{"atomicAdd(&bins[i % 5], 1); atomicAdd(bins + 5, -1); atomicMax(&bins[6], i % 100);", 1,
       {BUFFER("bins", I8, ACCUMULATE, 1, 8)}},
      {700}, {-116, -116, -116, -116, -116, 68, 99, 0}},
+    {{"const float *p = x; auto row = m[1]; unsigned char c = 1; enum { one = 1 }; row[c] = 2;\n"
+      "for (const float *q = x + 0; q < p + 4; q++) row[one] += *q + 1;\n"
+      "m[0][true] = reinterpret_cast<const float2 *>(x + 2)->y + *x + x[3UL] + x[(short)1] + sizeof x[9];", 0,
+      {BUFFER("m", F64, RW, 2, 2, 2), BUFFER("x", F32, READ, 1, 4)}},
+     {0}, {0, 4, 0, 6}},
     {{"atomicAdd(&bins[i % 3], 0.5);", 1, {BUFFER("bins", F16, ACCUMULATE, 1, 3)}}, {300}, {50, 50, 50}},
     {{"atomicAdd(&total, i); if (i < 9) atomicAdd(&a, 1); atomicAdd(&b, 1); atomicAdd(&c, 1); atomicSub(&d, 1);", 1,
       {BUFFER("total", I64, ACCUMULATE, 0, 0), BUFFER("a", U16, ACCUMULATE, 0, 0),
@@ -187,10 +193,22 @@ static void allocate(struct operand *operand)
     operand->data = rig_memory(size);
 }
 
+/* With checks on all its arrays, if `checked` and it has any. */
+static struct test_map sample(size_t index, bool checked)
+{
+    static struct map_check checks[MAX_OPERANDS];
+    struct test_map map = samples[index].map;
+
+    for (size_t i = 0; checked && map.operands[i].is.name; i++)
+        if ((checks[i].on = map.operands[i].is.rank > 0))
+            map.checks = checks;
+    return map;
+}
+
 START_TEST(samples_give_their_results)
 {
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
-        struct test_map map = samples[i].map;
+        struct test_map map = sample(i, _i);
         const struct operand *result = map.operands;
         size_t count = 1;
 
@@ -367,11 +385,72 @@ START_TEST(nvrtc_compiles_the_samples)
 {
     char body[512];
 
-    for (size_t i = 0; i < COUNT_OF(samples); i++)
-        expect_found(compile(&samples[i].map, MAP_KERNEL));
+    for (size_t i = 0; i < 2 * COUNT_OF(samples); i++) {
+        struct test_map map = sample(i / 2, i % 2);
+        expect_found(compile(&map, MAP_KERNEL));
+    }
     for (gputask_type type = GPUTASK_I8; type <= GPUTASK_BOOL; type++) {
         struct test_map map = all_reductions(type, body, sizeof body);
         expect_found(compile(&map, MAP_FOLD_KERNEL));
+    }
+}
+END_TEST
+
+/* Each runs over 8 x 4, with an x of 10 and an m of 8 x 5. */
+START_TEST(the_scan_proves_only_what_is_certain)
+{
+    enum verdict { PROVED, TOO_SMALL, UNKNOWN };
+    static const struct {
+        const char *body;
+        enum verdict verdict;
+    } cases[] = {
+        {"m[i][j] = x[i] + x[i + 2] + x[9] + m[ i ][j+1] * x.shape[0];", PROVED},
+        {"m[i][j] = sin(i) * j + (double)i; if (i < 3 && j == 1) m[0][j] = x[j];", PROVED},
+        {"float2 v = {1, 2}; m[i][j] = v.x; // x[-1]\n /* int i; */ printf(\"x[99]\\n\");", PROVED},
+        {"#line 7 \"x.yaml\"\n#pragma unroll\nfor (int n = 0; n < i; n++) m[i][j] += x[i];",
+         PROVED},
+        {"m[i][j] = x[i + 3];", TOO_SMALL},
+        {"m[i][j] = x[10];", TOO_SMALL},
+        {"m[i][j] = x[012];", TOO_SMALL},
+        {"m[j][i] = 0;", TOO_SMALL},
+        {"m[i + 1][j] = 0;", TOO_SMALL},
+        {"x[i - 1] = 0;", UNKNOWN},
+        {"x[i + 1 + 9] = 0;", UNKNOWN},
+        {"x[i + 1u] = 0;", UNKNOWN},
+        {"x[k] = 0;", UNKNOWN},
+        {"x[(int)m[i][j]] = 0;", UNKNOWN},
+        {"*(x + i) = 0;", UNKNOWN},
+        {"auto &y = x; y[99] = 0;", UNKNOWN},
+        {"auto row = m[i]; row[99] = 0;", UNKNOWN},
+        {"int n = 3; while (n-->x[99 - n]) {}", UNKNOWN},
+        {"for (int i = 0; i < 99; i++) x[i] = 0;", UNKNOWN},
+        {"int a = 1, i = 99; x[i] = a;", UNKNOWN},
+        {"int /* + */ i(99); x[i] = 0;", UNKNOWN},
+        {"long n = 99; auto &&i = n; x[i] = 0;", UNKNOWN},
+        {"m[0][0] = [&](int i) { return x[i]; }(99);", UNKNOWN},
+        {"m[0][0] = [&, i = 99] { return x[i]; }();", UNKNOWN},
+        {"enum { i = 99 }; x[i] = 0;", UNKNOWN},
+        {"struct { int n; } s = {99}; auto [i] = s; x[i] = 0;", UNKNOWN},
+        {"#define i 99\nx[i] = 0;", UNKNOWN},
+        {"#define AT(a) a[99]\nAT(x) = 0;", UNKNOWN},
+        {"int \\\ni = 99; x[i] = 0;", UNKNOWN},
+        {"printf(R\"(\")\"); x[99 - i] = 0; // \"", UNKNOWN},
+        {"char c = '\"'; x[99 - i] = c; // \"", UNKNOWN},
+    };
+    const struct map_operand operands[] = {{"x", GPUTASK_F32, 1, GPUTASK_RW},
+                                           {"m", GPUTASK_F32, 2, GPUTASK_RW}};
+    const union map_value values[] = {{&(gputask_layout){.shape = {10}}},
+                                      {&(gputask_layout){.shape = {8, 5}}}};
+    struct map_scan scan;
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        map_scan(&(struct map_definition){cases[i].body, 2, 2, operands}, &scan);
+        enum verdict verdict = !scan.uses[0].plain || !scan.uses[1].plain           ? UNKNOWN
+                               : map_scan_proves(&scan, (uint64_t[]){8, 4}, values) ? PROVED
+                                                                                    : TOO_SMALL;
+        ck_assert_msg(verdict == cases[i].verdict, "%d for %s", verdict, cases[i].body);
+        ck_assert(!scan.unchecked);
+        free(scan.bounds.items);
     }
 }
 END_TEST
@@ -397,7 +476,7 @@ void add_map_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "maps", rig_setup);
 
-    tcase_add_test(tests, samples_give_their_results);
+    tcase_add_loop_test(tests, samples_give_their_results, 0, 2);
     tcase_add_test(tests, any_size_runs_the_same_kernel_and_operands_may_be_one_buffer);
     tcase_add_test(tests, every_type_reduces);
     /* Each test costs a GPU a new context. The library's tests show these two there, and NVRTC
@@ -405,6 +484,7 @@ void add_map_tests(Suite *suite)
     if (rig_on_gpu())
         return;
     tcase_add_test(tests, indices_have_64_bits);
+    tcase_add_test(tests, the_scan_proves_only_what_is_certain);
     tcase_add_test(tests, a_reduction_gives_the_same_bits);
     tcase_add_test(tests, bad_maps_are_refused);
 }

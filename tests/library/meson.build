@@ -24,6 +24,7 @@ library_tests = {
   'random': ['host', 'checking', 'weakest', 'contended', 'cuda'],
   'data': ['host', 'checking', 'cuda'],
   'loops': ['host', 'checking', 'weakest', 'cuda'],
+  'subscripts': ['host', 'checking', 'weakest', 'cuda'],
   'algebra': ['host', 'checking', 'cuda'],
   'eviction': ['host', 'checking', 'weakest', 'cuda'],
   'refusals': ['host', 'checking', 'cuda'] + weak_gpus,

@@ -21,8 +21,8 @@ python_setups = {
     + ['dlpack', 'examples'],
     {},
   ],
-  'checking': [['workloads', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
-  'cuda': [['workloads', 'loops', 'modules', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
+  'checking': [['workloads', 'competing_loops', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
+  'cuda': [['workloads', 'competing_loops', 'loops', 'modules', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
 }
 pytest_arguments = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 

@@ -17,17 +17,27 @@ struct map_operand {
     gputask_reduction reduction;
 };
 
+/* How the subscripts of one operand are treated. */
+struct map_check {
+    bool on;         /* They are checked as the map runs. */
+    bool may_point;  /* `x + n` may be the end of x. */
+    uint32_t access; /* The number that a bad one is reported with. */
+};
+
 struct map_definition {
     const char *body;
     uint32_t rank;
     size_t operand_count;
     const struct map_operand *operands;
+    const struct map_check *checks; /* One for each operand; NULL if none is on. */
 };
 
-/* Checks the operands, which come from a client, and returns source to free(), or NULL. It has
- * MAP_KERNEL and, if anything is reduced, MAP_FOLD_KERNEL. The caller has checked the map's rank,
- * the body's length and the modes. */
-char *map_source(const struct map_definition *map, struct error *error);
+/* Checks the operands, which come from a client. The caller has checked the map's rank, the body's
+ * length and the modes. */
+bool map_is_valid(const struct map_definition *map, struct error *error);
+/* Source to free(), for a valid map. It has MAP_KERNEL and, if anything is reduced,
+ * MAP_FOLD_KERNEL. */
+char *map_source(const struct map_definition *map);
 
 /* The calls below read neither the body nor the names. */
 
@@ -49,6 +59,7 @@ struct map_launch {
     unsigned char values[(MAP_MAX_OPERANDS + 8) * (GPUTASK_MAX_RANK + 1) * 8];
     uint32_t positions[MAP_MAX_OPERANDS]; /* In `values`, of each address or scalar. */
     uint32_t scratch_position;
+    uint32_t check_position; /* Of a gputask::check; 0 for none. */
 };
 
 /* The launch of MAP_KERNEL, whose grid may be empty. Reduced scalars are not passed to it. */

@@ -112,7 +112,7 @@ static struct division divide(const struct map_definition *map, const struct dev
 static void begin(struct map_launch *launch, uint32_t blocks, uint32_t threads)
 {
     launch->geometry = (gputask_geometry){.grid = {blocks, 1, 1}, .block = {threads, 1, 1}};
-    launch->argument_count = launch->size = 0;
+    launch->argument_count = launch->size = launch->check_position = 0;
 }
 
 /* Returns its position. */
@@ -160,6 +160,8 @@ void map_launch(const struct map_definition *map, const struct device *device, c
         else if (map_is_passed_buffer(operand))
             launch->positions[i] = pass_address(launch);
     }
+    if (map->checks)
+        launch->check_position = pass(launch, (uint64_t[2]){0}, sizeof(uint64_t[2]));
     if (map_reduction_count(map))
         launch->scratch_position = pass_address(launch);
 }

@@ -69,7 +69,7 @@ static bool check_operand(const struct map_operand *operand, struct error *error
     return operand->mode != GPUTASK_REDUCE || check_reduction(operand, error);
 }
 
-static bool check(const struct map_definition *map, struct error *error)
+bool map_is_valid(const struct map_definition *map, struct error *error)
 {
     if (map->operand_count > MAP_MAX_OPERANDS)
         return error_set(error, GPUTASK_LIMIT, "%zu operands of a map are past the limit of %d",
@@ -82,10 +82,11 @@ static bool check(const struct map_definition *map, struct error *error)
 
 /* In these formats, @ stands for one part of an operand: @n its number, @N its name, @r its rank,
  * @s where its shape starts among all, @o its reduction, @T its elements' type, @Q that type with
- * any const, and @V the type in which the body sees a value of it. */
-static void write_operand(FILE *out, const char *format, const struct map_operand *operand,
+ * any const, @V the type in which the body sees a value of it, and @c the rest of its checker. */
+static void write_operand(FILE *out, const char *format, const struct map_definition *map,
                           size_t number, size_t shape_start)
 {
+    const struct map_operand *operand = &map->operands[number];
     const char *type = element_types[operand->type];
 
     for (; *format; format++) {
@@ -101,6 +102,10 @@ static void write_operand(FILE *out, const char *format, const struct map_operan
             break;
         case 's':
             fprintf(out, "%zu", shape_start);
+            break;
+        case 'c':
+            fprintf(out, "%" PRIu32 ", 0, %d", map->checks[number].access,
+                    map->checks[number].may_point);
             break;
         case 'o':
             fputs(reductions[operand->reduction], out);
@@ -125,10 +130,16 @@ struct formats {
     const char *scalar, *reduced, *buffer;
     const char *element;      /* For a buffer of rank 0, if not `buffer`. */
     const char *read_element; /* For one that is only read, if not `element`. */
+    const char *checked;      /* For one whose subscripts are checked, if not `buffer`. */
 };
 
-static const char *format_for(const struct map_operand *operand, const struct formats *formats)
+static const char *format_for(const struct map_definition *map, size_t number,
+                              const struct formats *formats)
 {
+    const struct map_operand *operand = &map->operands[number];
+
+    if (formats->checked && map->checks && map->checks[number].on)
+        return formats->checked;
     if (!map_is_passed_buffer(operand))
         return operand->mode ? formats->reduced : formats->scalar;
     if (operand->rank > 0 || !formats->element)
@@ -141,9 +152,9 @@ static void write_each(FILE *out, const struct map_definition *map, struct forma
 {
     for (size_t i = 0, shape_start = 0; i < map->operand_count;
          shape_start += map->operands[i++].rank) {
-        const char *format = format_for(&map->operands[i], &formats);
+        const char *format = format_for(map, i, &formats);
         if (format)
-            write_operand(out, format, &map->operands[i], i, shape_start);
+            write_operand(out, format, map, i, shape_start);
     }
 }
 
@@ -157,6 +168,7 @@ static void write_signature(FILE *out, const struct map_definition *map)
                (struct formats){.scalar = ", const @V @N",
                                 .reduced = ", @V &@N",
                                 .buffer = ", const gputask::array<@Q, @r> @N",
+                                .checked = ", const gputask::checked<@Q, @r> @N",
                                 .element = ", @T &@N",
                                 .read_element = ", const @V &@N"});
     fputc(')', out);
@@ -197,7 +209,9 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
         fprintf(out, ", gputask::shapes<%zu> shapes", map_shape_count(map));
     write_each(out, map,
                (struct formats){.scalar = ", @T a@n", .buffer = ", @Q *GPUTASK_RESTRICT a@n"});
+    fputs(map->checks ? ", gputask::check check" : "", out);
     fputs(map_reduction_count(map) ? ", gputask::slot *slots)\n{\n" : ")\n{\n", out);
+    fputs(map->checks ? "    GPUTASK_ESCAPE(out)\n" : "", out);
     write_each(out, map, (struct formats){.reduced = REDUCER});
 
     fputs("    auto visit = [&](gputask::index at", out);
@@ -208,10 +222,13 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
     for (uint32_t axis = 0; axis < map->rank; axis++)
         fprintf(out, ", at.%c", indices[axis]);
     write_each(out, map,
-               (struct formats){.scalar = ", a@n",
-                                .buffer = ", gputask::view<@r>(p@n, shapes.sizes + @s)",
-                                .element = ", *p@n",
-                                .reduced = ", v@n"});
+               (struct formats){
+                   .scalar = ", a@n",
+                   .buffer = ", gputask::view<@r>(p@n, shapes.sizes + @s)",
+                   .checked = ", gputask::with_checks(gputask::view<@r>(p@n, shapes.sizes + @s), "
+                              "{check, out, @c})",
+                   .element = ", *p@n",
+                   .reduced = ", v@n"});
     fputs(");\n", out);
     write_each(out, map, (struct formats){.reduced = "        r@n.add(v@n);\n"});
 
@@ -258,15 +275,14 @@ static unsigned long last_line(const char *body)
     return last;
 }
 
-char *map_source(const struct map_definition *map, struct error *error)
+char *map_source(const struct map_definition *map)
 {
     char *source;
     size_t size;
 
-    if (!check(map, error))
-        return NULL;
     FILE *out = must_memstream(&source, &size);
     fprintf(out, "#include <gputask/%s.h>\n", uses_f16(map) ? "f16" : "map");
+    fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
     write_each(out, map,
                (struct formats){
                    .scalar = "#undef @N\n", .buffer = "#undef @N\n", .reduced = "#undef @N\n"});

@@ -1,0 +1,136 @@
+/* The arrays of a map whose subscripts are checked while it runs. A thread that meets a bad one
+ * reports it and ends, so the access never happens and no loop goes on with a made-up value. */
+#pragma once
+
+namespace gputask
+{
+
+/* In host memory, one for each task. daemon/engine/checks.c lays it out likewise, and reads it. */
+struct report {
+    enum { CLEAR, CLAIMED, WRITTEN };
+    unsigned state;
+    unsigned short operand, axis;
+    long long subscript;
+    unsigned long long site;
+    unsigned *alarm;
+};
+
+/* The kernel's parameter. */
+struct check {
+    report *to;
+    unsigned long long site; /* Tells apart the maps of one loop or plan. */
+};
+
+#ifdef __CUDA_ARCH__
+/* Barriers and shuffles do not wait for threads that have exited. */
+struct escape {
+    /* Memory on the host is far away, so one thread speaks for those of its warp. */
+    static bool speaks()
+    {
+        return threadIdx.x % WARP == __ffs(__activemask()) - 1;
+    }
+
+    void leave() const
+    {
+        asm volatile("exit;");
+    }
+};
+#define GPUTASK_ESCAPE(name) gputask::escape name;
+#else
+struct escape {
+    void **jump;
+
+    static bool speaks()
+    {
+        return true;
+    }
+
+    void leave() const
+    {
+        __builtin_longjmp(jump, 1);
+    }
+};
+#define GPUTASK_ESCAPE(name)                                                                       \
+    void *name##_jump[5];                                                                          \
+    if (__builtin_setjmp(name##_jump))                                                             \
+        return;                                                                                    \
+    const gputask::escape name = {name##_jump};
+#endif
+
+[[noreturn]] static __noinline__ void fail(check check, escape out, int operand, int axis,
+                                           long long subscript)
+{
+    volatile report &to = *check.to;
+
+    if (escape::speaks() && to.state == report::CLEAR &&
+        atomicCAS(&check.to->state, (unsigned)report::CLEAR, (unsigned)report::CLAIMED) ==
+            report::CLEAR) {
+        to.operand = operand;
+        to.axis = axis;
+        to.subscript = subscript;
+        to.site = check.site;
+        __threadfence_system();
+        to.state = report::WRITTEN;
+        __threadfence_system();
+        *(volatile unsigned *)to.alarm = 1;
+    }
+    out.leave();
+    __builtin_unreachable();
+}
+
+struct checker {
+    gputask::check check;
+    escape out;
+    int operand, axis;
+    bool may_point; /* `x + n` may be the end of x. */
+
+    void require(long long subscript, long long size) const
+    {
+        if (__builtin_expect((unsigned long long)subscript >= (unsigned long long)size, false))
+            fail(check, out, operand, axis, subscript);
+    }
+};
+
+template <class T, int Rank> struct checked : array<T, Rank> {
+    checker guard;
+
+    checked<T, Rank - 1> operator[](long long subscript) const
+    {
+        guard.require(subscript, this->shape[0]);
+        checked<T, Rank - 1> part = {array<T, Rank>::operator[](subscript), guard};
+        part.guard.axis++;
+        return part;
+    }
+};
+
+/* What a pointer takes as a subscript. */
+template <class Integer> using offset = decltype(((char *)0)[Integer()]);
+
+template <class T> struct checked<T, 1> : array<T, 1> {
+    checker guard;
+
+    template <class Integer, class = offset<Integer>>
+    decltype(auto) operator[](Integer subscript) const
+    {
+        guard.require(subscript, this->shape[0]);
+        return static_cast<const array<T, 1> &>(*this)[(long long)subscript];
+    }
+
+    decltype(auto) operator*() const
+    {
+        return (*this)[0];
+    }
+
+    template <class Integer, class = offset<Integer>> T *operator+(Integer subscript) const
+    {
+        guard.require(subscript, this->shape[0] + guard.may_point);
+        return this->data + subscript;
+    }
+};
+
+template <class T, int Rank> checked<T, Rank> with_checks(array<T, Rank> whole, checker guard)
+{
+    return {whole, guard};
+}
+
+} // namespace gputask

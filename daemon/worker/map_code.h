@@ -1,0 +1,25 @@
+/* One compiled form of a map. Its kernels are asked for when it is run, and given up again if its
+ * client has used many other maps since. */
+#ifndef WORKER_MAP_CODE_H
+#define WORKER_MAP_CODE_H
+
+#include "daemon/worker/compile/map.h"
+#include "daemon/worker/connection.h"
+
+struct map_code {
+    struct map_definition definition; /* Without any text. It owns the checks. */
+    struct program *program;
+    struct kernel *kernel, *fold; /* NULL while they are not loaded. */
+    bool was_loaded;
+    uint64_t tried_in;            /* The connection's `submits` when those were asked for. */
+    struct map_code *prev, *next; /* Among the connection's `loaded_maps`. */
+};
+
+/* For a valid map, whose operands must outlive the code. Copies its checks. */
+struct map_code *map_code_create(struct connection *connection, const struct map_definition *map);
+/* Takes NULL. */
+void map_code_free(struct connection *connection, struct map_code *code);
+/* Sees to it that it has its kernels. */
+void map_code_use(struct connection *connection, struct map_code *code);
+
+#endif
