@@ -37,7 +37,8 @@ def use(acquisition):
 
 @pytest.mark.parametrize("way", ["acquire", "acquire_device"])
 @pytest.mark.parametrize("ending", ["release", "with", "close", "drop"])
-def test_an_acquisition_ends(gpu, other, name, way, ending):
+def test_an_acquisition_ends(gpu, other, name, way, ending, monkeypatch):
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)  # pytest's keeps the mappings.
     theirs = cell(other, name=name)
 
     def trial():
@@ -57,8 +58,7 @@ def test_an_acquisition_ends(gpu, other, name, way, ending):
 
     descriptors = len(os.listdir("/proc/self/fd"))
     at_each_point(trial)
-    # pytest keeps the last exception of a finalizer, and so its mapping.
-    assert len(os.listdir("/proc/self/fd")) <= descriptors + (ending == "drop")
+    assert len(os.listdir("/proc/self/fd")) == descriptors
 
 
 def test_a_view_becomes_a_copy(gpu):

@@ -148,6 +148,29 @@ def test_failures_that_were_caught_are_not_kept(gpu, kernels, socket, name, besi
     assert kept < 300_000 and most < 2_000_000
 
 
+@pytest.mark.parametrize("wait", ["ticket", "await", "sync"])
+def test_what_a_receiver_raises_goes_to_the_thread_that_saved(gpu, wait):
+    async def awaited(ticket):
+        await ticket
+
+    x = cell(gpu, 4)
+    x.save(lambda _: 1 / 0)
+    ticket = gpu.submit()
+
+    def read():
+        x.fill(5)
+        while not ticket.done():
+            pass
+        return x.item()
+
+    assert in_a_thread(read) == 5
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(awaited(ticket)) if wait == "await" else {"sync": gpu.sync}.get(
+            wait, ticket.result
+        )()
+    ticket.result()
+
+
 def test_a_task_cannot_add_work_to_anothers_loop(gpu, kernels):
     async def record(x):
         with gpu.repeat(3):

@@ -145,8 +145,8 @@ class Buffer(Unique):
         """A download that may stand in a loop or a plan. Each run gives `receiver` a new array.
 
         It is called in order, before the ticket completes, by a thread that waits on the client.
-        What it raises comes out of that wait, which can then be repeated. It may use the client,
-        but other threads cannot meanwhile. None is called while a loop or a plan is recorded.
+        What it raises comes out of this caller's wait or ticket, which can then be repeated. It may
+        use the client, but other threads cannot meanwhile. None is called while a body is recorded.
         """
         check_receiver(receiver)
         dtype, shape = self.dtype, self.shape

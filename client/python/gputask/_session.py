@@ -81,6 +81,7 @@ class Session(Unique):
         self._saves = 0
         self._saving = False
         self._saver_identity = Identity()  # Savers are no part of the thread that they interrupt.
+        self.saver_errors: list[tuple[Work, Exception]] = []
         self.deliveries = 0  # Calls of savers.
         self._tracer: Saver | None = None
 
@@ -338,8 +339,29 @@ class Session(Unique):
             try:
                 self._adding, self._saving = None, True
                 saver(data)
+            except Exception as error:
+                if not self._hand_over(saver, error):
+                    raise
             finally:
                 self._saving = False
+
+    def _hand_over(self, saver: Saver, error: Exception) -> bool:
+        """Keeps what a saver has raised in another caller's wait, for the ticket of its save."""
+        batch = next((batch for batch in self.unseen.running if saver in batch.savers), None)
+        if not batch or self._account_of(current_caller()).unseen in batch.works:
+            return False
+        work = batch.works[0]
+        self.saver_errors.append((work, error))
+        for each in list(work.running):
+            each.wake()
+        return True
+
+    def raise_saver_error(self, work: Work | None) -> None:
+        """Raises the first that was kept for this work; with None, for any."""
+        with self.lock:
+            for i, (owner, _) in enumerate(self.saver_errors):
+                if work in (None, owner):
+                    raise self.saver_errors.pop(i)[1]
 
     def _retire(self, batch: Batch) -> None:
         for work in batch.works:

@@ -11,11 +11,19 @@ T = TypeVar("T")
 MOST_NOTES = 5
 
 
-def _wait_for_all(session: Session, batches: list[Batch], timeout: float | None) -> None:
+def _wait_for_all(
+    session: Session, work: Work | None, batches: list[Batch], timeout: float | None
+) -> None:
     deadline = deadline_of(timeout)
+
+    def check() -> None:
+        if session.saver_errors:
+            session.raise_saver_error(work)
+
     for batch in reversed(batches):
-        if not wait(session, batch, deadline):
+        if not wait(session, batch, deadline, check):
             raise TimeoutError(f"the work is not complete after {timeout} s")
+    check()
 
 
 def _first_error(failures: Iterable[Failure]) -> Exception:
@@ -73,7 +81,7 @@ class Ticket(Generic[T]):
         After a TimeoutError, a DeadlockError or Ctrl-C, the work goes on and the ticket is good.
         """
         session, work, batches = self._session, self._work, self._running()
-        _wait_for_all(session, batches, timeout)
+        _wait_for_all(session, work, batches, timeout)
         with session.lock:
             for batch in batches:
                 work.finish(batch)
@@ -91,7 +99,9 @@ class Ticket(Generic[T]):
 
     def __await__(self) -> Generator[Any, None, T]:
         for batch in reversed(self._running()):
-            yield from wait_async(self._session, batch).__await__()
+            while batch.outcome is None:
+                self._session.raise_saver_error(self._work)
+                yield from wait_async(self._session, batch).__await__()
         return self.result()
 
     def done(self) -> bool:
@@ -119,7 +129,7 @@ def sync(session: Session, timeout: float | None) -> None:
     last = session.submit()
     with session.lock:
         batches = [batch for batch in session.unseen.running if batch.number <= last]
-    _wait_for_all(session, batches, timeout)
+    _wait_for_all(session, None, batches, timeout)
     with session.lock:
         account = session.account()
         failures: dict[Outcome, Failure] = {}

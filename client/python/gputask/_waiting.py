@@ -57,8 +57,10 @@ def _sleep(session: Session, batch: Batch, timeout_ms: int) -> None:
             poll.poll(timeout_ms)
 
 
-def wait(session: Session, batch: Batch, deadline: float) -> bool:
-    """Returns whether the batch has completed."""
+def wait(
+    session: Session, batch: Batch, deadline: float, check: Callable[[], None] = lambda: None
+) -> bool:
+    """Returns whether the batch has completed. `check` is called before a sleep, and may raise."""
     with session.lock:
         if batch.outcome is None and not session.shared:
             session.native.wait(batch, _left_ms(deadline, SPIN_MS), False)
@@ -75,6 +77,7 @@ def wait(session: Session, batch: Batch, deadline: float) -> bool:
             session.collect()
             if batch.outcome or time.monotonic() >= deadline:
                 return batch.outcome is not None
+        check()
         if may_deadlock:
             time.sleep(PAUSE)
         else:
