@@ -558,6 +558,13 @@ typedef void gputask_printer(void *context, bool is_error, const char *text, siz
 /* With NULL, as at first, the text goes to stdout or stderr. */
 gputask_status gputask_printer_set(gputask_client *client, gputask_printer *printer, void *context);
 
+/* For a language binding: writes where the program is calling from, such as "train.py:12", into
+ * `place`, which has `size` bytes. It must not use the client. */
+typedef void gputask_locator(void *context, char *place, size_t size);
+/* The locator is called for each module, and for each map that is new to the client. Their compile
+ * errors then name that place. It makes no difference to the cache of compiled code. */
+gputask_status gputask_locator_set(gputask_client *client, gputask_locator *locator, void *context);
+
 /* Closes the open batch. Take its ticket once, by gputask_wait() or gputask_poll(). With NULL for
  * `ticket`, the next gputask_sync() reports its failure. */
 gputask_status gputask_submit(gputask_client *client, gputask_ticket *ticket);

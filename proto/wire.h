@@ -21,6 +21,7 @@ enum {
     WIRE_MAX_BALLAST = 128 << 10,
     WIRE_MAX_BODY = 1 << 20, /* Of a map. */
     WIRE_MAX_NAME = 255,     /* Of a buffer, a label or a map's operand. */
+    WIRE_MAX_ORIGIN = 1023,
 
     WIRE_MAX_ID = 1 << 22, /* Live handles of each kind. */
     WIRE_MAX_MAPS = 4096,

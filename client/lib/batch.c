@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/lib/acquire.h"
+#include "client/lib/map_cache.h"
 #include "client/lib/replies.h"
 #include "client/lib/save.h"
 #include "client/lib/wait.h"
@@ -79,6 +80,11 @@ static void complete(gputask_client *client, struct batch *batch, gputask_status
     batch->status = is_passing ? GPUTASK_CANCELLED : status;
     if (status != GPUTASK_OK)
         batch->message = strdup(message);
+    /* The faulty map may be tried again from another place, which its error should then name. */
+    if (status == GPUTASK_COMPILE && client->locator) {
+        map_cache_free(client->maps);
+        client->maps = NULL;
+    }
     saves_release(client, &batch->saves);
     if (batch->list == &client->unticketed)
         keep_first_failure(client, batch);

@@ -233,6 +233,25 @@ const char *gputask_device(const gputask_client *client)
     return client && client->device ? client->device : "";
 }
 
+gputask_status gputask_locator_set(gputask_client *client, gputask_locator *locator, void *context)
+{
+    if (!client_usable(client))
+        return status_of(client, false);
+    client->locator = locator;
+    client->locator_context = context;
+    return GPUTASK_OK;
+}
+
+bool client_locate(gputask_client *client, struct origin *origin)
+{
+    *origin = (struct origin){0};
+    if (!client->locator)
+        return true;
+    callback_begin(client);
+    client->locator(client->locator_context, origin->text, sizeof origin->text - 1);
+    return callback_end(client);
+}
+
 gputask_status gputask_daemon_status(const gputask_options *options, char **text)
 {
     gputask_options known;

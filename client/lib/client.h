@@ -85,6 +85,8 @@ struct gputask_client {
     uint64_t serial;
     struct table buffers, modules, kernels, plans, saves, batches, parts;
     struct map_cache *maps;
+    gputask_locator *locator;
+    void *locator_context;
     LIST_HEAD(, area) areas;
     struct staging *staging;
     uint64_t parts_ended; /* Staged ones, in all. */
@@ -115,6 +117,13 @@ bool client_end(gputask_client *client, gputask_status status, const char *forma
     __attribute__((format(printf, 3, 4), cold));
 /* Ends the client for a reply that makes no sense. */
 bool client_misled(gputask_client *client, const char *what) __attribute__((cold));
+
+struct origin {
+    char text[WIRE_MAX_ORIGIN + 1];
+};
+
+/* What the locator says; empty without one. False if it has forked, and this is the child. */
+bool client_locate(gputask_client *client, struct origin *origin);
 
 static inline void callback_begin(gputask_client *client)
 {

@@ -91,6 +91,10 @@ static bool send_definition(gputask_client *client, uint32_t id, const char *bod
                             const gputask_arg *args, size_t count)
 {
     Wire__MapDefine message = WIRE__MAP_DEFINE__INIT;
+    struct origin origin;
+
+    if (!client_locate(client, &origin))
+        return false;
     Wire__MapOperand *operands = calloc(count + 1, sizeof *operands);
     Wire__MapOperand **list = calloc(count + 1, sizeof(Wire__MapOperand *));
 
@@ -106,6 +110,7 @@ static bool send_definition(gputask_client *client, uint32_t id, const char *bod
         list[i] = &operands[i];
     }
     message.id = id;
+    message.origin = origin.text;
     message.body = (char *)body;
     message.rank = rank;
     message.n_operands = count;

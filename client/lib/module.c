@@ -48,7 +48,9 @@ static bool create_with(gputask_client *client, const char *name, ProtobufCBinar
                         gputask_module *handle)
 {
     Wire__ModuleCreate message = WIRE__MODULE_CREATE__INIT;
+    struct origin origin;
 
+    message.origin = origin.text;
     message.name = (char *)name;
     message.data = data;
     message.options = (char **)options;
@@ -57,7 +59,7 @@ static bool create_with(gputask_client *client, const char *name, ProtobufCBinar
     message.n_header_names = message.n_headers = headers->count;
     message.header_names = headers->names;
     message.headers = headers->contents;
-    return given(client, handle, "the place for its handle") &&
+    return given(client, handle, "the place for its handle") && client_locate(client, &origin) &&
            send_module(client, &message, handle);
 }
 

@@ -10,6 +10,7 @@
 struct module {
     struct program *program;
     VECTOR(uint32_t) kernels;
+    char *origin;
 };
 
 bool serve_module_create(struct connection *connection, const void *message, struct error *error)
@@ -32,6 +33,7 @@ bool serve_module_create(struct connection *connection, const void *message, str
                                     .headers = headers};
     struct module *module = must(calloc(1, sizeof *module));
     module->program = program_create(connection->worker->programs, &source);
+    module->origin = must(strndup(create->origin, WIRE_MAX_ORIGIN));
     handle_set(&connection->modules, create->id, module);
     free(headers);
     return true;
@@ -45,6 +47,7 @@ static void module_destroy(struct connection *connection, struct module *module)
     }
     program_release(module->program);
     free(module->kernels.items);
+    free(module->origin);
     free(module);
 }
 
@@ -71,22 +74,29 @@ void kernels_release(struct connection *connection)
 struct awaited_kernel {
     struct worker *worker;
     struct kernel *kernel;
+    char *origin;
 };
 
 static void found(void *context, const struct code *code, const struct error *error)
 {
     struct awaited_kernel *awaited = context;
+    struct error located;
+    if (!code && error && awaited->origin[0]) {
+        error_set(&located, error->status, "%s: %s", awaited->origin, error->text);
+        error = &located;
+    }
     kernel_resolve(awaited->kernel, code, error);
     awaited->worker->kernel_resolved = true;
+    free(awaited->origin);
     free(awaited);
 }
 
 struct kernel *request_kernel(struct connection *connection, struct program *program,
-                              const char *name, const char *label)
+                              const char *name, const char *label, const char *origin)
 {
     struct kernel *kernel = kernel_create(connection->worker->engine, label);
     struct awaited_kernel *awaited = must(malloc(sizeof *awaited));
-    *awaited = (struct awaited_kernel){connection->worker, kernel};
+    *awaited = (struct awaited_kernel){connection->worker, kernel, must(strdup(origin))};
     program_find(program, &connection->asker, name, found, awaited);
     return kernel;
 }
@@ -114,7 +124,8 @@ bool serve_kernel_get(struct connection *connection, const void *message, struct
     struct module *module = request_object(&connection->modules, "module", get->module, error);
     if (!module || !request_new_id(&connection->kernels, "kernel", get->id, error))
         return false;
-    struct kernel *kernel = request_kernel(connection, module->program, get->name, get->name);
+    struct kernel *kernel =
+        request_kernel(connection, module->program, get->name, get->name, module->origin);
     VECTOR_PUSH(&module->kernels, get->id);
     handle_set(&connection->kernels, get->id, kernel);
     add_kernel_check(connection->client, kernel);

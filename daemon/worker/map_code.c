@@ -10,7 +10,8 @@
  * again. Those of its least recently used maps may be unloaded. */
 enum { LOADED_MAPS = 16 };
 
-struct map_code *map_code_create(struct connection *connection, const struct map_definition *map)
+struct map_code *map_code_create(struct connection *connection, const struct map_definition *map,
+                                 const char *origin)
 {
     size_t check_bytes = map->checks ? map->operand_count * sizeof *map->checks : 0;
     struct map_code *code = must(calloc(1, sizeof *code + check_bytes));
@@ -18,6 +19,7 @@ struct map_code *map_code_create(struct connection *connection, const struct map
     const struct program_source source = {
         .name = "map.cu", .data = text, .size = strlen(text), .generated = true};
     code->program = program_create(connection->worker->programs, &source);
+    code->origin = origin;
     code->definition = *map;
     code->definition.body = NULL;
     if (map->checks)
@@ -55,9 +57,10 @@ static void request_kernels(struct connection *connection, struct map_code *code
     connection->loaded_map_count++;
     code->was_loaded = true;
     code->tried_in = connection->submits;
-    code->kernel = request_kernel(connection, code->program, MAP_KERNEL, "map");
+    code->kernel = request_kernel(connection, code->program, MAP_KERNEL, "map", code->origin);
     if (map_scratch_size(&code->definition, connection->worker->device))
-        code->fold = request_kernel(connection, code->program, MAP_FOLD_KERNEL, "map");
+        code->fold =
+            request_kernel(connection, code->program, MAP_FOLD_KERNEL, "map", code->origin);
     programs_admit(connection->worker->programs, &connection->asker);
 }
 

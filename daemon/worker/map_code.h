@@ -8,6 +8,7 @@
 
 struct map_code {
     struct map_definition definition; /* Without any text. It owns the checks. */
+    const char *origin;
     struct program *program;
     struct kernel *kernel, *fold; /* NULL while they are not loaded. */
     bool was_loaded;
@@ -15,8 +16,9 @@ struct map_code {
     struct map_code *prev, *next; /* Among the connection's `loaded_maps`. */
 };
 
-/* For a valid map, whose operands must outlive the code. Copies its checks. */
-struct map_code *map_code_create(struct connection *connection, const struct map_definition *map);
+/* For a valid map, whose operands and origin must outlive the code. Copies its checks. */
+struct map_code *map_code_create(struct connection *connection, const struct map_definition *map,
+                                 const char *origin);
 /* Takes NULL. */
 void map_code_free(struct connection *connection, struct map_code *code);
 /* Sees to it that it has its kernels. */

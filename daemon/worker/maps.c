@@ -18,6 +18,7 @@ struct map {
     VECTOR(char) names;    /* Of the buffers of the mapping half, each with its NUL. */
     struct error *refusal; /* Why it has no code. */
     gputask_layout scratch;
+    char *origin; /* Where the client's program defined it, or empty. */
     size_t operand_count;
     struct operand {
         struct map_operand declared;
@@ -40,6 +41,7 @@ static void map_free(struct connection *connection, struct map *map)
     free(map->scan.bounds.items);
     free(map->names.items);
     free(map->refusal);
+    free(map->origin);
     free(map);
 }
 
@@ -79,7 +81,7 @@ static struct map_code *create_code(struct connection *connection, const struct 
         if (checks[i].on)
             definition.checks = checks;
     }
-    return map_code_create(connection, &definition);
+    return map_code_create(connection, &definition, map->origin);
 }
 
 static void compile(struct connection *connection, struct map *map)
@@ -114,6 +116,7 @@ bool serve_map_define(struct connection *connection, const void *message, struct
     struct map *map = must(calloc(1, sizeof *map + count * sizeof *map->operands));
     struct map_operand *seen = must(calloc(count + 1, sizeof *seen));
     map->definition = (struct map_definition){wire->body, wire->rank, 0, seen, NULL};
+    map->origin = must(strndup(wire->origin, WIRE_MAX_ORIGIN));
     map->operand_count = count;
     for (size_t i = 0; i < count; i++) {
         const Wire__MapOperand *from = wire->operands[i];

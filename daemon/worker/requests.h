@@ -46,9 +46,10 @@ void buffers_release(struct connection *connection);
 
 /* kernels.c */
 request_handler serve_module_create, serve_module_destroy, serve_kernel_get, serve_launch;
-/* Asks the program for a kernel, which is called `label` in messages. */
+/* Asks the program for a kernel, which is called `label` in messages. Unless `origin` is empty, it
+ * stands before a compile error. */
 struct kernel *request_kernel(struct connection *connection, struct program *program,
-                              const char *name, const char *label);
+                              const char *name, const char *label, const char *origin);
 void kernels_release(struct connection *connection);
 /* Sends what kernels have printed, looks again at the waits that a loading kernel has left in
  * doubt, and unloads what is no longer needed. */

@@ -1,7 +1,7 @@
 """Arguments, modules, loops, plans, and how failures are reported."""
 
+import inspect
 import os
-import pathlib
 import pickle
 import time
 
@@ -187,6 +187,24 @@ def test_a_compile_error_reads_like_a_compilers(gpu):
         x.numpy()
     copy = pickle.loads(pickle.dumps(failure.value))
     assert (type(copy), str(copy), copy.code) == (failure.type, str(failure.value), "compile")
+
+
+def test_a_compile_error_names_the_line_of_its_call(gpu):
+    def fails_at(line):
+        with pytest.raises(gputask.CompileError, match="missing_name") as failure:
+            gpu.sync()
+        assert f"{__file__}:{line}: " in str(failure.value)
+
+    here, x, body = inspect.currentframe(), gpu.zeros(3), "x[i] = missing_name;"
+    gpu.map(body, x=x.rw, missing_name=1.0)
+    gpu.map(body, x=x.rw)
+    fails_at(here.f_lineno - 1)
+    with gpu.repeat(2):
+        gpu.map(body, x=gpu.zeros(3).rw)
+    fails_at(here.f_lineno - 1)
+    module = gpu.module(source="__global__ void f() { missing_name; }")
+    module.kernel("f")
+    fails_at(here.f_lineno - 2)
 
 
 def test_a_failure_that_was_caught_hides_no_other(gpu, kernels):
@@ -394,9 +412,7 @@ def test_connecting(socket, tmp_path):
 
 
 def test_falling_back_to_the_cpu_warns(socket, monkeypatch, recwarn):
-    folder = pathlib.Path(socket).parent
-    (folder / "gputask.sock").symlink_to(socket)
-    monkeypatch.setenv("GPUTASK_SYSTEM_DIR", str(folder))
+    monkeypatch.setenv("GPUTASK_SYSTEM_DIR", os.path.dirname(socket))
     monkeypatch.delenv("GPUTASK_SOCKET", raising=False)
     gputask.connect(device="host").close()
     gputask.connect(socket).close()

@@ -1,5 +1,6 @@
 #include "client/python/native/connection.h"
 
+#include <stdio.h>
 #include <structmember.h>
 
 #include "client/python/native/batch.h"
@@ -58,6 +59,49 @@ PyObject *handle_if(const struct connection *self, gputask_status status, const 
     return succeeded(self, status) ? PyLong_FromUnsignedLongLong(*id) : NULL;
 }
 
+/* A new reference to the innermost frame outside the package, or NULL. */
+static PyObject *callers_frame(void)
+{
+    PyObject *frame = Py_XNewRef((PyObject *)PyEval_GetFrame());
+
+    while (frame && frame != Py_None) {
+        PyObject *globals = PyObject_GetAttrString(frame, "f_globals");
+        PyObject *package = globals ? PyDict_GetItemString(globals, "__package__") : NULL;
+        bool is_ours = package && PyUnicode_Check(package) &&
+                       PyUnicode_CompareWithASCIIString(package, "gputask") == 0;
+
+        Py_XDECREF(globals);
+        if (!is_ours)
+            return frame;
+        PyObject *outer = PyObject_GetAttrString(frame, "f_back");
+        Py_DECREF(frame);
+        frame = outer;
+    }
+    Py_XDECREF(frame);
+    return NULL;
+}
+
+static void locate_caller(void *Py_UNUSED(context), char *place, size_t size)
+{
+    struct connection *self = connection_current();
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *frame = callers_frame();
+    PyObject *code = frame ? (PyObject *)PyFrame_GetCode((PyFrameObject *)frame) : NULL;
+    PyObject *file = code ? PyObject_GetAttrString(code, "co_filename") : NULL;
+    PyObject *bytes = file ? PyUnicode_EncodeFSDefault(file) : NULL;
+
+    if (bytes)
+        snprintf(place, size, "%s:%d", PyBytes_AsString(bytes),
+                 PyFrame_GetLineNumber((PyFrameObject *)frame));
+    PyErr_Clear();
+    Py_XDECREF(bytes);
+    Py_XDECREF(file);
+    Py_XDECREF(code);
+    Py_XDECREF(frame);
+    PyGILState_Release(gil);
+    client_of(self); /* A finalizer may have used another connection meanwhile. */
+}
+
 static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     gputask_options options = {.size = sizeof options};
@@ -82,7 +126,8 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py
         signals_restore(&mask);
         connection_return(self, absence);
         if (succeeded(self, status) &&
-            succeeded(self, gputask_printer_set(self->client, keep_output, NULL)))
+            succeeded(self, gputask_printer_set(self->client, keep_output, NULL)) &&
+            succeeded(self, gputask_locator_set(self->client, locate_caller, NULL)))
             return &self->base;
     }
     Py_DECREF(&self->base);
