@@ -31,7 +31,7 @@ enum {
 };
 
 /* The types of a launch's arguments, beside those of scalars. */
-enum { WIRE_ARGUMENT_BYTES = 0, WIRE_ARGUMENT_ADDRESS = 30 };
+enum { WIRE_ARGUMENT_BYTES = 0, WIRE_ARGUMENT_ADDRESS = 30, WIRE_ARGUMENT_TYPE_SHIFT = 24 };
 
 #define WIRE_FIRST_NOTICE 64 /* Requests from this number on need no credit. */
 #define WIRE_MAX_BUFFER_BYTES (UINT64_C(1) << 48)

@@ -37,7 +37,6 @@ struct scratch {
     uint64_t wide[3 * WIRE_MAX_ACCESSES]; /* A map's operands, or the variables of a run. */
     unsigned char values[WIRE_MAX_ARGUMENT_BYTES + sizeof(uint64_t)];
     uint32_t sizes[WIRE_MAX_ARGUMENT_BYTES];
-    uint8_t types[WIRE_MAX_ARGUMENT_BYTES];
     uint32_t variables[3 * WIRE_MAX_ARGUMENT_BYTES];
 };
 

@@ -32,8 +32,8 @@ static inline bool add_value(gputask_client *client, Wire__Launch *message, uint
                          "the arguments are past the limit of %d bytes", WIRE_MAX_ARGUMENT_BYTES);
     memcpy(message->values.data + position, value, copied);
     message->values.len = position + size;
-    message->types.data[message->n_sizes] = type;
-    message->sizes[message->n_sizes++] = (uint32_t)size;
+    message->sizes[message->n_sizes++] = (uint32_t)size | (uint32_t)type
+                                                              << WIRE_ARGUMENT_TYPE_SHIFT;
     return true;
 }
 
@@ -183,7 +183,6 @@ static bool encode(gputask_client *client, gputask_kernel kernel, gputask_geomet
     message->geometry = words;
     message->sizes = scratch->sizes;
     message->values.data = scratch->values;
-    message->types.data = scratch->types;
     message->accesses = scratch->accesses;
     message->variables = scratch->variables;
     message->n_sizes = message->values.len = message->n_accesses = message->n_variables = 0;
@@ -197,12 +196,10 @@ static bool encode(gputask_client *client, gputask_kernel kernel, gputask_geomet
         if (!add_argument(client, &launch, &args[i]))
             return blame_argument(client, i, NULL);
 
-    message->types.len = message->n_sizes;
-
     size_t word_count =
         GEOMETRY_WORDS + message->n_sizes + message->n_accesses + message->n_variables;
     size_t bound = (size_t)wire__launch__descriptor.n_fields * FIELD_OVERHEAD +
-                   word_count * sizeof(uint32_t) + message->values.len + message->types.len;
+                   word_count * sizeof(uint32_t) + message->values.len;
     return request_bounded(client, WIRE__REQUEST__REQUEST_LAUNCH, &message->base, bound);
 }
 

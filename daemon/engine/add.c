@@ -6,16 +6,12 @@
 void add_launch(struct client *client, const struct launch *launch)
 {
     size_t variable_bytes = launch->variable_count * sizeof *launch->variables;
-    size_t size_bytes = launch->argument_count * sizeof *launch->sizes;
-    bool exact =
-        launch->kernel->function &&
-        arguments_are_exact(launch->kernel, launch->argument_count, launch->sizes, launch->types);
-    /* The types are kept only for a conversion. */
-    size_t type_bytes = launch->types && !exact ? launch->argument_count : 0;
-    size_t value_bytes = launch->size + arguments_growth((uint32_t)type_bytes);
+    bool bound = launch_fits(launch);
+    size_t size_bytes = bound ? 0 : launch->argument_count * sizeof *launch->sizes;
+    size_t value_bytes = launch->size + (bound ? 0 : arguments_growth(launch->argument_count));
     struct task *task =
         task_create(client, TASK_KERNEL, launch->kernel, launch->uses, launch->use_count,
-                    variable_bytes + size_bytes + value_bytes + type_bytes + launch->names_size);
+                    variable_bytes + size_bytes + value_bytes + launch->names_size);
     task->counted = !launch->continues;
     task->variable_count = launch->variable_count;
     task->variables = task_extra(task);
@@ -23,9 +19,7 @@ void add_launch(struct client *client, const struct launch *launch)
     task->launch.argument_count = launch->argument_count;
     task->launch.size = launch->size;
     task->launch.sizes = (uint32_t *)(task->variables + launch->variable_count);
-    task->launch.values = (unsigned char *)(task->launch.sizes + launch->argument_count);
-    task->launch.types =
-        type_bytes ? memcpy(task->launch.values + value_bytes, launch->types, type_bytes) : NULL;
+    task->launch.values = (unsigned char *)task->launch.sizes + size_bytes;
     task->launch.generated = launch->generated;
     task->launch.check_position = launch->check_position;
     task->launch.names_size = launch->names_size;
@@ -33,15 +27,16 @@ void add_launch(struct client *client, const struct launch *launch)
         memcpy(task->launch.values + launch->size, launch->names, launch->names_size);
     if (variable_bytes)
         memcpy(task->variables, launch->variables, variable_bytes);
-    if (launch->size) {
+    if (size_bytes)
         memcpy(task->launch.sizes, launch->sizes, size_bytes);
+    if (launch->size)
         memcpy(task->launch.values, launch->values, launch->size);
-    }
     client->numbered -= launch->continues;
     client_name(client, task);
     if (launch->continued)
         client_label(client, task->label);
-    launch_bind(task, exact);
+    if (!bound)
+        launch_bind(task);
     client_append(client, task);
 }
 

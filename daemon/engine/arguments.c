@@ -98,18 +98,6 @@ void expected_free(struct expected *expected)
     free(expected->addresses);
 }
 
-bool arguments_are_exact(const struct kernel *kernel, uint32_t count, const uint32_t *sizes,
-                         const uint8_t *types)
-{
-    if (count != kernel->function->parameter_count)
-        return false;
-    for (uint32_t i = 0; i < count; i++)
-        if (sizes[i] != kernel->function->parameter_sizes[i] ||
-            (types && !(kernel->expected.kinds[i] >> types[i] & 1)))
-            return false;
-    return true;
-}
-
 struct phrase {
     char text[160];
 };
@@ -156,7 +144,7 @@ static struct variable *variable_at(const struct task *task, uint32_t position)
 static void replace(struct task *task, uint32_t index, uint32_t position, uint64_t bits,
                     uint32_t size)
 {
-    uint32_t old_size = task->launch.sizes[index], end = position + old_size;
+    uint32_t old_size = argument_size(task->launch.sizes[index]), end = position + old_size;
     unsigned char *values = task->launch.values;
 
     memmove(values + position + size, values + end, task->launch.size - end);
@@ -176,11 +164,14 @@ static bool convert(struct task *task, uint32_t index, uint32_t position, struct
 {
     const struct gputask_value *parameter = &task->kernel->expected.parameters[index];
     struct variable *variable = variable_at(task, position);
-    gputask_type type = task->launch.types[index];
-    bool is_address = task->launch.types[index] == ARGUMENT_ADDRESS;
+    uint32_t type = argument_type(task->launch.sizes[index]);
+    uint32_t size = argument_size(task->launch.sizes[index]);
+    bool is_address = type == ARGUMENT_ADDRESS;
     uint64_t bits = 0;
 
-    memcpy(&bits, task->launch.values + position, task->launch.sizes[index]);
+    if (size == 0 || size != (is_address ? sizeof(device_address) : type_size(type)))
+        return error_set(error, GPUTASK_INVALID, "argument %u has no type of its size", index + 1);
+    memcpy(&bits, task->launch.values + position, size);
     if (!is_address && parameter->kind == GPUTASK_VALUE_NUMBER) {
         gputask_type wanted = first_type(parameter->types);
         if (!number_convert(&bits, type, wanted))
@@ -205,19 +196,20 @@ static bool convert(struct task *task, uint32_t index, uint32_t position, struct
 bool arguments_convert(struct task *task, struct error *error)
 {
     const struct device_function *function = task->kernel->function;
-    const uint32_t *kinds = task->kernel->expected.kinds, *sizes = task->launch.sizes;
-    const uint8_t *types = task->launch.types;
+    const uint32_t *sizes = task->launch.sizes;
 
     if (task->launch.argument_count != function->parameter_count)
         return error_set(error, GPUTASK_INVALID, "the kernel takes %u arguments, but was given %u",
                          function->parameter_count, task->launch.argument_count);
-    for (uint32_t i = 0, position = 0; i < function->parameter_count; position += sizes[i++]) {
-        if (types && !(kinds[i] >> types[i] & 1) && !convert(task, i, position, error))
+    for (uint32_t i = 0, position = 0; i < function->parameter_count;
+         position += argument_size(sizes[i++])) {
+        if (!expected_takes(&task->kernel->expected, i, sizes[i]) &&
+            !convert(task, i, position, error))
             return false;
-        if (sizes[i] != function->parameter_sizes[i])
+        if (argument_size(sizes[i]) != function->parameter_sizes[i])
             return error_set(error, GPUTASK_INVALID,
                              "argument %u has %u bytes, but the kernel's parameter has %u", i + 1,
-                             sizes[i], function->parameter_sizes[i]);
+                             argument_size(sizes[i]), function->parameter_sizes[i]);
     }
     return true;
 }
@@ -229,8 +221,8 @@ static __attribute__((cold)) bool refuse_buffer(const struct task *task,
     uint32_t index = 0, offset = access->position;
     char field[48] = "";
 
-    while (offset >= task->launch.sizes[index])
-        offset -= task->launch.sizes[index++];
+    while (offset >= argument_size(task->launch.sizes[index]))
+        offset -= argument_size(task->launch.sizes[index++]);
     if (expected->parameters[index].kind != GPUTASK_VALUE_POINTER)
         snprintf(field, sizeof field, "the field at offset %u of ", offset);
     return error_set(

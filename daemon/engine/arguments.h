@@ -20,9 +20,12 @@ struct expected {
 void expected_init(struct expected *expected, const struct code *code);
 void expected_free(struct expected *expected);
 
-/* Whether a loaded kernel takes these without conversion. `types` may be NULL. */
-bool arguments_are_exact(const struct kernel *kernel, uint32_t count, const uint32_t *sizes,
-                         const uint8_t *types);
+/* Whether parameter `index` takes the type in this entry of a launch's `sizes` as it is. */
+static inline bool expected_takes(const struct expected *expected, uint32_t index, uint32_t entry)
+{
+    return expected->kinds[index] >> argument_type(entry) & 1;
+}
+
 /* The bytes by which conversion can lengthen the values. */
 static inline size_t arguments_growth(uint32_t count)
 {
@@ -31,7 +34,7 @@ static inline size_t arguments_growth(uint32_t count)
 
 /* For a launch whose kernel has loaded, and whose values have room to grow. */
 bool arguments_convert(struct task *task, struct error *error);
-/* For a launch whose arguments are exact or converted. */
+/* For a launch whose arguments have been converted. */
 bool arguments_check_buffers(const struct task *task, struct error *error);
 
 #endif

@@ -54,13 +54,13 @@ static void promote_reads(struct task *task)
         renew_claims(task);
 }
 
-void launch_bind(struct task *task, bool exact)
+void launch_bind(struct task *task)
 {
     struct error error;
 
     task->unbound = task->kernel->gate != NULL;
     if (task->kernel->function && !task->failure &&
-        !((exact || arguments_convert(task, &error)) && arguments_check_buffers(task, &error)))
+        !(arguments_convert(task, &error) && arguments_check_buffers(task, &error)))
         task->failure = task_failure(task, &error);
     if (!task->launch.generated)
         promote_reads(task);
@@ -92,16 +92,22 @@ static void inherit_from_body(struct task *loop)
     }
 }
 
+/* A run has the accesses of its plan, in the same order. */
+static void inherit_from_plan(struct task *task, const struct task *loop)
+{
+    task->unbound = loop->unbound;
+    for (uint32_t i = 0; task->kind == TASK_PLAN_RUN && i < task->access_count; i++) {
+        task->accesses[i].mode = loop->accesses[i].mode;
+        task->accesses[i].promoted = loop->accesses[i].promoted;
+    }
+}
+
 void task_inherit(struct task *task)
 {
-    if (task->kind == TASK_LOOP)
-        inherit_from_body(task);
+    if (task->plan)
+        inherit_from_plan(task, task->plan->loop);
     else
-        task->unbound = task->plan->loop->unbound;
-    for (uint32_t i = 0; task->kind == TASK_PLAN_RUN && i < task->access_count; i++) {
-        task->accesses[i].mode = task->plan->loop->accesses[i].mode;
-        task->accesses[i].promoted = task->plan->loop->accesses[i].promoted;
-    }
+        inherit_from_body(task);
     renew_claims(task);
 }
 
@@ -111,7 +117,7 @@ void task_bind(struct task *task)
         return;
     if (task->kind == TASK_KERNEL) {
         if (!task->kernel->gate)
-            launch_bind(task, false);
+            launch_bind(task);
         return;
     }
     if (task->plan)

@@ -224,7 +224,18 @@ struct variable {
 };
 
 /* An argument has a scalar's type, or one of these. */
-enum { ARGUMENT_BYTES = 0, ARGUMENT_ADDRESS = 30 };
+enum { ARGUMENT_BYTES = 0, ARGUMENT_ADDRESS = 30, ARGUMENT_TYPE_SHIFT = 24 };
+
+/* An entry of a launch's `sizes` holds both of these. The type need not agree with the size. */
+static inline uint32_t argument_size(uint32_t entry)
+{
+    return entry % (1 << ARGUMENT_TYPE_SHIFT);
+}
+
+static inline uint32_t argument_type(uint32_t entry)
+{
+    return (entry >> ARGUMENT_TYPE_SHIFT) % 32;
+}
 
 /* Positions lie within `values`, whose size is the sum of `sizes`. */
 struct launch {
@@ -232,7 +243,6 @@ struct launch {
     gputask_geometry geometry;
     uint32_t argument_count, size, use_count, variable_count;
     const uint32_t *sizes;
-    const uint8_t *types; /* Which agree with the sizes. NULL if all are bytes. */
     const unsigned char *values;
     const struct use *uses;
     const struct variable *variables;

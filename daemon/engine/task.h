@@ -104,9 +104,8 @@ struct task {
         struct {
             gputask_geometry geometry;
             uint32_t argument_count, size;
-            uint32_t *sizes;
+            uint32_t *sizes; /* Only for launch_bind(). */
             unsigned char *values;
-            const uint8_t *types; /* NULL if they are not known, or need no conversion. */
             uint32_t check_position;
             uint32_t names_size : 31; /* They follow the values. */
             bool generated : 1;

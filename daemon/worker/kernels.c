@@ -167,24 +167,12 @@ static bool take_variables(struct worker *worker, const Wire__Launch *wire, stru
     return true;
 }
 
-static bool check_types(const Wire__Launch *wire, struct error *error)
-{
-    if (wire->types.len != 0 && wire->types.len != wire->n_sizes)
-        return malformed(error, "the types and the sizes differ in number");
-    for (size_t i = 0; i < wire->types.len; i++) {
-        uint8_t type = wire->types.data[i];
-        size_t size = type == ARGUMENT_ADDRESS ? sizeof(uint64_t) : type_size(type);
-        if (type != ARGUMENT_BYTES && (size == 0 || size != wire->sizes[i]))
-            return malformed(error, "an argument's size is not that of its type");
-    }
-    return true;
-}
-
 bool serve_launch(struct connection *connection, const void *message, struct error *error)
 {
     _Static_assert(WIRE_NOT_PASSED == NOT_PASSED, "positions are handed on as they are");
     _Static_assert((int)WIRE_ARGUMENT_BYTES == ARGUMENT_BYTES &&
-                       (int)WIRE_ARGUMENT_ADDRESS == ARGUMENT_ADDRESS,
+                       (int)WIRE_ARGUMENT_ADDRESS == ARGUMENT_ADDRESS &&
+                       (int)WIRE_ARGUMENT_TYPE_SHIFT == ARGUMENT_TYPE_SHIFT,
                    "and so are types");
     const Wire__Launch *wire = message;
     struct worker *worker = connection->worker;
@@ -195,7 +183,6 @@ bool serve_launch(struct connection *connection, const void *message, struct err
         .use_count = (uint32_t)wire->n_accesses / 3,
         .variable_count = (uint32_t)wire->n_variables / 3,
         .sizes = wire->sizes,
-        .types = wire->types.len ? wire->types.data : NULL,
         .values = wire->values.data,
         .uses = worker->uses,
     };
@@ -210,11 +197,10 @@ bool serve_launch(struct connection *connection, const void *message, struct err
                          WIRE_MAX_ACCESSES, WIRE_MAX_ARGUMENT_BYTES);
     uint64_t size = 0;
     for (size_t i = 0; i < wire->n_sizes; i++)
-        size += wire->sizes[i];
+        size += argument_size(wire->sizes[i]);
     if (size != launch.size)
         return malformed(error, "the arguments' sizes do not add up");
-    if (!check_types(wire, error) || !take_uses(connection, wire, error) ||
-        !take_variables(worker, wire, error))
+    if (!take_uses(connection, wire, error) || !take_variables(worker, wire, error))
         return false;
     memcpy(&launch.geometry, wire->geometry, sizeof launch.geometry);
     launch.variables = worker->variables.items;

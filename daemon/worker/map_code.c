@@ -17,7 +17,7 @@ struct map_code *map_code_create(struct connection *connection, const struct map
     struct map_code *code = must(calloc(1, sizeof *code + check_bytes));
     char *text = map_source(map);
     const struct program_source source = {
-        .name = "map.cu", .data = text, .size = strlen(text), .generated = true};
+        .name = "map.cu", .data = text, .size = strlen(text), .generated = !map->may_cast};
     code->program = program_create(connection->worker->programs, &source);
     code->origin = origin;
     code->definition = *map;

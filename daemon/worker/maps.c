@@ -74,6 +74,7 @@ static struct map_code *create_code(struct connection *connection, const struct 
                                     struct map_check *checks, bool check_plain)
 {
     struct map_definition definition = map->definition;
+    definition.may_cast = map->scan.may_cast;
     for (size_t i = 0; i < definition.operand_count; i++) {
         checks[i].may_point = map->scan.uses[i].may_point;
         checks[i].on = !map->scan.unchecked && definition.operands[i].rank > 0 &&
@@ -115,7 +116,8 @@ bool serve_map_define(struct connection *connection, const void *message, struct
 
     struct map *map = must(calloc(1, sizeof *map + count * sizeof *map->operands));
     struct map_operand *seen = must(calloc(count + 1, sizeof *seen));
-    map->definition = (struct map_definition){wire->body, wire->rank, 0, seen, NULL};
+    map->definition =
+        (struct map_definition){.body = wire->body, .rank = wire->rank, .operands = seen};
     map->origin = must(strndup(wire->origin, WIRE_MAX_ORIGIN));
     map->operand_count = count;
     for (size_t i = 0; i < count; i++) {
@@ -229,7 +231,7 @@ static void add_half(struct connection *connection, const struct map *map, const
                    .variables = worker->variables.items,
                    .continued = scratch && half == MAPPING,
                    .continues = half == FOLDING,
-                   .generated = true,
+                   .generated = !code->definition.may_cast,
                    .check_position = from->check_position,
                    .names_size = from->check_position ? (uint32_t)map->names.count : 0,
                    .names = map->names.items,

@@ -3,14 +3,15 @@
 #include "daemon/engine/kernel.h"
 #include "daemon/engine/task.h"
 #include "daemon/worker/compile/build.h"
+#include "proto/wire.h"
 #include "tests/fuzz/target.h"
 
 static VECTOR(struct build *) started;
 static VECTOR(struct device_function *) functions;
 
 REPLACE(build_start);
-REPLACE(arguments_are_exact);
 REPLACE(arguments_convert);
+REPLACE(expected_init);
 
 void REPLACED(build_start)(struct build *build, uv_loop_t *loop)
 {
@@ -18,11 +19,14 @@ void REPLACED(build_start)(struct build *build, uv_loop_t *loop)
     VECTOR_PUSH(&started, build);
 }
 
-bool REPLACED(arguments_are_exact)(const struct kernel *kernel, uint32_t count,
-                                   const uint32_t *sizes, const uint8_t *types)
+/* Another kernel of the same function may settle its parameters later, so this one starts with room
+ * for the most that there can be. No launch with arguments fits that, so each is converted. */
+void REPLACED(expected_init)(struct expected *expected, const struct code *code)
 {
-    (void)kernel, (void)count, (void)sizes, (void)types;
-    return false;
+    (void)code;
+    expected->parameters = must(calloc(WIRE_MAX_ARGUMENT_BYTES, sizeof *expected->parameters));
+    expected->kinds = must(calloc(WIRE_MAX_ARGUMENT_BYTES, sizeof *expected->kinds));
+    expected->addresses = must(calloc(WIRE_MAX_ARGUMENT_BYTES, sizeof *expected->addresses));
 }
 
 /* A function has the parameters that it is first launched with. */
@@ -31,13 +35,15 @@ bool REPLACED(arguments_convert)(struct task *task, struct error *error)
     struct device_function *function = (struct device_function *)task->kernel->function;
 
     if (!function->parameter_sizes) {
-        size_t size = task->launch.argument_count * sizeof *task->launch.sizes;
+        uint32_t *sizes = must(calloc(task->launch.argument_count + 1, sizeof *sizes));
 
+        for (uint32_t i = 0; i < task->launch.argument_count; i++)
+            sizes[i] = argument_size(task->launch.sizes[i]);
         function->parameter_count = task->launch.argument_count;
-        function->parameter_sizes = memcpy(must(malloc(size + 1)), task->launch.sizes, size);
+        function->parameter_sizes = sizes;
     }
     expected_free(&task->kernel->expected);
-    expected_init(&task->kernel->expected, task->kernel->code);
+    ORIGINAL(expected_init)(&task->kernel->expected, task->kernel->code);
     return ORIGINAL(arguments_convert)(task, error);
 }
 

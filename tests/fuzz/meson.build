@@ -9,7 +9,7 @@ fuzz_targets = {
   'requests': {
     'sources': [script_sources, 'fake_builds.c', '../workers/null_device.c'],
     'dependencies': [worker_core, host_device],
-    'replaces': ['arguments_are_exact', 'arguments_convert', 'build_start'],
+    'replaces': ['arguments_convert', 'build_start', 'expected_init'],
   },
   'supervisor': {
     'sources': [script_sources, 'fake_children.c'],

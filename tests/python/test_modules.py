@@ -143,6 +143,18 @@ def test_a_store_into_a_read_buffer_counts(gpu, run, kernel):
         run[kernel](x.read) if expected == 15 else plan.run()
 
 
+@pytest.mark.parametrize(
+    "body", ["((double *)&x[i])[0] = 7;", "const_cast<double &>(x[i]) = 7; total += x[i];"]
+)
+def test_a_maps_store_through_a_cast_counts(gpu, body):
+    x, total = gpu.array([1.0, 2.0]), gpu.zeros(())
+    with x.acquire("read") as values:
+        assert values.tolist() == [1, 2]
+    gpu.map(body, over=2, x=x.read, total=total.reduce("sum"))
+    with x.acquire("read") as values:
+        assert values.tolist() == [7, 7]
+
+
 def test_a_store_through_a_field_counts(gpu, run):
     x, y = gpu.array(3.0), gpu.array(4.0)
     with y.acquire("read") as value:

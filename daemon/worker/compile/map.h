@@ -30,6 +30,7 @@ struct map_definition {
     size_t operand_count;
     const struct map_operand *operands;
     const struct map_check *checks; /* One for each operand; NULL if none is on. */
+    bool may_cast; /* It may cast `const` away, so the compiler is asked what it stores into. */
 };
 
 /* Checks the operands, which come from a client. The caller has checked the map's rank, the body's

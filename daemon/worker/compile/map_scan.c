@@ -224,16 +224,26 @@ static void read_use(struct scanner *scanner, const struct token *token, uint32_
     }
 }
 
+/* Whether a pointer or reference type may end here, as in a cast, or get a name of its own. */
+static bool may_serve_cast(const struct token *token)
+{
+    return is(token, "typedef") || is(token, "using") || is(token, "decltype") ||
+           (is_one_of(token, "*&") && (is_one_of(token + 1, ")>") || is(token + 1, "const") ||
+                                       is(token + 1, "__restrict__")));
+}
+
 void map_scan(const struct map_definition *map, struct map_scan *scan)
 {
     struct scanner scanner = {.map = map, .scan = scan};
     *scan = (struct map_scan){0};
     tokenize(&scanner, without_byte_order_mark(map->body));
+    scan->may_cast = scanner.opaque;
     find_redeclared(&scanner);
     for (size_t i = 0; i < map->operand_count; i++)
         scan->uses[i] = (struct map_use){.plain = !scanner.opaque,
                                          .may_point = scanner.opaque || map->operands[i].rank > 1};
     for (size_t i = MARGIN; i < scanner.tokens.count - MARGIN; i++) {
+        scan->may_cast |= may_serve_cast(&scanner.tokens.items[i]);
         int operand = array_number(&scanner, &scanner.tokens.items[i]);
         if (operand != NONE)
             read_use(&scanner, &scanner.tokens.items[i], (uint32_t)operand);

@@ -18,6 +18,7 @@ struct map_bound {
 
 struct map_scan {
     bool unchecked; /* The body has the pragma that says so. */
+    bool may_cast;  /* It may cast to a pointer or a reference. */
     struct map_use {
         bool plain;     /* `bounds` covers all its subscripts. */
         bool may_point; /* `x + n` may be wanted as a pointer to its end, and not as an element. */

@@ -68,6 +68,7 @@ static void add_text(struct output *output, bool is_error)
     if (!piece || (!is_full && (piece->is_error != is_error || piece->text.count >= PIECE_SIZE))) {
         piece = must(calloc(1, sizeof *piece));
         piece->is_error = is_error;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the first has a `prev`.
         DL_APPEND(output->pending, piece);
     }
     size_t start = piece->text.count;

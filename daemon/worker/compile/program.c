@@ -175,6 +175,7 @@ static struct contents *contents_of(struct program *program)
 static void turn_remove(struct turn *turn)
 {
     turn->program->contents->turn = NULL;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list.
     DL_DELETE(turn->program->programs->turns, turn);
 }
 
@@ -252,6 +253,7 @@ static void start_turn(struct programs *programs, struct turn *turn)
 {
     struct program_request *request = programs->waiting;
 
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a turn that none waits for is ended.
     while (request->turn != turn)
         request = request->next;
     struct asker *asker = request->asker;
