@@ -51,7 +51,8 @@ void map_code_free(struct connection *connection, struct map_code *code)
 
 static void request_kernels(struct connection *connection, struct map_code *code)
 {
-    if (connection->loaded_map_count >= LOADED_MAPS + connection->reloaded_maps)
+    if (connection->loaded_maps &&
+        connection->loaded_map_count >= LOADED_MAPS + connection->reloaded_maps)
         release_kernels(connection, connection->loaded_maps);
     DL_APPEND(connection->loaded_maps, code);
     connection->loaded_map_count++;

@@ -30,7 +30,9 @@ struct escape {
         return threadIdx.x % WARP == __ffs(__activemask()) - 1;
     }
 
-    void leave() const
+    /* Inline, since the assembler can misjudge where threads meet again after a call that does not
+     * return. */
+    __forceinline__ void leave() const
     {
         asm volatile("exit;");
     }
@@ -45,7 +47,7 @@ struct escape {
         return true;
     }
 
-    void leave() const
+    __noinline__ void leave() const
     {
         __builtin_longjmp(jump, 1);
     }
@@ -57,8 +59,7 @@ struct escape {
     const gputask::escape name = {name##_jump};
 #endif
 
-[[noreturn]] static __noinline__ void fail(check check, escape out, int operand, int axis,
-                                           long long subscript)
+static __noinline__ void tell(check check, int operand, int axis, long long subscript)
 {
     volatile report &to = *check.to;
 
@@ -74,8 +75,6 @@ struct escape {
         __threadfence_system();
         *(volatile unsigned *)to.alarm = 1;
     }
-    out.leave();
-    __builtin_unreachable();
 }
 
 struct checker {
@@ -86,8 +85,11 @@ struct checker {
 
     void require(long long subscript, long long size) const
     {
-        if (__builtin_expect((unsigned long long)subscript >= (unsigned long long)size, false))
-            fail(check, out, operand, axis, subscript);
+        if (__builtin_expect((unsigned long long)subscript >= (unsigned long long)size, false)) {
+            tell(check, operand, axis, subscript);
+            out.leave();
+            __builtin_unreachable();
+        }
     }
 };
 
