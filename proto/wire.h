@@ -12,7 +12,7 @@ struct frame_header {
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are sent as they lie in memory");
 
 enum {
-    WIRE_VERSION = 1,
+    WIRE_VERSION = 2,
 
     WIRE_MAX_HELLO = 1024,
     WIRE_MAX_FRAME = 2 << 20,    /* Of any payload but a module's. */

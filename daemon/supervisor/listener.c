@@ -28,6 +28,12 @@ static bool check_hello(const Wire__Hello *hello, struct error *error)
                          "the client needs protocol version %u, but gputaskd %s has version %d: "
                          "upgrade and restart the daemon",
                          hello->version, GPUTASK_VERSION, WIRE_VERSION);
+    /* The queue still serves the commands that were started before an upgrade. */
+    if (hello->version < WIRE_VERSION && !hello->queue && !hello->status)
+        return error_set(error, GPUTASK_UNSUPPORTED,
+                         "the client has protocol version %u, but gputaskd %s needs version %d: "
+                         "upgrade libgputask or the Python package, and start the program again",
+                         hello->version, GPUTASK_VERSION, WIRE_VERSION);
     if (hello->executor > GPUTASK_GRAPH)
         return error_set(error, GPUTASK_INVALID, "%u is not an executor", hello->executor);
     if (hello->priority < GPUTASK_LOW || hello->priority > GPUTASK_HIGH)

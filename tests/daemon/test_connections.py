@@ -125,7 +125,8 @@ def test_a_bad_hello_ends_that_connection_alone(daemon):
         (struct.pack("<II", 2**32 - 1, HELLO), LIMIT, "1024 bytes"),
         (frame(HELLO, b"\xff\xff\xff"), PROTOCOL, "malformed"),
         (frame(HELLO), PROTOCOL, "no version"),
-        (hello(version=2), UNSUPPORTED, "needs protocol version 2"),
+        (hello(version=1), UNSUPPORTED, "has protocol version 1"),
+        (hello(version=3), UNSUPPORTED, "needs protocol version 3"),
         (hello(executor=3), INVALID, "3 is not an executor"),
         (hello(priority=-2), INVALID, "-2 is not a priority"),
         (hello() + request("SUBMIT", ticket=1), PROTOCOL, "before the welcome"),
@@ -142,7 +143,7 @@ def test_a_hello_may_come_in_pieces_and_with_newer_fields(daemon):
     for byte in frame(HELLO, hello()[8:] + b"\xf8\x07\x01"):
         peer.send(bytes([byte]))
         daemon.status()
-    assert peer.expect("WELCOME").version == 1
+    assert peer.expect("WELCOME").version == 2
 
 
 @pytest.mark.parametrize("welcomed", [False, True])

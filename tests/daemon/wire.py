@@ -97,7 +97,7 @@ def report(verb, message=None, /, **fields):
 
 
 def hello(**fields):
-    return request("HELLO", **{"version": 1} | fields)
+    return request("HELLO", **{"version": 2} | fields)
 
 
 class Peer:
