@@ -116,6 +116,28 @@ START_TEST(a_large_map_fails)
 }
 END_TEST
 
+/* Some threads of a warp end while others loop, use atomics, or wait at a reduction's barriers. */
+START_TEST(threads_that_end_hold_up_no_others)
+{
+    static const char *const bodies[] = {
+        "if (i % 3) atomicAdd(&y[i % 5], x[i / 2 + 1]); else total += y[i * 7 % 9];",
+        "for (long n = i % 4; n < i % 11; n++) total += x[n + i / 2] + (n % 2 ? y[n] : x[n]);",
+        "atomicAdd(y + i % 8, 1); atomicMax(y + x[0], i); total += i % 2 ? x[i] : none[0];",
+        "long n = i; while (x[n] == 0) n += 1 + i % 3; total += n; if (i % 2) y[i % 8] = 1;",
+    };
+    static const uint64_t sizes[] = {7, 32, 33, 257, 5000, 3 * MIB};
+    gputask_buffer none = vector(GPUTASK_I64, 0, NULL);
+    for (size_t i = 0; i < COUNT_OF(bodies) * COUNT_OF(sizes); i++) {
+        uint64_t size = sizes[i % COUNT_OF(sizes)];
+        gputask_buffer y = counts(8), x = vector(GPUTASK_I64, size / 3, NULL), total = cell(0);
+        OK(gputask_map_over(gpu, 1, &size, bodies[i / COUNT_OF(sizes)],
+                            GPUTASK_ARGS(RW(y), READ(x), READ(none),
+                                         gputask_as("total", gputask_reduce(total, GPUTASK_SUM)))));
+        FAILS(try_read(total), GPUTASK_FAILED, "out of range");
+    }
+}
+END_TEST
+
 static void count_snapshot(void *count, uint64_t n, const void *data, size_t size)
 {
     REQUIRE(size == sizeof n && *(const uint64_t *)data == n, "snapshot %ju is wrong",
@@ -324,6 +346,6 @@ int main(void)
                   a_loop_fails_whole_and_keeps_its_earlier_saves, many_maps_are_in_flight,
                   random_programs_fail_as_they_would_in_order);
     ONCE(suite, subscripts_that_are_not_reached_do_not_fail, the_pragma_turns_checks_off,
-         a_large_map_fails);
+         a_large_map_fails, threads_that_end_hold_up_no_others);
     return run_suite(suite, "");
 }
