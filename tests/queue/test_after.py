@@ -185,6 +185,30 @@ def test_a_commands_change_to_an_output_stays(me):
     assert np.load(io.BytesIO(seen)).tolist() == [1, 2]
 
 
+def test_wait_does_not_undo_a_commands_change(me):
+    first, path = me.submit(WRITE), me.home / "x.npy"
+    me("wait", shell(me, "true", "--after", first))
+    assert "has changed" not in me("wait", first).stderr
+    me("wait", copier(me, [1, 2], "x.npy", "--after", first))
+    assert "x.npy has changed" in me("wait", first).stderr
+    assert np.load(path).tolist() == [1, 2]
+    path.unlink()
+    me("wait", first)
+    assert np.load(path).tolist() == SEVENS
+
+
+@pytest.mark.parametrize("fetched", ["none", "first", "last", "removed"])
+def test_a_command_gets_the_file_of_its_last_writer(me, fetched):
+    first = me.submit(WRITE)
+    last = me.submit(FILL | {"outputs": {"x": "./x.npy"}}, "--set", "v=8", "--after", first)
+    for job in {"first": [first], "last": [last], "removed": [first, last]}.get(fetched, []):
+        me("wait", job)
+    if fetched == "removed":
+        (me.home / "x.npy").unlink()
+    me("wait", shell(me, "cp x.npy seen.npy", "--after", last))
+    assert np.load(me.home / "seen.npy").tolist() == [8, 8, 8]
+
+
 def test_a_command_does_not_run_without_its_inputs(me):
     (me.home / "out").mkdir()
     first = me.submit(FILL | {"outputs": {"x": "out/x.npy"}})

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "client/cli/queue/result.h"
 #include "client/job/output.h"
 
 bool earlier_learn(struct earlier *earlier, struct failure *failure)
@@ -78,7 +77,8 @@ void earlier_free(struct earlier *earlier)
     free(earlier->ancestors.files.items);
 }
 
-bool earlier_write_files(struct link *link, uint64_t id, struct failure *failure)
+bool earlier_write_files(struct link *link, uint64_t id, struct written_paths *newer,
+                         struct failure *failure)
 {
     const Queue__Job *job = link_watch(link, id, QUEUE__STATE__STATE_NONE, 0, failure);
     bool were_written = job && (job->result_fetched_ms || job->files_are_written);
@@ -89,7 +89,7 @@ bool earlier_write_files(struct link *link, uint64_t id, struct failure *failure
     note.only_files = true;
 
     bool ok = job && result_open(&result, link, id, failure) &&
-              result_write_files(&result, were_written, failure) &&
+              result_write_older_files(&result, were_written, newer, failure) &&
               link_ask_done(link, QUEUE__REQUEST__REQUEST_FETCHED, &note.base, failure);
     archive_close(&result);
     return ok || fail_within(failure, "the outputs of job %ju", (uintmax_t)id);

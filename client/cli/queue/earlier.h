@@ -4,6 +4,7 @@
 #define CLI_QUEUE_EARLIER_H
 
 #include "client/cli/queue/ancestors.h"
+#include "client/cli/queue/result.h"
 #include "client/cli/queue/writes.h"
 
 /* Set `link` and `spec`, and zero the rest. */
@@ -30,8 +31,10 @@ bool earlier_find_output(struct earlier *earlier, const char *path, struct earli
 bool earlier_list_writers(struct earlier *earlier, job_ids *ids, struct failure *failure);
 void earlier_free(struct earlier *earlier);
 
-/* For a command that is about to start: writes the outputs of a job that has completed. Files that
- * were written before are not replaced, since they may have been changed on purpose. */
-bool earlier_write_files(struct link *link, uint64_t id, struct failure *failure);
+/* For a command that is about to start: writes the outputs of a job that has completed, except
+ * those of `newer` jobs. Files that were written before are not replaced, since they may have been
+ * changed on purpose. */
+bool earlier_write_files(struct link *link, uint64_t id, struct written_paths *newer,
+                         struct failure *failure);
 
 #endif

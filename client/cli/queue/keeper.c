@@ -269,15 +269,17 @@ static bool write_sources(struct keeper *keeper, struct failure *failure)
     Queue__Outcome outcome = QUEUE__OUTCOME__INIT;
     struct failure ignored;
     uint64_t since_ns = 0;
-    size_t done = 0;
+    struct written_paths written = {0};
+    size_t left = keeper->sources.count;
 
-    while (done < keeper->sources.count) {
-        if (earlier_write_files(&keeper->link, keeper->sources.items[done], failure))
-            done++;
+    while (left > 0) {
+        if (earlier_write_files(&keeper->link, keeper->sources.items[left - 1], &written, failure))
+            left--;
         else if (!keeper_may_retry(keeper, failure, &since_ns))
             break;
     }
-    if (done == keeper->sources.count)
+    written_paths_free(&written);
+    if (left == 0)
         return true;
     finish.id = keeper->id;
     finish.outcome = &outcome;

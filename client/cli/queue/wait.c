@@ -36,8 +36,9 @@ static void print_values(const struct archive *result, uint64_t id, bool json)
     free(text);
 }
 
-static void print_notes(const struct archive *result, const char *directory)
+static void print_notes(const struct archive *result)
 {
+    const char *directory = archive_find(result, QUEUE__ROLE__ROLE_DIRECTORY, NULL)->name;
     char *here = getcwd(NULL, 0), *there = text_escape(directory, TEXT_ONE_LINE);
     char *notes = read_report(result, "notes");
 
@@ -49,28 +50,22 @@ static void print_notes(const struct archive *result, const char *directory)
     free(here);
 }
 
-/* The job's user chose the paths, so nobody else writes to them. */
-static bool deliver(const struct archive *result, uint64_t id, bool is_own, bool json,
-                    struct failure *failure)
+/* The job's user chose the paths, so nobody else writes to them. A command that has been given the
+ * files may have changed them, and its work must not be undone. */
+static bool collect(struct link *link, const Queue__Job *job, bool json, struct failure *failure)
 {
-    const char *directory = archive_find(result, QUEUE__ROLE__ROLE_DIRECTORY, NULL)->name;
-
-    if (is_own && !result_write_files(result, false, failure))
-        return false;
-    print_values(result, id, json);
-    if (!is_own)
-        fputs("gputask: the job is another user's, so no file was written\n", stderr);
-    else if (!json)
-        print_notes(result, directory);
-    return true;
-}
-
-static bool collect(struct link *link, uint64_t id, bool is_own, bool json, struct failure *failure)
-{
+    bool is_own = job->uid == geteuid(), only_missing = job->files_are_written;
+    uint64_t id = job->id;
     struct archive result;
-    bool ok =
-        result_open(&result, link, id, failure) && deliver(&result, id, is_own, json, failure);
+    bool ok = result_open(&result, link, id, failure) &&
+              (!is_own || result_write_files(&result, only_missing, failure));
 
+    if (ok)
+        print_values(&result, id, json);
+    if (ok && !is_own)
+        fputs("gputask: the job is another user's, so no file was written\n", stderr);
+    else if (ok && !json)
+        print_notes(&result);
     archive_close(&result);
     return ok;
 }
@@ -130,7 +125,7 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
     tell_if_on_host(link->options, job);
 
     bool has_all = !job->has_trace || job->uid != geteuid() || collect_trace(link, id);
-    if (ok && !is_command && !(ok = collect(link, id, job->uid == geteuid(), json, &failure)))
+    if (ok && !is_command && !(ok = collect(link, job, json, &failure)))
         status = failure.exit_status;
     if (!ok && is_one_of_many)
         fail_within(&failure, "job %" PRIu64, id);
