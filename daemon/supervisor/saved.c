@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/must.h"
 #include "daemon/supervisor/folder.h"
 #include "daemon/supervisor/queue/drain.h"
 #include "daemon/supervisor/supervisor.h"
@@ -47,11 +48,35 @@ static void note_file(struct supervisor *supervisor, const char *name)
            supervisor->buffers_folder, name);
 }
 
+/* To free(). */
+static char *folder_beside_socket(const struct supervisor *supervisor)
+{
+    char *folder;
+
+    if (asprintf(&folder, "%s.buffers", supervisor->endpoint.path) < 0)
+        out_of_memory();
+    return folder;
+}
+
+/* No daemon will ever look for a Slurm job's buffers once that job has ended, so they stay out of
+ * the user's home. */
+static char *choose_folder(const struct supervisor *supervisor)
+{
+    const char *state = supervisor->config.state, *slurm_job = getenv("SLURM_JOB_ID");
+    char *beside = folder_beside_socket(supervisor);
+
+    if (!*state && ((slurm_job && *slurm_job) || access(beside, F_OK) == 0))
+        return beside;
+    free(beside);
+    return folder_choose(state, supervisor->endpoint.path, "buffers");
+}
+
 void saved_scan(struct supervisor *supervisor)
 {
+    supervisor->buffers_folder = choose_folder(supervisor);
+
     DIR *folder = opendir(supervisor->buffers_folder);
     struct stat status;
-
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));)
@@ -92,9 +117,15 @@ static int make_file(const char *folder, const char *path, struct user *user)
 }
 
 /* Succeeds without a file if there is none. Fails with GPUTASK_AGAIN while it is locked. */
-static bool open_file(const struct supervisor *supervisor, struct tenant *tenant, bool create,
+static bool open_file(struct supervisor *supervisor, struct tenant *tenant, bool create,
                       struct error *error)
 {
+    /* A private daemon's user may have a home that is full or read-only. */
+    if (create && !*supervisor->config.state && !folder_make(supervisor->buffers_folder, 0700)) {
+        free(supervisor->buffers_folder);
+        supervisor->buffers_folder = folder_beside_socket(supervisor);
+    }
+
     const char *folder = supervisor->buffers_folder;
     struct path path = path_of(supervisor, tenant);
     struct saved *saved = &tenant->saved;

@@ -18,7 +18,7 @@ struct saved {
     bool exists; /* While it is not open: whether it lists buffers. */
 };
 
-/* At the start: notes whose buffers an earlier daemon has left on which device. */
+/* At the start: sets `buffers_folder`, and notes whose buffers an earlier daemon has left there. */
 void saved_scan(struct supervisor *supervisor);
 bool saved_lists_buffers(const struct saved *saved);
 

@@ -247,8 +247,6 @@ void supervise(struct supervisor *supervisor)
     gauge_init(&supervisor->gauge, supervisor);
     sampler_init(&supervisor->sampler, supervisor);
     supervisor->queue = queue_open(supervisor);
-    supervisor->buffers_folder =
-        folder_choose(supervisor->config.state, supervisor->endpoint.path, "buffers");
     saved_scan(supervisor);
     uv_update_time(loop);
     listener_start(&supervisor->listener, loop, supervisor->endpoint.socket, &supervisor->users,

@@ -287,6 +287,35 @@ def test_a_private_daemon_keeps_them_outside_its_socket_folder(place):
 
 
 @on_host
+@pytest.mark.parametrize("cause", ["slurm", "no home"])
+def test_a_private_daemon_keeps_them_beside_its_socket_where_home_will_not_do(place, cause):
+    def end_daemon(number):
+        (path,) = place.private_sockets()
+        os.kill(pid := status_at(path)["pid"], number)
+        eventually(lambda: is_gone(pid))
+
+    home = place.folder / "home"
+    if cause == "slurm":
+        place.environment["SLURM_JOB_ID"] = "1"
+    else:
+        home.touch()
+    actor = place.actor("")
+    actor.do("put kept 7 1")
+    actor.leave()
+    end_daemon(signal.SIGTERM)
+    assert not home.is_dir()
+    home.unlink(missing_ok=True)
+
+    actor = place.actor("")
+    assert actor.do("get kept") == 7
+    actor.leave()
+    end_daemon(signal.SIGKILL)
+    actor = place.actor("")
+    assert_lost(actor, "kept", "the daemon ended without saving it")
+    actor.leave()
+
+
+@on_host
 def test_buffers_are_refused_before_they_use_up_the_open_files(place):
     def few_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
