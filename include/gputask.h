@@ -129,7 +129,7 @@ size_t gputask_type_size(gputask_type type);
 typedef struct gputask_options {
     size_t size;
     const char *socket; /* Else $GPUTASK_SOCKET, else the system daemon, else a private one. */
-    const char *device; /* "host", "cuda", "cuda:N" or "GPU-<uuid>". */
+    const char *device; /* "host", "cuda", "cuda:N", "GPU-<uuid>" or "MIG-<uuid>". */
     gputask_executor executor;
     gputask_priority priority;
     uint64_t time_limit_ms; /* After this the client ends with GPUTASK_TIMEOUT, kernels and all. */
@@ -248,7 +248,7 @@ typedef struct gputask_export {
      * allows no PROT_WRITE. */
     int fd;
     uint64_t size;
-    char uuid[48]; /* "GPU-<uuid>", or empty for the host device. */
+    char uuid[48]; /* "GPU-<uuid>", "MIG-<uuid>", or empty for the host device. */
     uint64_t id;   /* A client may reuse its mapping while this stays the same. */
 } gputask_export;
 

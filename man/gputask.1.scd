@@ -34,7 +34,7 @@ All three take *--set*, and *run* and *submit* take the rest:
 	Set a parameter.
 
 *--device* _device_
-	*host*, *cuda*, *cuda:*_N_ or *GPU-*_uuid_.
+	*host*, *cuda*, *cuda:*_N_, *GPU-*_uuid_ or *MIG-*_uuid_.
 
 *--executor* *auto*|*stream*|*graph*
 	How tasks reach the device. All give the same result.

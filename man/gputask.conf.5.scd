@@ -24,7 +24,8 @@ limit. *gputaskd --check-config* prints the defaults.
 	The folder for the queue and the users' files.
 
 *devices*
-	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_ and *host*. If
+	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_
+	and *host*. If
 	one is missing, the daemon does not start.
 
 *device-memory*

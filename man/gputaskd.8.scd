@@ -36,7 +36,8 @@ Flags override the file.
 	Where to keep the queue and the users' files.
 
 *--device* _list_
-	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_ and *host*.
+	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_
+	and *host*.
 
 *--worker* _path_
 	The worker program. The default is *$GPUTASK_WORKER*, or the one beside

@@ -74,9 +74,9 @@ def connect(
 ) -> "Client":
     """Connects to `socket`, else $GPUTASK_SOCKET, else the system daemon, else a private one.
 
-    `device` is "host", "cuda", "cuda:N" or "GPU-<uuid>". An `isolated` client has a worker of its
-    own, and no named buffers. After `time_limit` seconds the client ends, kernels and all.
-    It warns if it uses the CPU although neither a device nor a socket was given.
+    `device` is "host", "cuda", "cuda:N", "GPU-<uuid>" or "MIG-<uuid>". An `isolated` client has a
+    worker of its own, and no named buffers. After `time_limit` seconds the client ends, kernels and
+    all. It warns if it uses the CPU although neither a device nor a socket was given.
     """
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise InvalidError(f"the time limit is {time_limit}: it must be positive, or None")
