@@ -187,6 +187,57 @@ def test_other_assignments_are_not_refused(gpu, scope):
     assert run(gpu, scope, "", "gpu.repeat(1)", "a = step(gpu, a)").item() == 1
 
 
+class Clock:
+    def __init__(self):
+        self.t = self.ticks = 0
+
+    def tick(self, gpu, x):
+        step(gpu, x, x)
+        self.ticks += 1
+
+    def record(self, x):
+        x.fill(self.t)
+        self.t += 1
+
+
+ADVANCING = [
+    ("t", "t = 0.0", "gpu.map('a += t;', a=a.rw, t=t); t += 0.5"),
+    ("t", "t = np.int64(0)", "t += 1\nu = abs(t) * 2\na.fill(u)"),
+    ("n", "n, p = 0, [a, b]", "step(gpu, p[n], p[1 - n]); n = 1 - n"),
+    ("n", "n, p = 0, [a, b]", "x, y = p[n], p[1 - n]\nstep(gpu, x, y)\nn ^= 1"),
+    ("on", "on = False", "if on:\n  step(gpu, a, b)\nelse:\n  step(gpu, b, a)\non = not on"),
+    ("n", "n = 1", "for _ in range(n):\n  step(gpu, a, a)\nn += 1"),
+    ("n", "n = 1", "with gpu.repeat(n):\n  step(gpu, a, a)\nn += 1"),
+    (".t", "s = Box(t=0)", "a.fill(s.t); s.t += 1"),
+    (".t", "s = Clock()", "s.record(a)"),
+]
+COUNTING = [
+    ("n = 1", "n += 1; gpu.map('a += d;', a=a.rw, d=1)"),
+    ("n = 0", "n += 1; print(n); gpu.label(f'step {n}'); step(gpu, a, a)"),
+    ("n = 0", "n += step(gpu, a, a).size"),
+    ("n = 0", "n += 1\nassert n < 9\nif n > 5:\n  print(n)\nstep(gpu, a, a)"),
+    ("n = 7", "n = 0; n += 1; gpu.map('a += n;', a=a.rw, n=n)"),
+    ("n = 7", "for n in 0, 1:\n  gpu.map('a += n;', a=a.rw, n=n)"),
+    ("n = 0", "for _ in 'ab':\n  gpu.map('a += n;', a=a.rw, n=n); n = 1 - n"),
+    ("s = Clock()", "s.tick(gpu, a)"),
+    ("s = Clock()", "s.t = 10; s.record(a)"),
+]
+
+
+@scopes
+@pytest.mark.parametrize("block", ["gpu.repeat(10)", "gpu.while_(go, 9)"])
+def test_a_body_that_advances_a_number_for_its_tasks_is_refused(gpu, scope, block):
+    for name, before, body in ADVANCING:
+        with pytest.raises(gputask.InvalidError, match=f"the number `{name}`"):
+            run(gpu, scope, before, block, body)
+
+
+@scopes
+def test_other_numbers_may_change(gpu, scope):
+    for before, body in COUNTING:
+        assert run(gpu, scope, before, "gpu.repeat(10)", body).item() == 10
+
+
 def test_a_new_condition_is_refused_and_no_pass_runs(gpu):
     go, x = cell(gpu, 1), cell(gpu)
     with pytest.raises(gputask.InvalidError, match="`go`"), contextlib.ExitStack() as stack:

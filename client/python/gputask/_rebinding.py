@@ -4,13 +4,14 @@ The body runs once in Python, so `a, b = b, a` or `x = step(x)` happens once, an
 the buffers of the first. To refuse that, a snapshot is taken as the with block begins: of the
 caller's variables, and of the lists, dictionaries, objects and closures that they lead to. At the
 end, a place is rebound if it held a buffer that the body has used, and now holds another.
+
+A number that the body advances, as in `t += dt`, also changes only once. It is found if its value
+leads to one of the calls that were recorded.
 """
 
 import contextlib
-import dis
 import inspect
 import itertools
-import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,7 @@ import numpy as np
 
 from ._arguments import Access, Struct
 from ._buffer import Buffer
+from ._bytecode import Stretch, actions_on, reaches
 from ._module import Kernel, Module
 from ._session import Unique
 
@@ -31,6 +33,7 @@ SHORT = 16  # A longer list that starts with a number, a text or an array is tak
 MOST_DEPTH = 6
 
 SEQUENCES = (list, tuple, deque)
+NUMBERS = (int, float, np.number, np.bool_)
 DATA = (int, float, str, bytes, np.ndarray, np.generic)
 LEAVES = (Unique, *DATA, type(None), Access, Struct, Kernel, Module)
 
@@ -110,16 +113,12 @@ def _members(value: Any, names: tuple[str, ...]) -> Members:
     return members
 
 
-def _is_assigned_first(name: str, code: CodeType, start: int, end: int) -> bool:
-    """Whether that stretch of code assigns the variable before it reads it."""
-    for step in dis.get_instructions(code):
-        if start < step.offset < end and re.search("FAST|NAME|GLOBAL|DEREF|CLOSURE", step.opname):
-            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-            actions = re.findall("LOAD|STORE|DELETE", step.opname)  # One step may do two things.
-            for action, each in zip(actions, names, strict=False):
-                if each == name:
-                    return bool(action != "LOAD")
-    return False
+def _is_assigned_first(name: str, stretch: Stretch) -> bool:
+    return actions_on(name, stretch)[:1] not in ([], ["LOAD"])
+
+
+def _has_advanced(old: object, new: object) -> bool:
+    return issubclass(type(old), NUMBERS) and issubclass(type(new), NUMBERS) and bool(old != new)
 
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -137,6 +136,7 @@ class Snapshot:
     def __init__(self, frame: FrameType) -> None:
         self._frames = [(each, each.f_lasti, _variables(each)) for each in _callers(frame)]
         self._names = sum((each.f_code.co_names for each, _, _ in self._frames), ())
+        self.caller = self._frames[-1][0].f_back
         self._objects: dict[int, tuple[object, Members]] = {}  # By id.
         self._room = MOST_MEMBERS
         level = [variables for _, _, variables in self._frames]
@@ -184,12 +184,51 @@ class Snapshot:
                 if (
                     changes
                     and old is not new
-                    and _is_assigned_first(name, frame.f_code, start, frame.f_lasti)
+                    and _is_assigned_first(name, Stretch(frame.f_code, start, frame.f_lasti))
                 ):
                     changes = _among(changes, calls[:1])
                 found += changes
         given_up = {each.old for each in found}
         return [each._replace(exchanged=each.new in given_up) for each in _among(found, calls)]
+
+    def _advanced(self) -> Iterator[tuple[str, bool]]:
+        """The names of the numbers that have changed, and whether other functions can see them."""
+        for frame, _, variables in self._frames:
+            now = _variables(frame)
+            yield from (
+                (name, name not in frame.f_code.co_varnames)
+                for name, old in variables.items()
+                if _has_advanced(old, now.get(name))
+            )
+        for holder, members in self._objects.values():
+            if not issubclass(type(holder), (*SEQUENCES, dict)):
+                now = _members(holder, self._names)
+                yield from (
+                    (name if type(holder) is FunctionType else f".{name}", True)
+                    for name, old in members.items()
+                    if _has_advanced(old, now.get(name))
+                )
+
+    def stale_numbers(self, sites: list[tuple[CodeType, int]]) -> list[str]:
+        """`sites` has the code and the offset of each call that led to a recorded one."""
+        blocks = {
+            frame.f_code: Stretch(frame.f_code, start, frame.f_lasti)
+            for frame, start, _ in self._frames
+        }
+        found = []
+        for name, is_shared in dict.fromkeys(self._advanced()):
+            calls: dict[Stretch, set[int]] = {}
+            for code, offset in set(sites):
+                if code in blocks or (is_shared and name not in code.co_varnames):
+                    stretch = blocks.get(code) or Stretch(code, -1, sys.maxsize)
+                    calls.setdefault(stretch, set()).add(offset)
+            if (
+                any("STORE" in actions_on(name, each) for each in calls)
+                and not any(_is_assigned_first(name, each) for each in calls)
+                and any(reaches(name, *each) for each in calls.items())
+            ):
+                found.append(name)
+        return found
 
 
 def _among(rebound: list[Rebinding], calls: list[object]) -> list[Rebinding]:

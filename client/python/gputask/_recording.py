@@ -22,6 +22,7 @@ class Recording(ABC, Generic[T]):
         self._value = value
         self._snapshot: Snapshot | None = None
         self._first_call = 0  # In the session's log.
+        self._first_site = 0
         self._lock: Any = None  # While it is held.
         self._outer_depth = 0
         self._outermost = False
@@ -36,6 +37,10 @@ class Recording(ABC, Generic[T]):
     @abstractmethod
     def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
         """Those by which the tasks would differ from the Python that they came from."""
+
+    def _stale_numbers(self, snapshot: Snapshot) -> list[str]:
+        """The numbers that a later pass would have seen changed."""
+        return []
 
     def _abandon(self) -> None:
         """None of the tasks runs."""
@@ -54,7 +59,7 @@ class Recording(ABC, Generic[T]):
             with suppress(Error):  # The client has ended, which every other call says.
                 self._end()
         if self._outermost:
-            session.recorded = None
+            session.recorded = session.block = None
         self._snapshot = self._lock = None
         lock.release()
 
@@ -68,6 +73,13 @@ class Recording(ABC, Generic[T]):
                 f"the body assigns another buffer to {places}, but Python runs the body only once, "
                 "so each pass would use the same buffers: exchange their contents with "
                 "gpu.swap(a, b), or keep a result with a.copy_from(b)"
+            )
+            raise InvalidError(self._reason)
+        if stale := self._stale_numbers(self._snapshot):
+            self._reason = (
+                f"the body changes the number `{stale[0]}` and its tasks depend on it, but Python "
+                "runs the body only once, so each pass would use the same value: keep the number "
+                "in a buffer, exchange buffers with gpu.swap(a, b), or use a for loop"
             )
             raise InvalidError(self._reason)
 
@@ -84,7 +96,10 @@ class Recording(ABC, Generic[T]):
                 session.begin_log()
             self._first_call = len(session.recorded or ())
             self._begin()
+            self._first_site = len(session.sites)
             self._snapshot = Snapshot(sys._getframe(1))
+            if self._outermost:
+                session.block = self._snapshot.caller
         return self._value
 
     @on_exception(_abandon)
@@ -117,3 +132,7 @@ class Loop(Recording[None]):
 
     def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
         return [] if self._runs_once else rebound
+
+    def _stale_numbers(self, snapshot: Snapshot) -> list[str]:
+        sites = self._session.sites[self._first_site :]
+        return [] if self._runs_once else snapshot.stale_numbers(sites)

@@ -12,9 +12,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from threading import get_ident
+from types import CodeType, FrameType
 from typing import Any, NoReturn, Protocol, TypeVar, TypeVarTuple
 
 from . import _native
+from ._bytecode import call_sites
 from ._errors import Again, ArgumentError, Error, InvalidError, Outcome
 from ._work import CANCELLED, Account, Batch, Identity, Saver, Work, current_caller
 
@@ -75,6 +77,8 @@ class Session(Unique):
         self.garbage: deque[tuple[object, Callable[[Any], None], object]] = deque()
 
         self.recorded: list[object] | None = None  # The arguments of a loop's or a plan's calls.
+        self.sites: list[tuple[CodeType, int]] = []  # The user's calls that led to those.
+        self.block: FrameType | None = None  # The frame that called the with block's function.
         self._recorder: object = None
         self.plan_savers: list[Saver] | None = None  # Of the plan being recorded.
         self._savers: weakref.WeakValueDictionary[int, Saver] = weakref.WeakValueDictionary()
@@ -157,6 +161,7 @@ class Session(Unique):
                 )
             self._recorder = caller
             self.recorded.append(arguments)
+            self.sites += call_sites(sys._getframe(), self.block)
             if self.native.depth:
                 return
         self._tidy()
@@ -219,7 +224,7 @@ class Session(Unique):
 
     def begin_log(self) -> None:
         """Keeps the arguments of later calls in `recorded`."""
-        self._adding, self.recorded = None, []
+        self._adding, self.recorded, self.sites = None, [], []
 
     def save(self, buffer: int, saver: Saver) -> None:
         def add_save(buffer: int) -> None:

@@ -4,6 +4,7 @@ python_sources = [
   '_acquisition.py',
   '_arguments.py',
   '_buffer.py',
+  '_bytecode.py',
   '_client.py',
   '_cuda.py',
   '_device.py',
