@@ -17,7 +17,11 @@ struct report {
     device_address alarm;
 };
 
-enum { REPORT_WRITTEN = 2, TABLE_SIZE = CHECK_REPORTS * sizeof(struct report) };
+enum {
+    REPORT_WRITTEN = 2,
+    SHAPE_AXIS = 0xffff,
+    TABLE_SIZE = CHECK_REPORTS * sizeof(struct report)
+};
 
 static struct report *report_at(const struct engine *engine, size_t index)
 {
@@ -133,7 +137,9 @@ static struct failure *describe(const struct task *task, const struct report *re
     }
     const gputask_layout *layout = &map->accesses[access].buffer->layout;
     char dimension[32] = "";
-    if (layout->rank > 1)
+    if (axis == SHAPE_AXIS)
+        snprintf(dimension, sizeof dimension, " for its .shape");
+    else if (layout->rank > 1)
         snprintf(dimension, sizeof dimension, " in dimension %" PRIu32, axis);
     error_set(&error, GPUTASK_FAILED,
               "subscript %" PRId64 " of '%s' is out of range%s: its type and shape are %s",

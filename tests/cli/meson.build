@@ -6,6 +6,7 @@ cli_suites = {
     'arrays',
     'tasks',
     'modules',
+    'subscripts',
     'outputs',
     'command',
     'queued',
@@ -17,7 +18,7 @@ cli_suites = {
     'completion',
     'slurm',
   ],
-  'cuda': ['tasks', 'modules', 'workloads', 'examples', 'trace'],
+  'cuda': ['tasks', 'modules', 'subscripts', 'workloads', 'examples', 'trace'],
 }
 
 foreach device, names : cli_suites

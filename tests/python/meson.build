@@ -18,11 +18,14 @@ endif
 python_setups = {
   'host': [
     ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
-    + ['dlpack', 'examples'],
+    + ['dlpack', 'examples', 'subscripts'],
     {},
   ],
   'checking': [['workloads', 'competing_loops', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
-  'cuda': [['workloads', 'competing_loops', 'loops', 'modules', 'frameworks', 'examples'], {'GPUTASK_TEST_DEVICE': 'cuda'}],
+  'cuda': [
+    ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples'],
+    {'GPUTASK_TEST_DEVICE': 'cuda'},
+  ],
 }
 pytest_arguments = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 

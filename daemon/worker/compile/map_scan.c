@@ -208,11 +208,21 @@ static bool is_dereferenced_sum(const struct token *array)
            (is(array - 2, "*") || strncmp(array[-2].text, "atomic", strlen("atomic")) == 0);
 }
 
+/* Whether a subscript starts here that is just such a number. */
+static bool is_number_below(const struct token *token, uint32_t limit)
+{
+    uint32_t number;
+    return read_number(token, &number) && number < limit && is(token + 1, "]");
+}
+
 static void read_use(struct scanner *scanner, const struct token *token, uint32_t operand)
 {
     struct map_use *use = &scanner->scan->uses[operand];
-    if (is(token + 1, ".") && is(token + 2, "shape"))
+    if (is(token + 1, ".") && is(token + 2, "shape")) {
+        use->plain &=
+            !is(token + 3, "[") || is_number_below(token + 4, scanner->map->operands[operand].rank);
         return;
+    }
     use->may_point |= !is(token + 1, "[") && !(is(token + 1, "+") && is_dereferenced_sum(token));
     token++;
     for (uint32_t axis = 0; use->plain && axis < scanner->map->operands[operand].rank; axis++) {

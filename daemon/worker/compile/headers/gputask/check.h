@@ -93,28 +93,58 @@ struct checker {
     }
 };
 
-template <class T, int Rank> struct checked : array<T, Rank> {
-    checker guard;
-
-    checked<T, Rank - 1> operator[](long long subscript) const
-    {
-        guard.require(subscript, this->shape[0]);
-        checked<T, Rank - 1> part = {array<T, Rank>::operator[](subscript), guard};
-        part.guard.axis++;
-        return part;
-    }
-};
-
 /* What a pointer takes as a subscript. */
 template <class Integer> using offset = decltype(((char *)0)[Integer()]);
 
-template <class T> struct checked<T, 1> : array<T, 1> {
+/* The `shape` that the body sees. */
+template <int Rank> struct checked_shape {
+    enum { AXIS = 0xffff }; /* What a report has for the axis. */
+    long long sizes[Rank];
     checker guard;
+
+    template <class Integer, class = offset<Integer>> long long operator[](Integer axis) const
+    {
+        checker of_shape = guard;
+        of_shape.axis = AXIS;
+        of_shape.require(axis, Rank);
+        return sizes[axis];
+    }
+
+    operator const long long *() const
+    {
+        return sizes;
+    }
+};
+
+template <class T, int Rank> struct checked;
+
+template <class T, int Rank> checked<T, Rank> with_checks(array<T, Rank> whole, checker guard)
+{
+    checked<T, Rank> result = {whole, {{}, guard}};
+    for (int axis = 0; axis < Rank; axis++)
+        result.shape.sizes[axis] = whole.shape[axis];
+    return result;
+}
+
+template <class T, int Rank> struct checked : array<T, Rank> {
+    checked_shape<Rank> shape;
+
+    checked<T, Rank - 1> operator[](long long subscript) const
+    {
+        checker next = shape.guard;
+        next.axis++;
+        shape.guard.require(subscript, shape.sizes[0]);
+        return with_checks(array<T, Rank>::operator[](subscript), next);
+    }
+};
+
+template <class T> struct checked<T, 1> : array<T, 1> {
+    checked_shape<1> shape;
 
     template <class Integer, class = offset<Integer>>
     decltype(auto) operator[](Integer subscript) const
     {
-        guard.require(subscript, this->shape[0]);
+        shape.guard.require(subscript, shape.sizes[0]);
         return static_cast<const array<T, 1> &>(*this)[(long long)subscript];
     }
 
@@ -125,14 +155,9 @@ template <class T> struct checked<T, 1> : array<T, 1> {
 
     template <class Integer, class = offset<Integer>> T *operator+(Integer subscript) const
     {
-        guard.require(subscript, this->shape[0] + guard.may_point);
+        shape.guard.require(subscript, shape.sizes[0] + shape.guard.may_point);
         return this->data + subscript;
     }
 };
-
-template <class T, int Rank> checked<T, Rank> with_checks(array<T, Rank> whole, checker guard)
-{
-    return {whole, guard};
-}
 
 } // namespace gputask

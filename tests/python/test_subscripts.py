@@ -1,0 +1,44 @@
+"""A map with a bad subscript fails, and other work goes on."""
+
+import re
+
+import gputask
+import numpy as np
+import pytest
+
+
+def apply(gpu, body):
+    y = gpu.zeros(8)
+    a, m = gpu.array([5.0]), gpu.array(np.arange(8.0).reshape(2, 4))
+    gpu.map(body, y=y.write, a=a.read, m=m.read, n=2)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y[i] = a[i];", "of 'a' is out of range: its type and shape are f64[1]"),
+        ("y[i] = m[0][2 * n];", "4 of 'm' is out of range in dimension 1"),
+        ("y[i] = m.shape[2];", "2 of 'm' is out of range for its .shape"),
+        ("y[i] = a.shape[n - 3];", "-1 of 'a' is out of range for its .shape"),
+        ("y[i] = m[0].shape[1];", "1 of 'm' is out of range for its .shape"),
+    ],
+)
+def test_a_bad_subscript_fails_its_task_and_those_that_depend_on_it(gpu, body, message):
+    y, later, other = apply(gpu, body), gpu.zeros(8), gpu.zeros(8)
+    later.copy_from(y)
+    other.fill(1)
+    for spoiled in y, later:
+        with pytest.raises(gputask.FailedError, match=re.escape(message)):
+            spoiled.numpy()
+    assert other.numpy().sum() == 8
+
+
+def test_a_checked_array_has_its_shape(gpu):
+    body = "for (int d = 0; d < n; d++) y[i] += m.shape[d]; y[i] *= max(m[1].shape[0], 1);"
+    assert apply(gpu, body).numpy().tolist() == [24] * 8
+
+
+def test_an_unchecked_map_may_pass_the_end_of_a_row(gpu):
+    y = apply(gpu, "#pragma gputask unchecked\ny[i] = m[0][i];")
+    assert y.numpy().tolist() == list(range(8))
