@@ -27,6 +27,24 @@ const char *type_name(uint32_t type)
     return type < COUNT_OF(types) ? types[type].name : "unknown";
 }
 
+const char *type_c_name(gputask_type type)
+{
+    static const char *const names[] = {
+        [GPUTASK_I8] = "char",       [GPUTASK_U8] = "unsigned char",
+        [GPUTASK_I16] = "short",     [GPUTASK_U16] = "unsigned short",
+        [GPUTASK_I32] = "int",       [GPUTASK_U32] = "unsigned int",
+        [GPUTASK_I64] = "long long", [GPUTASK_U64] = "unsigned long long",
+        [GPUTASK_F16] = "__half",    [GPUTASK_F32] = "float",
+        [GPUTASK_F64] = "double",    [GPUTASK_BOOL] = "bool"};
+
+    return names[type];
+}
+
+bool type_is_integer(uint32_t type)
+{
+    return type >= GPUTASK_I8 && type <= GPUTASK_U64;
+}
+
 bool type_is_float(uint32_t type)
 {
     return type == GPUTASK_F16 || type == GPUTASK_F32 || type == GPUTASK_F64;

@@ -8,6 +8,9 @@
 size_t type_size(uint32_t type);
 /* "f64", or "token". */
 const char *type_name(uint32_t type);
+/* Such as "unsigned int". */
+const char *type_c_name(gputask_type type);
+bool type_is_integer(uint32_t type);
 bool type_is_float(uint32_t type);
 
 /* Copies bools, making each 0 or 1: NumPy takes any other byte for true, but compiled code computes

@@ -8,6 +8,7 @@
 #define DEVICE_DEVICE_H
 
 #include "common/error.h"
+#include "common/ops/routines.h"
 #include "daemon/device/loop.h"
 
 /* Of device memory, or of host memory that host_register() was given. */
@@ -38,19 +39,15 @@ enum device_op_kind {
     DEVICE_JOIN, /* Does nothing, in order. */
 };
 
-enum device_routine { DEVICE_GEMM, DEVICE_SYRK, DEVICE_TRSM, DEVICE_POTRF };
-
-/* As the function of that name in gputask.h, on dense row-major matrices. */
+/* A call that has passed its routine's check. Arrays are dense and row-major. The result is not
+ * empty, but an input may be. */
 struct device_call {
-    enum device_routine routine;
-    gputask_type type;
+    enum routine_id routine;
     uint32_t flags;
-    int32_t m, n; /* Rows and columns of `out`, at least 1. */
-    int32_t k;    /* The inner size of gemm and syrk, which may be 0. */
-    double alpha, beta;
-    device_address a, b; /* Those of the inputs that the routine has. */
-    device_address out;
-    int32_t *pivot; /* Registered. potrf stores 0, or the pivot that failed, from 1. */
+    struct routine_shape shape;
+    double scalars[ROUTINE_MAX_SCALARS]; /* These two are in the order of the routine's row. */
+    device_address operands[ROUTINE_MAX_OPERANDS];
+    int32_t *status; /* Registered. Only for a routine that has a status. */
 };
 
 /* Memory that an op touches, for a device that checks the order it is given. */

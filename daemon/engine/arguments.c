@@ -3,37 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/number.h"
+#include "common/type_set.h"
 #include "common/types.h"
 #include "daemon/engine/kernel.h"
-#include "daemon/engine/number.h"
 
-enum {
-    BYTES = 1 << GPUTASK_I8 | 1 << GPUTASK_U8,
-    SIGNED = 1 << GPUTASK_I8 | 1 << GPUTASK_I16 | 1 << GPUTASK_I32 | 1 << GPUTASK_I64,
-    TO_UNSIGNED = GPUTASK_U8 - GPUTASK_I8,
-    HALVES = 1 << GPUTASK_F16 | 1 << GPUTASK_U16, /* Kernels often keep an f16 as its bits. */
-    ANY_TYPE = UINT16_MAX,
-};
-
-static gputask_type first_type(uint16_t types)
-{
-    return (gputask_type)__builtin_ctz(types);
-}
-
-/* Adds the types whose bits are passed for these as they are. */
-static uint16_t with_equivalents(uint16_t types)
-{
-    return types | (types & SIGNED) << TO_UNSIGNED | (types >> TO_UNSIGNED & SIGNED) |
-           (types & HALVES ? HALVES : 0);
-}
-
-/* Bytes go with everything, on either side. */
 static struct address_use address_use_of(const struct gputask_value *value)
 {
-    uint16_t types = value->kind == GPUTASK_VALUE_POINTER ? value->types : 0;
-    uint16_t accepted = with_equivalents(types) | BYTES;
+    type_set types = value->kind == GPUTASK_VALUE_POINTER ? value->types : 0;
 
-    return (struct address_use){types, types & ~BYTES ? accepted : ANY_TYPE, value->read_only};
+    return (struct address_use){types, type_set_for_pointer(types), value->read_only};
 }
 
 /* Plain bytes will do for anything of their size. */
@@ -44,9 +23,9 @@ static uint32_t kinds_of(const struct gputask_value *value)
     if (value->kind != GPUTASK_VALUE_NUMBER)
         kinds |= 1 << ARGUMENT_ADDRESS;
     if (value->kind != GPUTASK_VALUE_POINTER)
-        kinds |= value->types ? with_equivalents(value->types) : ANY_TYPE;
+        kinds |= value->types ? type_set_with_equivalents(value->types) : TYPE_SET_ALL;
     /* A struct that has no 64-bit word cannot stand for an address. */
-    if (value->kind == GPUTASK_VALUE_OTHER && value->types && !(value->types & 1 << GPUTASK_U64))
+    if (value->kind == GPUTASK_VALUE_OTHER && value->types && !type_set_holds_address(value->types))
         kinds &= ~(1U << ARGUMENT_ADDRESS);
     return kinds;
 }
@@ -55,7 +34,7 @@ static uint32_t kinds_of(const struct gputask_value *value)
 static bool has_size(const struct gputask_value *value, uint32_t size)
 {
     if (value->kind == GPUTASK_VALUE_NUMBER)
-        return type_size(first_type(value->types)) == size;
+        return type_size(type_set_first(value->types)) == size;
     return value->kind == GPUTASK_VALUE_OTHER || size == sizeof(device_address);
 }
 
@@ -103,16 +82,16 @@ struct phrase {
 };
 
 /* Such as "double * (a buffer of f64)". */
-static struct phrase describe_parameter(unsigned kind, uint16_t types)
+static struct phrase describe_parameter(unsigned kind, type_set types)
 {
     struct phrase phrase;
     char names[96] = "", *end = names;
 
-    for (uint16_t rest = types; rest; rest &= rest - 1)
-        end += sprintf(end, "%s%s", end > names ? " and " : "", type_name(first_type(rest)));
+    for (type_set rest = types; rest; rest &= rest - 1)
+        end += sprintf(end, "%s%s", end > names ? " and " : "", type_name(type_set_first(rest)));
     const char *name = !types                ? NULL
                        : types & (types - 1) ? "struct"
-                                             : type_c_name(first_type(types));
+                                             : type_c_name(type_set_first(types));
     if (kind == GPUTASK_VALUE_POINTER && !name)
         snprintf(phrase.text, sizeof phrase.text, "a pointer (a buffer)");
     else if (kind == GPUTASK_VALUE_POINTER)
@@ -173,7 +152,7 @@ static bool convert(struct task *task, uint32_t index, uint32_t position, struct
         return error_set(error, GPUTASK_INVALID, "argument %u has no type of its size", index + 1);
     memcpy(&bits, task->launch.values + position, size);
     if (!is_address && parameter->kind == GPUTASK_VALUE_NUMBER) {
-        gputask_type wanted = first_type(parameter->types);
+        gputask_type wanted = type_set_first(parameter->types);
         if (!number_convert(&bits, type, wanted))
             return number_refuse("argument", index + 1, bits, type, wanted, error);
         if (variable)
@@ -183,7 +162,7 @@ static bool convert(struct task *task, uint32_t index, uint32_t position, struct
     }
     /* As in C, the integer 0 is a null pointer. */
     if (!is_address && parameter->kind == GPUTASK_VALUE_POINTER && bits == 0 && !variable &&
-        type <= GPUTASK_U64) {
+        type_is_integer(type)) {
         replace(task, index, position, 0, sizeof(device_address));
         return true;
     }

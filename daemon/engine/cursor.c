@@ -62,11 +62,11 @@ static enum outcome judge(struct turn *turn, struct cursor *cursor)
     enum awaits awaits = cursor->awaits;
     cursor->awaits = AWAITS_NOTHING;
 
-    if (awaits == AWAITS_PIVOT && verdict->pivot != 0) {
+    if (awaits == AWAITS_STATUS) {
         struct error error;
-        error_set(&error, GPUTASK_FAILED, "the matrix is not positive definite: pivot %d fails",
-                  verdict->pivot);
-        return turn_fail(turn, cursor->awaited, &error);
+        if (!routine_check_status(&routines[cursor->awaited->call->routine], verdict->status,
+                                  &error))
+            return turn_fail(turn, cursor->awaited, &error);
     }
     if (awaits == AWAITS_CONDITION) {
         struct frame *frame = &cursor->frames[cursor->depth - 1];
@@ -112,13 +112,13 @@ static enum outcome start(struct turn *turn, struct cursor *cursor, const struct
         return save(turn, task);
     if (task->kind != TASK_CALL)
         return emit(turn, task);
-    if (task->call->routine != DEVICE_POTRF)
+    if (!routine_has_status(&routines[task->call->routine]))
         return emit_call(turn, task, NULL);
     union verdict *verdict;
     enum outcome outcome = clear_verdict(turn, task, &verdict);
     if (outcome == OUTCOME_DONE)
-        outcome = emit_call(turn, task, &verdict->pivot);
-    return await(cursor, outcome, AWAITS_PIVOT, task);
+        outcome = emit_call(turn, task, &verdict->status);
+    return await(cursor, outcome, AWAITS_STATUS, task);
 }
 
 static enum outcome test_condition(struct turn *turn, struct cursor *cursor,

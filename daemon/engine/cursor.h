@@ -1,6 +1,6 @@
 /* Launches the tasks that take more than one turn or that the host must judge: loops, runs of plans
- * and potrf. Such a task holds all its buffers until its last step is launched and known to be
- * sound, and fails as a whole. */
+ * and routines that have a status. Such a task holds all its buffers until its last step is
+ * launched and known to be sound, and fails as a whole. */
 #ifndef ENGINE_CURSOR_H
 #define ENGINE_CURSOR_H
 
@@ -8,7 +8,7 @@
 
 /* Where the device leaves what the host is to judge. */
 union verdict {
-    int32_t pivot;
+    int32_t status;
     uint64_t condition;
 };
 
@@ -23,7 +23,7 @@ struct cursor {
         bool tested;     /* The condition holds for the next pass. */
     } frames[ENGINE_MAX_DEPTH + 1];
 
-    enum awaits { AWAITS_NOTHING, AWAITS_PIVOT, AWAITS_CONDITION } awaits;
+    enum awaits { AWAITS_NOTHING, AWAITS_STATUS, AWAITS_CONDITION } awaits;
     const struct task *awaited;
     struct block *verdict;
     struct lookahead *lookahead; /* Of the innermost loop, while it has passes launched ahead. */

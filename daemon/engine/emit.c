@@ -1,7 +1,7 @@
 #include "daemon/engine/emit.h"
 
+#include "common/number.h"
 #include "common/types.h"
-#include "daemon/engine/number.h"
 #include "daemon/engine/plan.h"
 #include "daemon/engine/state.h"
 
@@ -137,35 +137,37 @@ enum outcome emit(struct turn *turn, const struct task *task)
     return outcome;
 }
 
-enum outcome emit_call(struct turn *turn, const struct task *task, int32_t *pivot)
+enum outcome emit_call(struct turn *turn, const struct task *task, int32_t *status)
 {
-    uint32_t inputs = 0;
-    while (task->accesses[inputs].mode == GPUTASK_READ)
-        inputs++;
-    const struct buffer *out = buffer_of(task, inputs);
-    for (uint32_t i = 0; i < inputs; i++) {
-        if (buffer_of(task, i) == out) {
-            struct error error;
-            error_set(&error, GPUTASK_INVALID, "%s is both an input and the result",
-                      buffer_describe(out).text);
-            return turn_fail(turn, task, &error);
+    uint64_t written = 0;
+    for (uint32_t i = 0; i < task->access_count; i++) {
+        const struct buffer *buffer = buffer_of(task, i);
+        if (task->accesses[i].mode == GPUTASK_READ)
+            continue;
+        written += buffer->size;
+        for (uint32_t j = 0; j < task->access_count; j++) {
+            if (j != i && buffer_of(task, j) == buffer) {
+                struct error error;
+                error_set(&error, GPUTASK_INVALID, "%s is both an input and the result",
+                          buffer_describe(buffer).text);
+                return turn_fail(turn, task, &error);
+            }
         }
     }
     enum outcome outcome = memory_prepare(turn, task, false);
     if (outcome != OUTCOME_DONE)
         return outcome;
     turn->client->stats.tasks++;
-    if (out->size == 0) {
+    if (written == 0) {
         emit_nothing(turn->flight);
         end_step(turn, task);
         return OUTCOME_DONE;
     }
     struct device_op *op = segment_step(turn->flight, DEVICE_CALL, false, DURATION_SLOW, NULL);
     op->call = *task->call;
-    op->call.a = inputs > 0 ? buffer_of(task, 0)->address : 0;
-    op->call.b = inputs > 1 ? buffer_of(task, 1)->address : 0;
-    op->call.out = out->address;
-    op->call.pivot = pivot;
+    for (uint32_t i = 0; i < task->access_count; i++)
+        op->call.operands[i] = buffer_of(task, i)->address;
+    op->call.status = status;
     end_step(turn, task);
     return OUTCOME_DONE;
 }

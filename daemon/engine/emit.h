@@ -10,7 +10,7 @@ enum duration emit_duration(const struct task *task);
 enum outcome emit(struct turn *turn, const struct task *task);
 /* The same if its buffers are known to be on the device. */
 void emit_placed(struct turn *turn, const struct task *task);
-enum outcome emit_call(struct turn *turn, const struct task *task, int32_t *pivot);
+enum outcome emit_call(struct turn *turn, const struct task *task, int32_t *status);
 /* A copy between part of a buffer and registered memory. */
 void emit_transfer(struct flight *flight, struct buffer *buffer, uint64_t offset, uint64_t size,
                    device_address host, bool upload);

@@ -255,11 +255,11 @@ struct launch {
 };
 
 struct call {
-    enum device_routine routine;
+    enum routine_id routine;
     uint32_t flags;
-    double alpha, beta;
-    size_t buffer_count; /* The last is written. */
-    struct buffer *buffers[3];
+    double scalars[ROUTINE_MAX_SCALARS];
+    size_t buffer_count;
+    struct buffer *buffers[ROUTINE_MAX_OPERANDS];
 };
 
 /* Bytes within a buffer and, if staged, within the staging memory. */

@@ -1,11 +1,13 @@
 /* What has been launched on a buffer that later work may have to follow.
  *
  * Uses come in groups: one write, or any number of reads, or of accumulations. A use follows the
- * group before its own, and so, through that, all earlier ones. */
+ * group before its own, and so, through that, all earlier ones.
+ *
+ * In the engine, a mode is GPUTASK_READ, GPUTASK_WRITE or GPUTASK_ACCUMULATE; 0 is no use yet. */
 #ifndef ENGINE_HISTORY_H
 #define ENGINE_HISTORY_H
 
-#include <gputask.h>
+#include "common/access.h"
 
 enum { MAX_STREAMS = 64 };
 
@@ -20,17 +22,6 @@ static inline mark mark_at(uint64_t position, unsigned stream)
 static inline unsigned mark_stream(mark m)
 {
     return m % MAX_STREAMS;
-}
-
-/* In the engine, a mode is GPUTASK_READ, GPUTASK_WRITE or GPUTASK_ACCUMULATE; 0 is no use yet. */
-static inline bool modes_share(unsigned a, unsigned b)
-{
-    return a == b && a != GPUTASK_WRITE;
-}
-
-static inline uint8_t modes_merge(unsigned a, unsigned b)
-{
-    return a == 0 || a == b ? (uint8_t)b : GPUTASK_WRITE;
 }
 
 /* All zeros is an empty history. A group keeps the last mark of each stream. */

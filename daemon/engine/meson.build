@@ -28,7 +28,6 @@ engine_sources = files(
   'lookahead.c',
   'manifest.c',
   'memory.c',
-  'number.c',
   'pace.c',
   'plan.c',
   'pool.c',

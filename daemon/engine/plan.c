@@ -1,9 +1,9 @@
 /* Plans: a loop of one pass that is kept, and run with other buffers and scalars. */
 #include <stdlib.h>
 
+#include "common/number.h"
 #include "common/types.h"
 #include "daemon/engine/binding.h"
-#include "daemon/engine/number.h"
 #include "daemon/engine/plan.h"
 #include "daemon/engine/record.h"
 #include "daemon/engine/state.h"

@@ -127,10 +127,6 @@ void task_free(struct task *task)
 
 static const char *kind_name(const struct task *task)
 {
-    static const char *const routines[] = {[DEVICE_GEMM] = "gemm",
-                                           [DEVICE_SYRK] = "syrk",
-                                           [DEVICE_TRSM] = "trsm",
-                                           [DEVICE_POTRF] = "potrf"};
     static const char *const kinds[] = {
         [TASK_COPY] = "copy",         [TASK_FILL] = "fill",       [TASK_SAVE] = "save",
         [TASK_LOOP] = "loop",         [TASK_REFUSAL] = "refused", [TASK_PLAN_RUN] = "plan",
@@ -138,7 +134,7 @@ static const char *kind_name(const struct task *task)
         [TASK_TRANSFER] = "download", [TASK_LOOP_TEST] = "loop",  [TASK_RESTORE] = "upload",
     };
     if (task->kind == TASK_CALL)
-        return routines[task->call->routine];
+        return routines[task->call->routine].name;
     if (task->kind == TASK_LOOP && task->body->is_plan)
         return "plan";
     if (task->kind == TASK_TRANSFER && task->transfer.upload)

@@ -14,9 +14,9 @@ enum outcome turn_fail(struct turn *turn, const struct task *task, const struct 
     return OUTCOME_FAILED;
 }
 
-static bool is_potrf(const struct task *task)
+static bool has_status(const struct task *task)
 {
-    return task->kind == TASK_CALL && task->call->routine == DEVICE_POTRF;
+    return task->kind == TASK_CALL && routine_has_status(&routines[task->call->routine]);
 }
 
 static enum outcome advance(struct turn *turn)
@@ -42,7 +42,7 @@ static enum outcome advance(struct turn *turn)
     case TASK_FILL:
         return emit(turn, task);
     case TASK_CALL:
-        return is_potrf(task) ? cursor_advance(turn) : emit_call(turn, task, NULL);
+        return has_status(task) ? cursor_advance(turn) : emit_call(turn, task, NULL);
     case TASK_LOOP:
     case TASK_PLAN_RUN:
         return cursor_advance(turn);
@@ -118,7 +118,7 @@ static void dispose(struct turn *turn, enum outcome outcome)
 /* A flight ends with its slowest work, so a task whose own end is wanted soon flies alone. */
 static bool can_board(const struct flight *flight, const struct task *task)
 {
-    bool alone = is_potrf(task) || (task->kind == TASK_TRANSFER && task->transfer.staged);
+    bool alone = has_status(task) || (task->kind == TASK_TRANSFER && task->transfer.staged);
     return !flight_is_full(flight) && flight->batch == task->batch &&
            flight->priority == task->priority && !(alone && flight->weight > 0);
 }

@@ -58,20 +58,17 @@ bool serve_fill(struct connection *connection, const void *message, struct error
 
 bool serve_call(struct connection *connection, const void *message, struct error *error)
 {
-    static const enum device_routine routines[] = {[WIRE__CALL__ROUTINE__GEMM] = DEVICE_GEMM,
-                                                   [WIRE__CALL__ROUTINE__SYRK] = DEVICE_SYRK,
-                                                   [WIRE__CALL__ROUTINE__TRSM] = DEVICE_TRSM,
-                                                   [WIRE__CALL__ROUTINE__POTRF] = DEVICE_POTRF};
     const Wire__Call *wire = message;
-    struct call call = {.flags = wire->flags,
-                        .alpha = wire->alpha,
-                        .beta = wire->beta,
-                        .buffer_count = wire->n_buffers};
-    if (wire->routine == WIRE__CALL__ROUTINE__NONE || (size_t)wire->routine >= COUNT_OF(routines))
-        return malformed(error, "unknown routine %d", wire->routine);
-    if (wire->n_buffers == 0 || wire->n_buffers > COUNT_OF(call.buffers))
+    if (wire->routine == 0 || wire->routine > ROUTINE_COUNT)
+        return malformed(error, "unknown routine %u", wire->routine);
+    if (wire->n_buffers == 0 || wire->n_buffers > ROUTINE_MAX_OPERANDS)
         return malformed(error, "%zu buffers", wire->n_buffers);
-    call.routine = routines[wire->routine];
+    if (wire->n_scalars > ROUTINE_MAX_SCALARS)
+        return malformed(error, "%zu scalars", wire->n_scalars);
+    struct call call = {
+        .routine = wire->routine - 1, .flags = wire->flags, .buffer_count = wire->n_buffers};
+    for (size_t i = 0; i < wire->n_scalars; i++)
+        call.scalars[i] = wire->scalars[i];
     for (size_t i = 0; i < wire->n_buffers; i++)
         if (!(call.buffers[i] = request_buffer(connection, wire->buffers[i], error)))
             return false;

@@ -42,17 +42,17 @@ static void prepare(int test)
 /* Returns the pivot. */
 static int32_t call(struct device_call call)
 {
-    call.type = type;
-    call.a = rig.memory;
-    call.b = call.a + ROOM;
-    call.out = call.b + ROOM;
-    call.pivot = (int32_t *)((char *)rig.host + RIG_BYTES / 2);
-    *call.pivot = -1;
-    size_t size = call.out + ROOM - call.a;
+    size_t last = routine_operand_count(&routines[call.routine]) - 1;
+    call.shape.type = type;
+    for (size_t i = 0; i <= last; i++)
+        call.operands[i] = rig.memory + (i == last ? OUT : i) * ROOM;
+    call.status = (int32_t *)((char *)rig.host + RIG_BYTES / 2);
+    *call.status = -1;
+    size_t size = call.operands[last] + ROOM - rig.memory;
     run(1, copy_op(rig.memory, (uintptr_t)rig.host, size));
     run(1, (struct device_op){.kind = DEVICE_CALL, .call = call});
     fetch(1, size);
-    return *call.pivot;
+    return *call.status;
 }
 
 static void assert_near(double actual, double expected, int row, int column)
@@ -75,8 +75,8 @@ START_TEST(gemm_multiplies)
     int k = _i & 8 ? 0 : K;
     uint32_t flags =
         (transpose_a ? GPUTASK_TRANSPOSE_A : 0) | (transpose_b ? GPUTASK_TRANSPOSE_B : 0);
-    call((struct device_call){DEVICE_GEMM, .flags = flags, .m = M, .n = N, .k = k, .alpha = 1.5,
-                              .beta = -0.5});
+    call((struct device_call){ROUTINE_gemm, .flags = flags, .shape = {.m = M, .n = N, .k = k},
+                              .scalars = {1.5, -0.5}});
     for (int i = 0; i < M; i++) {
         for (int j = 0; j < N; j++) {
             double sum = 0;
@@ -92,8 +92,8 @@ START_TEST(syrk_updates_the_lower_triangle)
     prepare(_i);
     bool transpose = _i & 2;
     int k = _i & 4 ? 0 : K;
-    call((struct device_call){DEVICE_SYRK, .flags = transpose ? GPUTASK_TRANSPOSE_A : 0, .m = N,
-                              .n = N, .k = k, .alpha = -1, .beta = 2});
+    call((struct device_call){ROUTINE_syrk, .flags = transpose ? GPUTASK_TRANSPOSE_A : 0,
+                              .shape = {.m = N, .n = N, .k = k}, .scalars = {-1, 2}});
     for (int i = 0; i < N; i++) {
         for (int j = 0; j < N; j++) {
             double sum = 0, before = initial(OUT, i * N + j);
@@ -112,7 +112,8 @@ START_TEST(trsm_solves_with_the_lower_triangle)
     for (int i = 0; i < size; i++)
         put(A, i * size + i, size + i);
     uint32_t flags = (transpose ? GPUTASK_TRANSPOSE_A : 0) | (right ? GPUTASK_RIGHT : 0);
-    call((struct device_call){DEVICE_TRSM, .flags = flags, .m = M, .n = N, .alpha = 3});
+    call((struct device_call){ROUTINE_trsm, .flags = flags, .shape = {.m = M, .n = N, .k = size},
+                              .scalars = {3}});
 
     for (int i = 0; i < size; i++)
         for (int j = i + 1; j < size; j++)
@@ -138,7 +139,7 @@ START_TEST(potrf_factors_the_lower_triangle_and_leaves_the_rest)
 {
     prepare(_i);
     put_dominant_diagonal();
-    ck_assert_int_eq(call((struct device_call){DEVICE_POTRF, .m = N, .n = N}), 0);
+    ck_assert_int_eq(call((struct device_call){ROUTINE_potrf, .shape = {.m = N, .n = N}}), 0);
     for (int i = 0; i < N; i++) {
         for (int j = 0; j < N; j++) {
             double sum = 0;
@@ -155,7 +156,7 @@ START_TEST(potrf_names_the_pivot_that_fails)
     prepare(_i);
     put_dominant_diagonal();
     put(OUT, 99 * N + 99, -1);
-    ck_assert_int_eq(call((struct device_call){DEVICE_POTRF, .m = N, .n = N}), 100);
+    ck_assert_int_eq(call((struct device_call){ROUTINE_potrf, .shape = {.m = N, .n = N}}), 100);
 }
 
 /* The libraries change their method with the size. The factor of min(i, j) + 1 is all ones. */
@@ -170,8 +171,8 @@ START_TEST(potrf_factors_a_large_matrix)
         a[i] = (float)(i % SIDE <= i / SIDE ? i % SIDE + 1 : -i);
     run(1, copy_op(rig.memory, (uintptr_t)a, size));
     run(1, (struct device_op){.kind = DEVICE_CALL,
-                              .call = {DEVICE_POTRF, GPUTASK_F32, .m = SIDE, .n = SIDE,
-                                       .out = rig.memory, .pivot = pivot}});
+                              .call = {ROUTINE_potrf, .shape = {GPUTASK_F32, SIDE, SIDE, SIDE},
+                                       .operands = {rig.memory}, .status = pivot}});
     fetch(1, size);
     ck_assert_int_eq(*pivot, 0);
     for (int i = 0; i < SIDE * SIDE; i++)

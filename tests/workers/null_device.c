@@ -37,8 +37,8 @@ static void destroy_stream(struct device_stream *stream)
 
 static void run(struct device_stream *stream, const struct device_op *op)
 {
-    if (op->kind == DEVICE_CALL && op->call.routine == DEVICE_POTRF)
-        *op->call.pivot = 0;
+    if (op->kind == DEVICE_CALL && routine_has_status(&routines[op->call.routine]))
+        *op->call.status = 0;
 }
 
 static void signal_stream(struct device_stream *stream, uint64_t value)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* A call on its way to the stream. */
-struct routine {
+struct invocation {
     struct gpu *gpu;
     struct routine_handles *handles;
     CUstream stream;
@@ -42,14 +42,30 @@ static struct matrix dense(device_address start, int rows, int columns, bool tra
 }
 
 /* The part from that stored row and column on. */
-static struct matrix part(const struct routine *r, struct matrix matrix, int row, int column)
+static struct matrix part(const struct invocation *r, struct matrix matrix, int row, int column)
 {
-    matrix.start += (uint64_t)((int64_t)row * matrix.row_step + column) * type_size(r->call->type);
+    matrix.start +=
+        (uint64_t)((int64_t)row * matrix.row_step + column) * type_size(r->call->shape.type);
     return matrix;
 }
 
+/* A handle has its own workspace, and by default does not round f32 to TF32. */
+static bool need_blas(const struct invocation *r)
+{
+    cublasHandle_t *blas = &r->handles->blas;
+    return *blas || (blas_check(r->gpu, libraries.cublasCreate_v2(blas)) &&
+                     blas_check(r->gpu, libraries.cublasSetStream_v2(*blas, r->stream)));
+}
+
+static bool need_solver(const struct invocation *r)
+{
+    cusolverDnHandle_t *solver = &r->handles->solver;
+    return *solver || (solver_check(r->gpu, libraries.cusolverDnCreate(solver)) &&
+                       solver_check(r->gpu, libraries.cusolverDnSetStream(*solver, r->stream)));
+}
+
 /* out = alpha a b + beta out, where out is m by n. */
-static bool multiply(const struct routine *r, int m, int n, int k, double alpha, struct matrix a,
+static bool multiply(const struct invocation *r, int m, int n, int k, double alpha, struct matrix a,
                      struct matrix b, double beta, struct matrix out)
 {
     cublasHandle_t blas = r->handles->blas;
@@ -63,27 +79,34 @@ static bool multiply(const struct routine *r, int m, int n, int k, double alpha,
                                                   &(float){(float)beta}, z, out.row_step));
 }
 
-static void gemm(const struct routine *r)
+static void gemm(const struct invocation *r)
 {
     const struct device_call *c = r->call;
-    multiply(r, c->m, c->n, c->k, c->alpha, dense(c->a, c->m, c->k, c->flags & GPUTASK_TRANSPOSE_A),
-             dense(c->b, c->k, c->n, c->flags & GPUTASK_TRANSPOSE_B), c->beta,
-             dense(c->out, c->m, c->n, false));
+    int m = c->shape.m, n = c->shape.n, k = c->shape.k;
+    double alpha = c->scalars[0], beta = c->scalars[1];
+    if (need_blas(r))
+        multiply(r, m, n, k, alpha, dense(c->operands[0], m, k, c->flags & GPUTASK_TRANSPOSE_A),
+                 dense(c->operands[1], k, n, c->flags & GPUTASK_TRANSPOSE_B), beta,
+                 dense(c->operands[2], m, n, false));
 }
 
-static void syrk(const struct routine *r)
+static void syrk(const struct invocation *r)
 {
     const struct device_call *c = r->call;
+    if (!need_blas(r))
+        return;
+    double alpha = c->scalars[0], beta = c->scalars[1];
     cublasHandle_t blas = r->handles->blas;
-    struct matrix a = dense(c->a, c->n, c->k, c->flags & GPUTASK_TRANSPOSE_A);
+    struct matrix a = dense(c->operands[0], c->shape.n, c->shape.k, c->flags & GPUTASK_TRANSPOSE_A);
     cublasOperation_t op = operation(!a.transposed);
-    float alpha = (float)c->alpha, beta = (float)c->beta;
-    void *in = pointer(c->a), *out = pointer(c->out);
+    void *in = pointer(c->operands[0]), *out = pointer(c->operands[1]);
     blas_check(r->gpu,
-               r->f64 ? libraries.cublasDsyrk_v2(blas, CUBLAS_FILL_MODE_UPPER, op, c->n, c->k,
-                                                 &c->alpha, in, a.row_step, &c->beta, out, c->n)
-                      : libraries.cublasSsyrk_v2(blas, CUBLAS_FILL_MODE_UPPER, op, c->n, c->k,
-                                                 &alpha, in, a.row_step, &beta, out, c->n));
+               r->f64 ? libraries.cublasDsyrk_v2(blas, CUBLAS_FILL_MODE_UPPER, op, c->shape.n,
+                                                 c->shape.k, &alpha, in, a.row_step, &beta, out,
+                                                 c->shape.n)
+                      : libraries.cublasSsyrk_v2(blas, CUBLAS_FILL_MODE_UPPER, op, c->shape.n,
+                                                 c->shape.k, &(float){(float)alpha}, in, a.row_step,
+                                                 &(float){(float)beta}, out, c->shape.n));
 }
 
 /* A trsm, as a set of vectors to solve for: the columns of b, or its rows if a is on the right. */
@@ -94,12 +117,12 @@ struct system {
     int vectors;
 };
 
-static struct matrix elements_from(const struct routine *r, const struct system *s, int index)
+static struct matrix elements_from(const struct invocation *r, const struct system *s, int index)
 {
     return s->right ? part(r, s->b, 0, index) : part(r, s->b, index, 0);
 }
 
-static bool substitute(const struct routine *r, const struct system *s, int first, int size,
+static bool substitute(const struct invocation *r, const struct system *s, int first, int size,
                        double alpha)
 {
     int start = s->backward ? first + size - 1 : first;
@@ -122,7 +145,7 @@ static bool substitute(const struct routine *r, const struct system *s, int firs
 }
 
 /* Solves for one half of these elements, takes its share out of the other, and solves for that. */
-static bool solve(const struct routine *r, const struct system *s, int first, int size,
+static bool solve(const struct invocation *r, const struct system *s, int first, int size,
                   double alpha)
 {
     if (size <= SOLVE_SIZE)
@@ -139,22 +162,23 @@ static bool solve(const struct routine *r, const struct system *s, int first, in
 }
 
 /* cuBLAS's own reaches a third of the speed of its gemm, which holds a tiled Cholesky back. */
-static void trsm(const struct routine *r)
+static void trsm(const struct invocation *r)
 {
     const struct device_call *c = r->call;
     bool right = c->flags & GPUTASK_RIGHT, transposed = c->flags & GPUTASK_TRANSPOSE_A;
-    int size = right ? c->n : c->m;
+    int size = right ? c->shape.n : c->shape.m;
     struct system system = {
-        .a = dense(c->a, size, size, transposed),
-        .b = dense(c->out, c->m, c->n, false),
+        .a = dense(c->operands[0], size, size, transposed),
+        .b = dense(c->operands[1], c->shape.m, c->shape.n, false),
         .right = right,
         .backward = right != transposed,
-        .vectors = right ? c->m : c->n,
+        .vectors = right ? c->shape.m : c->shape.n,
     };
-    solve(r, &system, 0, size, c->alpha);
+    if (need_blas(r))
+        solve(r, &system, 0, size, c->scalars[0]);
 }
 
-static bool reserve_workspace(const struct routine *r, size_t size)
+static bool reserve_workspace(const struct invocation *r, size_t size)
 {
     struct routine_handles *handles = r->handles;
     if (size <= handles->workspace_size)
@@ -166,9 +190,9 @@ static bool reserve_workspace(const struct routine *r, size_t size)
     return gpu_check(r->gpu, driver.cuMemAllocAsync(&handles->workspace, size, r->stream));
 }
 
-static bool transpose_out(const struct routine *r)
+static bool transpose_out(const struct invocation *r)
 {
-    struct square square = {r->call->out, (uint32_t)r->call->n};
+    struct square square = {r->call->operands[0], (uint32_t)r->call->shape.n};
     struct launch launch;
     launch_of_builtin(&launch, r->gpu->kernels->transpose[r->f64], &square);
     launch.params.gridDimX = launch.params.gridDimY = howmany(square.side, TILE);
@@ -177,13 +201,13 @@ static bool transpose_out(const struct routine *r)
 }
 
 /* Of cuSOLVER's lower triangle. Leaves the pivot at the start of the workspace. */
-static bool factor(const struct routine *r)
+static bool factor(const struct invocation *r)
 {
     enum { PIVOT_ROOM = 256 }; /* What follows it stays aligned. */
     cusolverDnHandle_t solver = r->handles->solver;
     cudaDataType type = r->f64 ? CUDA_R_64F : CUDA_R_32F;
-    void *a = pointer(r->call->out);
-    int n = r->call->n;
+    void *a = pointer(r->call->operands[0]);
+    int n = r->call->shape.n;
     size_t device_size, host_size;
     if (!solver_check(r->gpu, libraries.cusolverDnXpotrf_bufferSize(
                                   solver, NULL, CUBLAS_FILL_MODE_LOWER, n, type, a, n, type,
@@ -202,36 +226,23 @@ static bool factor(const struct routine *r)
 }
 
 /* cuSOLVER takes over twice as long on its upper triangle, far more than two transposes do. */
-static void potrf(const struct routine *r)
+static void potrf(const struct invocation *r)
 {
-    if (transpose_out(r) && factor(r) && transpose_out(r))
-        gpu_check(r->gpu, driver.cuMemcpyAsync((uintptr_t)r->call->pivot, r->handles->workspace,
-                                               sizeof *r->call->pivot, r->stream));
-}
-
-/* A handle has its own workspace, and by default does not round f32 to TF32. */
-static bool need_blas(const struct routine *r)
-{
-    cublasHandle_t *blas = &r->handles->blas;
-    return *blas || (blas_check(r->gpu, libraries.cublasCreate_v2(blas)) &&
-                     blas_check(r->gpu, libraries.cublasSetStream_v2(*blas, r->stream)));
-}
-
-static bool need_solver(const struct routine *r)
-{
-    cusolverDnHandle_t *solver = &r->handles->solver;
-    return *solver || (solver_check(r->gpu, libraries.cusolverDnCreate(solver)) &&
-                       solver_check(r->gpu, libraries.cusolverDnSetStream(*solver, r->stream)));
+    if (need_solver(r) && transpose_out(r) && factor(r) && transpose_out(r))
+        gpu_check(r->gpu, driver.cuMemcpyAsync((uintptr_t)r->call->status, r->handles->workspace,
+                                               sizeof *r->call->status, r->stream));
 }
 
 void routine_run(struct gpu *gpu, struct routine_handles *handles, CUstream stream,
                  const struct device_call *call)
 {
-    static void (*const routines[])(const struct routine *) = {
-        [DEVICE_GEMM] = gemm, [DEVICE_SYRK] = syrk, [DEVICE_TRSM] = trsm, [DEVICE_POTRF] = potrf};
-    struct routine routine = {gpu, handles, stream, call, call->type == GPUTASK_F64};
-    if (call->routine == DEVICE_POTRF ? need_solver(&routine) : need_blas(&routine))
-        routines[call->routine](&routine);
+    static void (*const functions[])(const struct invocation *) = {
+#define ROUTINE(name, ...) name,
+#include "common/ops/routines.def"
+#undef ROUTINE
+    };
+    struct invocation invocation = {gpu, handles, stream, call, call->shape.type == GPUTASK_F64};
+    functions[call->routine](&invocation);
 }
 
 void routine_handles_clear(struct routine_handles *handles, CUstream stream)

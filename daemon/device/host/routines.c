@@ -26,7 +26,7 @@ static ROUTINES_OF(double) f64;
 static void (*set_thread_count)(int count);
 
 #define CALL(call, routine, ...)                                                                   \
-    ((call)->type == GPUTASK_F32 ? f32.routine(__VA_ARGS__) : f64.routine(__VA_ARGS__))
+    ((call)->shape.type == GPUTASK_F32 ? f32.routine(__VA_ARGS__) : f64.routine(__VA_ARGS__))
 
 #define OPENBLAS "libopenblas.so.0"
 #define LAPACKE "liblapacke.so.3"
@@ -78,47 +78,76 @@ bool host_routines_load(struct device *device, struct error *error)
     return result;
 }
 
-static int32_t factor(const struct device_call *call)
+static void *operand(const struct device_call *call, size_t index)
 {
-    void *a = (void *)call->out;
+    return (void *)call->operands[index];
+}
+
+static int operation(const struct device_call *call, uint32_t transpose_flag)
+{
+    return call->flags & transpose_flag ? TRANSPOSED : PLAIN;
+}
+
+/* The stored row length of a matrix that is `rows` by `columns` after the operation. BLAS refuses
+ * 0, even for an empty matrix. */
+static int row_length(int op, int rows, int columns)
+{
+    return MAX(op == PLAIN ? columns : rows, 1);
+}
+
+static void gemm(const struct device_call *call)
+{
+    int m = call->shape.m, n = call->shape.n, k = call->shape.k;
+    int op_a = operation(call, GPUTASK_TRANSPOSE_A), op_b = operation(call, GPUTASK_TRANSPOSE_B);
+    double alpha = call->scalars[0], beta = call->scalars[1];
+
+    CALL(call, gemm, ROW_MAJOR, op_a, op_b, m, n, k, alpha, operand(call, 0),
+         row_length(op_a, m, k), operand(call, 1), row_length(op_b, k, n), beta, operand(call, 2),
+         n);
+}
+
+static void syrk(const struct device_call *call)
+{
+    int n = call->shape.n, k = call->shape.k, op = operation(call, GPUTASK_TRANSPOSE_A);
+    double alpha = call->scalars[0], beta = call->scalars[1];
+
+    CALL(call, syrk, ROW_MAJOR, LOWER, op, n, k, alpha, operand(call, 0), row_length(op, n, k),
+         beta, operand(call, 1), n);
+}
+
+static void trsm(const struct device_call *call)
+{
+    int m = call->shape.m, n = call->shape.n, side = call->flags & GPUTASK_RIGHT ? RIGHT : LEFT;
+    double alpha = call->scalars[0];
+
+    CALL(call, trsm, ROW_MAJOR, side, LOWER, operation(call, GPUTASK_TRANSPOSE_A), NON_UNIT, m, n,
+         alpha, operand(call, 0), side == LEFT ? m : n, operand(call, 1), n);
+}
+
+/* The status is 0, or the pivot that failed, from 1. */
+static void potrf(const struct device_call *call)
+{
+    void *a = operand(call, 0);
+    int n = call->shape.n;
     /* The lower triangle by rows is the upper one by columns, which spares LAPACKE a copy. */
-    int32_t pivot = CALL(call, potrf, COLUMN_MAJOR, 'U', call->n, a, call->n);
+    int32_t pivot = CALL(call, potrf, COLUMN_MAJOR, 'U', n, a, n);
 
     /* OpenBLAS takes a pivot that is not a number for a positive one. */
-    for (int32_t i = 0; i < (pivot ? pivot : call->n); i++) {
-        size_t at = (size_t)i * call->n + i;
-        if (isnan(call->type == GPUTASK_F32 ? ((float *)a)[at] : ((double *)a)[at]))
-            return i + 1;
+    for (int32_t i = 0; i < (pivot ? pivot : n); i++) {
+        size_t at = (size_t)i * n + i;
+        if (isnan(call->shape.type == GPUTASK_F32 ? ((float *)a)[at] : ((double *)a)[at]))
+            pivot = i + 1;
     }
-    return pivot;
+    *call->status = pivot;
 }
 
 void host_routine_run(const struct device_call *call)
 {
-    const void *a = (void *)call->a, *b = (void *)call->b;
-    void *out = (void *)call->out;
-    int m = call->m, n = call->n, k = call->k;
-    int op_a = call->flags & GPUTASK_TRANSPOSE_A ? TRANSPOSED : PLAIN;
-    int op_b = call->flags & GPUTASK_TRANSPOSE_B ? TRANSPOSED : PLAIN;
-    int side = call->flags & GPUTASK_RIGHT ? RIGHT : LEFT;
-    /* BLAS refuses a row length of 0, even for an empty matrix. */
-    int lda = op_a == PLAIN ? MAX(k, 1) : m;
-    int ldb = op_b == PLAIN ? n : MAX(k, 1);
+    static void (*const functions[])(const struct device_call *) = {
+#define ROUTINE(name, ...) name,
+#include "common/ops/routines.def"
+#undef ROUTINE
+    };
 
-    switch (call->routine) {
-    case DEVICE_GEMM:
-        CALL(call, gemm, ROW_MAJOR, op_a, op_b, m, n, k, call->alpha, a, lda, b, ldb, call->beta,
-             out, n);
-        break;
-    case DEVICE_SYRK:
-        CALL(call, syrk, ROW_MAJOR, LOWER, op_a, n, k, call->alpha, a, lda, call->beta, out, n);
-        break;
-    case DEVICE_TRSM:
-        CALL(call, trsm, ROW_MAJOR, side, LOWER, op_a, NON_UNIT, m, n, call->alpha, a,
-             side == LEFT ? m : n, out, n);
-        break;
-    case DEVICE_POTRF:
-        *call->pivot = factor(call);
-        break;
-    }
+    functions[call->routine](call);
 }

@@ -75,25 +75,33 @@ static const char *judge_fill(const struct device_op *op, touches *list)
     return op->fill.count == 0 ? "is empty" : NULL;
 }
 
+static int32_t size_named(const struct routine_shape *shape, char letter)
+{
+    return letter == 'm' ? shape->m : letter == 'n' ? shape->n : shape->k;
+}
+
 static const char *judge_call(const struct device_call *call, touches *list)
 {
-    uint64_t m = call->m, n = call->n, k = call->k, size = type_size(call->type);
-    uint64_t side = call->flags & GPUTASK_RIGHT ? n : m;
-    bool square = call->routine == DEVICE_SYRK || call->routine == DEVICE_POTRF;
+    if (call->routine >= ROUTINE_COUNT || type_size(call->shape.type) == 0)
+        return "has a bad routine or type";
+    const struct routine *routine = &routines[call->routine];
+    bool writes = false;
 
-    if (call->m < 1 || call->n < 1 || call->k < 0)
-        return "is empty";
-    if ((call->type != GPUTASK_F32 && call->type != GPUTASK_F64) || (square && m != n))
-        return "has a bad type or shape";
-    add(list, call->out, m * n * size, GPUTASK_WRITE, MAPPED | REGISTERED);
-    if (call->routine == DEVICE_POTRF)
-        add(list, (device_address)call->pivot, sizeof *call->pivot, GPUTASK_WRITE, REGISTERED);
-    else
-        add(list, call->a, (call->routine == DEVICE_TRSM ? side * side : m * k) * size,
-            GPUTASK_READ, MAPPED | REGISTERED);
-    if (call->routine == DEVICE_GEMM)
-        add(list, call->b, k * n * size, GPUTASK_READ, MAPPED | REGISTERED);
-    return NULL;
+    for (size_t i = 0; i < routine_operand_count(routine); i++) {
+        bool written = routine->operands[i].mode != GPUTASK_READ;
+        uint64_t size = type_size(call->shape.type);
+        for (const char *letter = routine->operands[i].sizes; *letter; letter++) {
+            if (size_named(&call->shape, *letter) < 0)
+                return "has a negative size";
+            size *= (uint64_t)size_named(&call->shape, *letter);
+        }
+        add(list, call->operands[i], size, written ? GPUTASK_WRITE : GPUTASK_READ,
+            MAPPED | REGISTERED);
+        writes |= written && size > 0;
+    }
+    if (routine_has_status(routine))
+        add(list, (device_address)call->status, sizeof *call->status, GPUTASK_WRITE, REGISTERED);
+    return writes ? NULL : "is empty";
 }
 
 static const char *judge(const struct checker *checker, const struct device_op *op, bool in_graph,

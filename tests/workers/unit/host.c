@@ -165,10 +165,10 @@ START_TEST(idle_threads_sleep)
 static void call(struct device_call call)
 {
     ck_assert(ops->routines_load(device, &(struct error){0}));
-    call.type = GPUTASK_F64;
-    call.m = call.n = 2;
-    call.out = memory;
-    call.pivot = &registered.pivot;
+    call.shape = (struct routine_shape){GPUTASK_F64, .m = 2, .n = 2};
+    for (size_t i = 0; i < ROUTINE_MAX_OPERANDS; i++)
+        call.operands[i] = memory;
+    call.status = &registered.pivot;
     run(0, (struct device_op){.kind = DEVICE_CALL, .call = call});
     finish(0);
 }
@@ -176,15 +176,15 @@ static void call(struct device_call call)
 START_TEST(an_empty_product_only_scales)
 {
     memcpy((void *)memory, (double[]){1, 2, 3, 4}, 32);
-    call((struct device_call){.routine = DEVICE_GEMM, .alpha = 1, .beta = 2});
-    call((struct device_call){.routine = DEVICE_SYRK, .alpha = 1, .beta = 3});
+    call((struct device_call){.routine = ROUTINE_gemm, .scalars = {1, 2}});
+    call((struct device_call){.routine = ROUTINE_syrk, .scalars = {1, 3}});
     ck_assert_mem_eq((void *)memory, ((double[]){6, 4, 18, 24}), 32);
 }
 
 START_TEST(a_pivot_that_is_not_a_number_fails)
 {
     memcpy((void *)memory, (double[]){4, 0, NAN, 4}, 32);
-    call((struct device_call){.routine = DEVICE_POTRF});
+    call((struct device_call){.routine = ROUTINE_potrf});
     ck_assert_int_eq(registered.pivot, 2);
 }
 

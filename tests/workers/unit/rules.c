@@ -13,8 +13,8 @@ static void open_checker(void)
 static struct device_op potrf_op(void)
 {
     return (struct device_op){.kind = DEVICE_CALL,
-                              .call = {DEVICE_POTRF, GPUTASK_F64, .m = 1, .n = 1, .out = memory,
-                                       .pivot = &registered.pivot}};
+                              .call = {ROUTINE_potrf, .shape = {GPUTASK_F64, 1, 1, 1},
+                                       .operands = {memory}, .status = &registered.pivot}};
 }
 
 static struct device_op cooperative_op(uint32_t blocks)

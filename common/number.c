@@ -1,4 +1,4 @@
-#include "daemon/engine/number.h"
+#include "common/number.h"
 
 #include <float.h>
 #include <math.h>
@@ -10,27 +10,9 @@ _Static_assert(LDBL_MANT_DIG >= 64, "a long double holds every number exactly");
 
 enum { F16_SIGN = 0x8000, F16_INFINITY = 0x7c00, F16_NAN = 0x7e00, F16_FRACTION_BITS = 10 };
 
-const char *type_c_name(gputask_type type)
-{
-    static const char *const names[] = {
-        [GPUTASK_I8] = "char",       [GPUTASK_U8] = "unsigned char",
-        [GPUTASK_I16] = "short",     [GPUTASK_U16] = "unsigned short",
-        [GPUTASK_I32] = "int",       [GPUTASK_U32] = "unsigned int",
-        [GPUTASK_I64] = "long long", [GPUTASK_U64] = "unsigned long long",
-        [GPUTASK_F16] = "__half",    [GPUTASK_F32] = "float",
-        [GPUTASK_F64] = "double",    [GPUTASK_BOOL] = "bool"};
-
-    return names[type];
-}
-
 static bool is_signed(gputask_type type)
 {
     return type >= GPUTASK_I8 && type <= GPUTASK_I64;
-}
-
-static bool is_integer(gputask_type type)
-{
-    return type >= GPUTASK_I8 && type <= GPUTASK_U64;
 }
 
 static long double f16_value(uint16_t bits)
@@ -99,7 +81,8 @@ static uint64_t bits_of(long double value, gputask_type type)
 
 bool number_convert(uint64_t *bits, gputask_type from, gputask_type to)
 {
-    if (from == to || (is_integer(from) && is_integer(to) && type_size(from) == type_size(to)))
+    if (from == to ||
+        (type_is_integer(from) && type_is_integer(to) && type_size(from) == type_size(to)))
         return true;
     long double value = value_of(*bits, from);
     uint64_t converted = bits_of(value, to);

@@ -1,6 +1,6 @@
 /* Numbers of any element type, in the low bytes of a word. */
-#ifndef ENGINE_NUMBER_H
-#define ENGINE_NUMBER_H
+#ifndef COMMON_NUMBER_H
+#define COMMON_NUMBER_H
 
 #include "common/error.h"
 
@@ -10,8 +10,5 @@ bool number_convert(uint64_t *bits, gputask_type from, gputask_type to);
 /* Says why number_convert() fails, and returns false. `what` is "argument" or "variable". */
 bool number_refuse(const char *what, uint32_t which, uint64_t bits, gputask_type from,
                    gputask_type to, struct error *error);
-
-/* Such as "unsigned int". */
-const char *type_c_name(gputask_type type);
 
 #endif
