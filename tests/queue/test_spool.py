@@ -1,6 +1,7 @@
 """The quota, retention, a full disk, and clients that misbehave."""
 
 import os
+import resource
 import socket
 import struct
 import subprocess
@@ -71,6 +72,16 @@ def test_a_log_past_the_quota_keeps_its_start_and_its_end(lab):
     end = end.partition("\n")[2]
     assert whole.startswith(start) and whole.endswith(end) and min(len(start), len(end)) > 30000
     assert me.show(job)["spool_bytes"] <= 1 << 20
+
+
+def test_a_log_that_cannot_grow_says_so(me):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    job = int(me("exec", "--detach", "--memory=1M", "seq", 100000, preexec_fn=limit).stdout)
+    me("wait", job)
+    log = me("logs", job).stdout
+    assert log.startswith("1\n2\n") and log.endswith("output was dropped here: File too large\n")
 
 
 def test_one_job_past_the_quota_costs_the_others_nothing(lab):
