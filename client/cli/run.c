@@ -168,19 +168,19 @@ void run_report(const struct run *run, bool json, FILE *out, FILE *notes)
         report_as_text(run, out, notes);
 }
 
-/* A trace matters most when the job has failed, and that failure stays the one to report. */
-static bool run_or_trace(struct run *run, const struct run_hooks *hooks, struct failure *failure)
+/* The job's failure stays the one to report. */
+static bool run_or_salvage(struct run *run, const struct run_hooks *hooks, struct failure *failure)
 {
     struct failure unwritten;
     bool ok = run_job(run, failure);
 
     progress_clear();
-    if (ok || !run->job->trace)
-        return ok;
-    if (run_write_trace(run, &unwritten))
-        hooks->leave_trace(hooks->context, run);
-    else
+    if (ok)
+        return true;
+    if (!run_salvage(run, &unwritten))
         report_failure(&unwritten, false);
+    else if (run->snapshots || run->job->trace)
+        hooks->leave_files(hooks->context, run);
     return false;
 }
 
@@ -203,7 +203,7 @@ bool run_file(const struct options *options, const struct run_hooks *hooks, stru
     bool ok = job_load(&job, &request, failure) && !interrupted(failure) &&
               connect_once(&command, job_has_named(&job), failure) &&
               (!hooks->begin || hooks->begin(hooks->context, failure)) &&
-              run_or_trace(&command.run, hooks, failure) &&
+              run_or_salvage(&command.run, hooks, failure) &&
               hooks->finish(hooks->context, &command.run, failure);
     /* This is also what cancels the tasks of a job that was stopped. */
     gputask_disconnect(command.run.client);
@@ -219,9 +219,14 @@ static bool print_results(void *json, const struct run *run, struct failure *fai
     return true;
 }
 
-static void note_trace(void *json, const struct run *run)
+static void note_files(void *json, const struct run *run)
 {
-    if (!*(bool *)json)
+    if (*(bool *)json)
+        return;
+    if (run->snapshots)
+        fprintf(stderr, "Wrote %zu snapshot%s as *" RUN_PARTIAL "\n", run->snapshots,
+                run->snapshots == 1 ? "" : "s");
+    if (run->job->trace)
         note_written(run->job->trace, stderr);
 }
 
@@ -233,7 +238,7 @@ static bool run_here(const struct options *options, struct failure *failure)
         fputs("gputask: tasks in a graph cannot be timed, so --trace uses streams\n", stderr);
     return run_file(
         options,
-        &(struct run_hooks){.finish = print_results, .leave_trace = note_trace, .context = &json},
+        &(struct run_hooks){.finish = print_results, .leave_files = note_files, .context = &json},
         failure);
 }
 

@@ -11,8 +11,8 @@ struct run_hooks {
     bool (*begin)(void *context, struct failure *failure);
     /* Called once the job has succeeded and its files are written. */
     bool (*finish)(void *context, const struct run *run, struct failure *failure);
-    /* Called in its place once a job has failed and its trace is written. */
-    void (*leave_trace)(void *context, const struct run *run);
+    /* Called in its place once a job has failed, and its trace or snapshots are written. */
+    void (*leave_files)(void *context, const struct run *run);
     void *context;
 };
 

@@ -199,8 +199,10 @@ bool outputs_add_with(struct outputs *outputs, const char *path, output_writer *
 {
     if (diverts(outputs->store)) {
         FILE *stream = outputs->store->create(outputs->store->context, path, failure);
+        bool ok = stream && fill(stream, path, write, context, false, failure);
 
-        return stream && fill(stream, path, write, context, false, failure);
+        outputs->count += ok;
+        return ok;
     }
 
     struct output_file file;
@@ -218,6 +220,7 @@ bool outputs_add_with(struct outputs *outputs, const char *path, output_writer *
     } else {
         names_set(&outputs->by_path, file.path, outputs->files.count);
         VECTOR_PUSH(&outputs->files, file);
+        outputs->count++;
     }
     return true;
 }
@@ -258,6 +261,32 @@ bool outputs_add(struct outputs *outputs, const char *path, const gputask_layout
 {
     return outputs_add_with(outputs, path, write_array,
                             &(struct array){is_picture(path), layout, data}, failure);
+}
+
+bool outputs_set_aside(struct outputs *outputs, size_t count, const char *ending,
+                       struct failure *failure)
+{
+    outputs->count = count;
+    if (diverts(outputs->store))
+        return outputs->store->set_aside(outputs->store->context, count, ending, failure);
+
+    size_t kept = 0;
+    names_free(&outputs->by_path);
+    outputs->by_path = (struct names){0};
+    for (size_t i = 0; i < outputs->files.count; i++) {
+        struct output_file file = outputs->files.items[i];
+
+        /* One without a temporary has taken its place, in a commit that then failed. */
+        if (i < count && file.temporary) {
+            char *path = text_format("%s%s", file.path, ending);
+            names_set(&outputs->by_path, path, kept);
+            outputs->files.items[kept++] = (struct output_file){path, file.temporary};
+            file.temporary = NULL;
+        }
+        discard(&file);
+    }
+    outputs->count = outputs->files.count = kept;
+    return true;
 }
 
 bool outputs_commit(struct outputs *outputs, struct failure *failure)

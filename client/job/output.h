@@ -17,6 +17,7 @@ struct outputs {
     const struct job_store *store; /* Or NULL. */
     VECTOR(struct output_file) files;
     struct names by_path;
+    size_t count; /* Of the whole files, here or in the store. */
 };
 
 /* Whether such an array can go into a file of that name: a .png picture, or else a .npy file. */
@@ -39,6 +40,9 @@ bool outputs_add_bytes(struct outputs *outputs, const char *path, const void *da
                        struct failure *failure);
 bool outputs_add(struct outputs *outputs, const char *path, const gputask_layout *layout,
                  const void *data, struct failure *failure);
+/* Drops all but the first `count` files, and adds `ending` to the names that those will take. */
+bool outputs_set_aside(struct outputs *outputs, size_t count, const char *ending,
+                       struct failure *failure);
 bool outputs_commit(struct outputs *outputs, struct failure *failure);
 /* Removes what was not committed. */
 void outputs_free(struct outputs *outputs);

@@ -130,6 +130,7 @@ static bool write_snapshot(const struct saver *saver, uint64_t n, const void *da
     char *path = output_number(saver->file->path, n);
     bool ok = outputs_add(&run->outputs, path, saved_layout(saver), data, run->failure);
 
+    run->snapshots = run->outputs.count;
     free(path);
     return ok;
 }
@@ -280,11 +281,12 @@ static bool complete(struct run *run)
 static bool write_checkpoints(struct run *run)
 {
     for (size_t i = 0; i < run->job->saves.count; i++) {
-        const struct saver *saver = &run->savers[i];
+        struct saver *saver = &run->savers[i];
 
-        if (saver->latest &&
-            (!write_snapshot(saver, 0, saver->latest) || !run->watch(run->context, run->failure)))
+        if (saver->latest && !write_snapshot(saver, 0, saver->latest))
             return false;
+        free(saver->latest);
+        saver->latest = NULL;
     }
     return true;
 }
@@ -293,6 +295,8 @@ static bool write_outputs(struct run *run)
 {
     const struct job *job = run->job;
 
+    if (!run->watch(run->context, run->failure))
+        return false;
     for (size_t i = 0; i < job->outputs.count; i++) {
         const struct job_file *file = &job->outputs.items[i];
 
@@ -337,16 +341,21 @@ bool run_job(struct run *run, struct failure *failure)
            write_outputs(run);
 }
 
-bool run_write_trace(struct run *run, struct failure *failure)
+bool run_salvage(struct run *run, struct failure *failure)
 {
-    const struct job_store *store = run->job->store;
+    struct outputs *outputs = &run->outputs;
 
-    if (store && store->discard)
-        store->discard(store->context);
-    outputs_free(&run->outputs);
-    run->outputs = (struct outputs){.store = store};
-    return outputs_add_with(&run->outputs, run->job->trace, trace_write, &run->trace, failure) &&
-           outputs_commit(&run->outputs, failure);
+    run->failure = failure;
+    /* The first call drops the outputs, and a file that was not written whole. A checkpoint that
+     * cannot be written does not cost the other snapshots. */
+    if (!outputs_set_aside(outputs, run->snapshots, "", failure))
+        return false;
+    run->snapshots = outputs->count;
+    write_checkpoints(run);
+    return outputs_set_aside(outputs, run->snapshots, RUN_PARTIAL, failure) &&
+           (!run->job->trace ||
+            outputs_add_with(outputs, run->job->trace, trace_write, &run->trace, failure)) &&
+           outputs_commit(outputs, failure);
 }
 
 void run_free(struct run *run)

@@ -6,6 +6,9 @@
 #include "client/job/output.h"
 #include "client/job/trace.h"
 
+/* Ends the name of a snapshot of a job that has failed. */
+#define RUN_PARTIAL ".partial"
+
 /* Called often while the job runs. To stop the job, it sets the failure and returns false. */
 typedef bool run_watcher(void *context, struct failure *failure);
 
@@ -21,6 +24,7 @@ struct run {
     gputask_stats stats;
     double seconds;
     struct trace trace;
+    size_t snapshots; /* The first so many of the outputs. */
 
     struct failure *failure;
     gputask_buffer *buffers;
@@ -35,8 +39,9 @@ struct run {
 
 /* Writes the job's files if, and only if, all of it succeeds. */
 bool run_job(struct run *run, struct failure *failure);
-/* After run_job() has failed for a job with a trace: writes the steps so far, and no other file. */
-bool run_write_trace(struct run *run, struct failure *failure);
+/* After run_job() has failed: writes the trace so far, and the snapshots so far under names that
+ * end in RUN_PARTIAL. */
+bool run_salvage(struct run *run, struct failure *failure);
 /* Disconnect the client first: until then it may still write to the run's memory. */
 void run_free(struct run *run);
 

@@ -18,8 +18,8 @@ struct job_store {
      * before creating another. A path may come again, and then the last file counts. */
     FILE *(*create)(void *context, const char *path, struct failure *failure);
     void *context;
-    /* Forgets the files that were created so far. */
-    void (*discard)(void *context);
+    /* Keeps the first `count` files that were created, and adds `ending` to their names. */
+    bool (*set_aside)(void *context, size_t count, const char *ending, struct failure *failure);
     /* For a job that is only checked: says whether an input is yet to be written, in which case it
      * is not opened. `layout` is NULL for a module. For an array that is to come it is set, to that
      * of a token if it is not known. */

@@ -1,4 +1,4 @@
-"""Files appear whole and together, or the folder stays as it was."""
+"""Files appear whole and together. A job that fails leaves only its snapshots, under other names."""
 
 import json
 import os
@@ -26,13 +26,23 @@ JOB = """
 
 @pytest.fixture
 def older(gputask):
-    """Checks afterwards that the job left the folder as it was."""
+    """Checks afterwards that the job left the folder as it was, but for its snapshots."""
     names = ["a.npy", "x-00000.npy", "x.npy"]
     for name in names:
         gputask.write("older", name)
+    gputask.snapshots = []
     yield gputask
-    assert gputask.files() == sorted([*names, "job.yaml"])
+    assert gputask.files() == sorted([*names, "job.yaml", *gputask.snapshots])
     assert all((gputask.folder / name).read_text() == "older" for name in names)
+
+
+def expect_snapshots(older, count=None):
+    """Without a count, those of an unknown number of passes."""
+    count = count or sum(name.endswith(".partial") for name in older.files())
+    older.snapshots = [f"x-{n:05}.npy.partial" for n in range(count)]
+    for n, name in enumerate(older.snapshots):
+        assert np.load(older.folder / name).tolist() == [n + 1] * 2
+    return count
 
 
 def test_snapshots(each_executor):
@@ -55,6 +65,14 @@ def test_check_writes_nothing(older):
 
 def test_failed_job(older):
     assert older.run(JOB, "--set=corner=-1", status=1)["state"] == "FAILED"
+    expect_snapshots(older, 3)
+
+
+def test_a_failed_job_keeps_its_checkpoint_and_can_go_on_from_it(older):
+    older.run(JOB, "--set=corner=-1", "--set=snapshot=x-00000.npy", status=1)
+    older.snapshots = ["x-00000.npy.partial"]
+    job = {"buffers": {"x": {"from": older.snapshots[0]}}, "tasks": [], "print": "x"}
+    assert older.values(job) == {"x": [3, 3]}
 
 
 @pytest.mark.parametrize("passes", [0, 3])
@@ -81,11 +99,13 @@ def test_signal(older, number):
     wait_for(lambda: sum(name.startswith(".") for name in older.files()) > 1)
     process.send_signal(number)
     assert json.loads(older.finish(process, 128 + number).stdout)["state"] == "CANCELLED"
+    assert expect_snapshots(older) > 0
     assert older.run("tasks: []")["state"] == "COMPLETED"
 
 
 def test_timeout(older):
     assert older.run(JOB, "--set=passes=1e15", "--timeout=300ms", status=124)["state"] == "TIMEOUT"
+    expect_snapshots(older)
 
 
 @pytest.mark.parametrize("setting", ["result", "snapshot"])

@@ -77,7 +77,7 @@ def test_a_trace_is_an_output(gputask):
     assert gputask.files() == ["job.yaml"]
 
 
-def test_a_job_that_fails_leaves_its_trace_and_no_other_file(gputask):
+def test_a_job_that_fails_leaves_its_trace_and_no_output(gputask):
     tasks = [
         {"name": "first", "map": "a[i][j] = -1;", "write": "a"},
         {"call": "save", "from": "a", "to": "saved.npy"},
@@ -87,4 +87,4 @@ def test_a_job_that_fails_leaves_its_trace_and_no_other_file(gputask):
     report, steps, _ = traced(gputask, job | {"outputs": {"a": "a.npy"}}, status=1)
     assert "positive definite" in report["error"]["message"]
     assert len(named(steps, "first")) == 1
-    assert gputask.files() == ["job.yaml", "trace.json"]
+    assert gputask.files() == ["job.yaml", "saved.npy.partial", "trace.json"]

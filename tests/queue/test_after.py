@@ -219,10 +219,28 @@ def test_a_command_does_not_run_without_its_inputs(me):
     assert not (me.home / "ran").exists()
 
 
-def test_a_job_that_fails_leaves_its_trace_and_no_other_file(me):
+def test_a_job_that_fails_leaves_its_trace_and_its_snapshots(me):
     tasks = [{"call": "save", "from": "a", "to": "a.npy"}, {"call": "potrf", "a": "a"}]
     job = {"buffers": {"a": {"type": "f64", "values": [[-1]]}}, "tasks": tasks}
     failing = me.submit(job, "--trace", "trace.json")
     assert "positive definite" in me.refusal("wait", failing, status=1)
-    assert sorted(os.listdir(me.home)) == ["job.yaml", "trace.json"]
+    assert sorted(os.listdir(me.home)) == ["a.npy.partial", "job.yaml", "trace.json"]
     assert "traceEvents" in (me.home / "trace.json").read_text()
+    assert np.load(me.home / "a.npy.partial").tolist() == [[-1]]
+
+
+@pytest.mark.parametrize(("end", "status"), [("cancel", 1), ("timeout", 124)])
+def test_a_job_that_is_stopped_keeps_its_checkpoint(me, end, status):
+    tasks = [
+        {"map": "x[i] += 1;", "rw": "x"},
+        {"call": "save", "from": "x", "to": "x.npy"},
+        {"map": 'if (x[0] == 1000) printf("far\\n");', "read": "x"},
+    ]
+    job = {"buffers": {"x": {"type": "i64", "shape": 1}}, "tasks": {"repeat": 1e15, "tasks": tasks}}
+    me("wait", me.submit(job | {"tasks": [tasks[0], tasks[2]]}))  # So the time-out has no compile.
+    id = me.submit(job, *(["--timeout", "2s"] if end == "timeout" else []))
+    if end == "cancel":
+        eventually(lambda: me.state(id) == "RUNNING" and "far" in me("logs", id).stdout)
+        me("cancel", id)
+    me("wait", id, status=status)
+    assert np.load(me.home / "x.npy.partial")[0] > 0

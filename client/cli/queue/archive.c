@@ -101,10 +101,19 @@ bool catalog_write(const struct catalog *catalog, int fd, struct failure *failur
     return ok;
 }
 
+void catalog_truncate(struct catalog *catalog, size_t count)
+{
+    while (catalog->entries.count > count) {
+        Queue__Entry *last = catalog->entries.items[--catalog->entries.count];
+
+        catalog->bytes = last->offset;
+        protobuf_c_message_free_unpacked(&last->base, NULL);
+    }
+}
+
 void catalog_free(struct catalog *catalog)
 {
-    for (size_t i = 0; i < catalog->entries.count; i++)
-        protobuf_c_message_free_unpacked(&catalog->entries.items[i]->base, NULL);
+    catalog_truncate(catalog, 0);
     free(catalog->entries.items);
 }
 

@@ -20,6 +20,8 @@ Queue__Entry *catalog_add(struct catalog *catalog, Queue__Role role, const char 
                           uint64_t size);
 /* Has the last entry end at that offset. */
 void catalog_extend(struct catalog *catalog, uint64_t end);
+/* Keeps at most the first `count` entries. */
+void catalog_truncate(struct catalog *catalog, size_t count);
 /* Of the whole archive. */
 uint64_t catalog_archive_size(const struct catalog *catalog);
 /* Ends the archive, whose entries' bytes are in `fd`, and syncs it. */

@@ -11,6 +11,7 @@
 #include "client/cli/queue/verbs.h"
 #include "client/cli/report.h"
 #include "client/cli/run.h"
+#include "client/job/text.h"
 #include "proto/socket.h"
 
 enum { RESULT = QUEUE__RUNNER__RUNNER_RESULT };
@@ -25,7 +26,7 @@ struct runner {
     VECTOR(struct source) sources; /* The earlier jobs whose results it has opened. */
     struct catalog result;
     uint64_t tasks;
-    bool has_trace;
+    bool has_files;
 };
 
 static const struct archive *open_source(struct runner *runner, uint64_t id,
@@ -173,27 +174,32 @@ static void begin_result(struct runner *runner)
     catalog_add(&runner->result, directory->role, directory->name, 0);
 }
 
-static void discard(void *context)
+static bool set_aside(void *context, size_t count, const char *ending, struct failure *failure)
 {
     struct runner *runner = context;
+    struct catalog *result = &runner->result;
 
-    /* If the bytes stay, they only take up room. */
-    if (ftruncate(RESULT, 0) < 0)
-        perror("gputask: cannot empty the job's result");
-    catalog_free(&runner->result);
-    runner->result = (struct catalog){0};
-    begin_result(runner);
+    end_entry(runner);
+    catalog_truncate(result, 1 + count);
+    for (size_t i = 1; i <= count; i++) {
+        char *name = result->entries.items[i]->name;
+
+        result->entries.items[i]->name = text_format("%s%s", name, ending);
+        free(name);
+    }
+    return (ftruncate(RESULT, (off_t)result->bytes) == 0 && lseek(RESULT, 0, SEEK_END) >= 0) ||
+           fail(failure, EX_CANTCREAT, "cannot shorten the job's result: %s", strerror(errno));
 }
 
-static void leave_trace(void *context, const struct run *run)
+static void leave_files(void *context, const struct run *run)
 {
     struct runner *runner = context;
     struct failure failure;
 
     (void)run;
     end_entry(runner);
-    runner->has_trace = catalog_write(&runner->result, RESULT, &failure);
-    if (!runner->has_trace)
+    runner->has_files = catalog_write(&runner->result, RESULT, &failure);
+    if (!runner->has_files)
         report_failure(&failure, false);
 }
 
@@ -215,13 +221,13 @@ static const char *approach(const char *socket)
 static bool run_submitted(struct runner *runner, const gputask_options *place,
                           struct failure *failure)
 {
-    struct job_store store = {open_file, open_module, create_file, runner, .discard = discard};
+    struct job_store store = {open_file, open_module, create_file, runner, .set_aside = set_aside};
     struct options *options = &runner->input.options;
 
     begin_result(runner);
     options->connection.socket = approach(place->socket);
     options->connection.device = place->device;
-    return run_file(options, &(struct run_hooks){&store, begin, finish, leave_trace, runner},
+    return run_file(options, &(struct run_hooks){&store, begin, finish, leave_files, runner},
                     failure);
 }
 
@@ -232,7 +238,7 @@ static void write_outcome(const struct runner *runner, const struct failure *fai
     struct failure ignored;
 
     outcome.tasks = runner->tasks;
-    outcome.has_trace = runner->has_trace;
+    outcome.has_files = runner->has_files;
     outcome.message = failure ? (char *)failure->text : "completed";
     if (failure) {
         outcome.status = failure->status;

@@ -71,7 +71,7 @@ static bool collect(struct link *link, const Queue__Job *job, bool json, struct 
 }
 
 /* Of a job that has failed, which stays the failure to report. */
-static bool collect_trace(struct link *link, uint64_t id)
+static bool collect_files(struct link *link, uint64_t id)
 {
     struct archive result;
     struct failure failure;
@@ -124,7 +124,7 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
 
     tell_if_on_host(link->options, job);
 
-    bool has_all = !job->has_trace || job->uid != geteuid() || collect_trace(link, id);
+    bool has_all = !job->has_files || job->uid != geteuid() || collect_files(link, id);
     if (ok && !is_command && !(ok = collect(link, job, json, &failure)))
         status = failure.exit_status;
     if (!ok && is_one_of_many)

@@ -17,7 +17,7 @@ static bool has_unfetched_parts(const struct job *job)
         return false;
     if (record->state == QUEUE__STATE__STATE_COMPLETED)
         return has_unread_log || (!job_is_command(job) && !record->result_fetched_ms);
-    if (record->has_trace && !record->result_fetched_ms)
+    if (record->has_files && !record->result_fetched_ms)
         return true;
     /* The result of any other job is its error, which a job file's log repeats. */
     return (job_is_command(job) && has_unread_log) ||

@@ -94,8 +94,8 @@ static void conclude(struct job *job, const Queue__Outcome *outcome, int status)
         (!has_ended || outcome->status == GPUTASK_LOST || outcome->status == GPUTASK_UNAVAILABLE);
     struct error error;
 
-    job->record->has_trace =
-        outcome->has_trace && outcome->has_begun && quota_apply(job, 0, &error);
+    job->record->has_files =
+        outcome->has_files && outcome->has_begun && quota_apply(job, 0, &error);
     if (outcome->has_begun)
         job->owner->setback.pause_ms = 0;
     if (is_cut_off) {

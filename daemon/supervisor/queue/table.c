@@ -111,7 +111,7 @@ unsigned job_files(const struct job *job)
 {
     if (!job_has_ended(job))
         return SPOOL_ALL;
-    if (job->record->state == QUEUE__STATE__STATE_COMPLETED || job->record->has_trace)
+    if (job->record->state == QUEUE__STATE__STATE_COMPLETED || job->record->has_files)
         return SPOOL_BIT(SPOOL_RESULT) | SPOOL_BIT(SPOOL_LOG);
     return SPOOL_BIT(SPOOL_LOG);
 }
