@@ -4,6 +4,8 @@ import asyncio
 import copy
 import gc
 import pickle
+import subprocess
+import sys
 from fractions import Fraction
 
 import gputask
@@ -331,3 +333,18 @@ def test_a_scalar_of_any_byte_but_zero_is_one_true(gpu):
         gpu.map("count = x + s + v;", x=x.read, s=true, v=variable, count=count.write)
     plan.run({variable: true})
     assert count.item() == 3
+
+
+def test_rarely_used_parts_are_imported_at_first_use():
+    program = """
+import sys
+import gputask
+
+parts = {"gputask._" + name for name in ("acquisition", "device", "plan", "rebinding", "recording")}
+assert not parts & set(sys.modules)
+assert set(gputask.__all__) <= set(dir(gputask))
+assert not hasattr(gputask, "Planet")
+from gputask import *
+assert parts <= set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)

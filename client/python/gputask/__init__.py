@@ -6,11 +6,12 @@ with gputask.connect() as gpu:
     print(x.numpy())
 """
 
-from ._acquisition import Acquisition
+import importlib as _importlib
+import typing as _typing
+
 from ._arguments import Access, Struct, Variable
 from ._buffer import Buffer
 from ._client import Client, Layout, Span, connect, daemon_status
-from ._device import DeviceView
 from ._errors import (
     ArgumentError,
     CancelledError,
@@ -35,8 +36,26 @@ from ._errors import (
 )
 from ._module import Kernel, Module
 from ._native import version as __version__
-from ._plan import Plan
 from ._ticket import Ticket
+
+# Acquisitions, loops and plans are a third of the package, and a short process can spend longer on
+# imports than on its work. So their modules are imported at first use, here and in the methods.
+_DEFERRED = {"Acquisition": "._acquisition", "DeviceView": "._device", "Plan": "._plan"}
+
+if _typing.TYPE_CHECKING:
+    from ._acquisition import Acquisition
+    from ._device import DeviceView
+    from ._plan import Plan
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _DEFERRED:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_importlib.import_module(_DEFERRED[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_DEFERRED]
+
 
 __all__ = [
     "Access",

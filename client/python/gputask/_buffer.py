@@ -1,14 +1,12 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._acquisition import Acquisition, DeviceHold, HostHold
 from ._arguments import Access, Reduction, Scalar
-from ._device import DeviceView, Mapping
 from ._errors import ArgumentError, InvalidError
 from ._handle import Handle
 from ._interrupts import completes, on_exception
@@ -16,6 +14,10 @@ from ._session import Session, Unique
 from ._ticket import Ticket
 from ._values import DTYPES, REDUCTIONS, TOKEN, Array, check_receiver, choose, converted
 from ._work import Batch, Work
+
+if TYPE_CHECKING:
+    from ._acquisition import Acquisition
+    from ._device import DeviceView, Mapping
 
 Mode = Literal["read", "write", "rw"]
 
@@ -156,14 +158,18 @@ class Buffer(Unique):
 
         self._session.save(self._handle.id, saver)
 
-    def acquire(self, mode: Mode = "rw", timeout: float | None = None) -> Acquisition[Array]:
+    def acquire(self, mode: Mode = "rw", timeout: float | None = None) -> "Acquisition[Array]":
         """Asks for the contents in shared memory: `with x.acquire("read") as array:`."""
+        from ._acquisition import Acquisition, HostHold
+
         return Acquisition(HostHold(self, mode), timeout)._begin()
 
     def acquire_device(
         self, mode: Mode = "rw", timeout: float | None = None
-    ) -> Acquisition[DeviceView]:
+    ) -> "Acquisition[DeviceView]":
         """Asks for a named buffer's device memory, for torch.from_dlpack() and its like."""
+        from ._acquisition import Acquisition, DeviceHold
+
         return Acquisition(DeviceHold(self, mode), timeout)._begin()
 
     @completes

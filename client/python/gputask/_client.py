@@ -1,11 +1,10 @@
-import json
 import math
 import os
 import struct
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,8 +16,6 @@ from ._errors import Again, ArgumentError, InvalidError
 from ._handle import Handle
 from ._interrupts import completes, on_exception
 from ._module import Module
-from ._plan import Plan, PlanRecording
-from ._recording import Loop
 from ._session import Session, Unique
 from ._ticket import Ticket, submit, sync
 from ._values import (
@@ -37,6 +34,9 @@ from ._values import (
     shape_of,
     type_of,
 )
+
+if TYPE_CHECKING:
+    from ._plan import Plan
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -102,6 +102,8 @@ def connect(
 
 def daemon_status(socket: Path | None = None) -> dict[str, Any]:
     """What `gputask status --json` prints. It starts no worker."""
+    import json
+
     status: dict[str, Any] = json.loads(_dial(_native.daemon_status, os.fsencode(socket or "")))
     return status
 
@@ -273,6 +275,8 @@ class Client(Unique):
 
     def repeat(self, count: int) -> AbstractContextManager[None]:
         """The tasks of the with block run `count` times."""
+        from ._recording import Loop
+
         return Loop(self._session, count == 1, self._native.repeat_begin, count)
 
     def while_(
@@ -286,10 +290,14 @@ class Client(Unique):
         def begin(condition: Buffer) -> None:
             self._native.while_begin(id_of(condition), limit, continue_on_limit)
 
+        from ._recording import Loop
+
         return Loop(self._session, False, begin, condition)
 
-    def plan(self) -> AbstractContextManager[Plan]:
+    def plan(self) -> AbstractContextManager["Plan"]:
         """The tasks of the with block become a plan, and do not run yet."""
+        from ._plan import Plan, PlanRecording
+
         return PlanRecording(self._session, Plan())
 
     # Batches
