@@ -100,6 +100,23 @@ def test_a_command_does_not_wait_for_its_own_memory(lab, me):
     me("exec", "--memory=400M", lab.command, "exec", "--memory=400M", "true")
 
 
+def test_a_command_does_not_wait_for_a_job_that_it_keeps_out(lab, me):
+    script = "sh", "-c", '"$0" wait $("$0" submit job.yaml)', lab.command
+    me.write(FILL)
+    assert "runs inside job 1" in me.refusal("exec", "--exclusive", *script, status=75)
+    me("wait", 2)
+    assert "x = [7, 7, 7]" in me("exec", "--memory=1M", *script).stdout
+
+
+@pytest.mark.parametrize("home", ["host", "host:1"])
+def test_a_command_prefers_the_device_of_its_user_s_named_buffers(lab, home):
+    lab.start(devices="host, host")
+    me = lab.me
+    me("run", me.write(FILL | {"buffers": NAMED}), "--device", home)
+    me.write({"buffers": NAMED, "tasks": [], "print": "x"})
+    assert "x = [7, 7, 7]" in me("exec", "--memory=8M", lab.command, "run", "job.yaml").stdout
+
+
 # With a named buffer, the program is a client of the shared worker, like any that is not isolated.
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize("flag", ["--exclusive", "--memory=60M"])

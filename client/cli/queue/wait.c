@@ -144,11 +144,15 @@ static bool wait_for_all(struct link *link, const Queue__Selection *selection,
                          struct failure *failure)
 {
     int first_failure = EX_OK;
+    Queue__Watch check = QUEUE__WATCH__INIT;
 
-    /* A mistyped id should not show only after hours. */
-    for (size_t i = 1; i < selection->n_ids; i++)
-        if (!link_watch(link, selection->ids[i], QUEUE__STATE__STATE_NONE, 0, failure))
+    /* A mistyped id, or a job that cannot start meanwhile, should not show only after hours. */
+    check.will_wait = true;
+    for (size_t i = 0; i < selection->n_ids; i++) {
+        check.id = selection->ids[i];
+        if (!link_ask_job(link, QUEUE__REQUEST__REQUEST_WATCH, &check.base, failure))
             return false;
+    }
     for (size_t i = 0; i < selection->n_ids; i++) {
         const Queue__Job *job =
             link_await(link, selection->ids[i], QUEUE__STATE__STATE_COMPLETED, failure);

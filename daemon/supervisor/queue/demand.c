@@ -143,7 +143,7 @@ bool demand_can_be_met(const struct job *job, struct error *error)
                      size_describe(most_on(job, too_small)).text, too_small->name);
 }
 
-bool demand_fits_beside(const struct job *job, const struct job *outer, struct error *error)
+static bool fits_beside(const struct job *job, const struct job *outer)
 {
     uint32_t count = 0;
 
@@ -151,12 +151,16 @@ bool demand_fits_beside(const struct job *job, const struct job *outer, struct e
         count += demand_suits(job, device) &&
                  (!demand_is_on(outer, device) ||
                   demand_bytes(job, device) + outer->record->reserved <= most_on(job, device));
-    return (count >= job->record->spec->gpus && job->owner->user->limits.running > 1) ||
-           error_set(error, GPUTASK_LIMIT,
-                     "the job can never start: it runs inside job %" PRIu64
-                     ", which holds the memory or the turn that it needs; run the command without "
-                     "`exec`, or add --detach",
-                     outer->record->id);
+    return count >= job->record->spec->gpus && job->owner->user->limits.running > 1;
+}
+
+uint64_t demand_blocker(const struct job *job, pid_t waiter)
+{
+    const struct owner *owner = job->owner;
+    const struct reservation *held =
+        placement_job_of(owner->queue->supervisor, owner->user, waiter);
+
+    return held && !fits_beside(job, job_find(owner->queue, held->job)) ? held->job : 0;
 }
 
 bool demand_is_alike(const struct job *a, const struct job *b)
@@ -187,12 +191,23 @@ static size_t jobs_on(const struct queue *queue, const struct device *device)
     return count;
 }
 
-static bool is_better(const struct queue *queue, const struct device *a, const struct device *b)
+/* A command may run a program that opens them, and that program keeps to the command's device. */
+static bool has_buffers_for(const struct job *job, const struct device *device)
 {
+    const struct tenant *tenant = tenant_find(device, job->owner->user);
+
+    return job_is_command(job) && tenant && tenant_has_buffers(tenant);
+}
+
+static bool is_better(const struct job *job, const struct device *a, const struct device *b)
+{
+    const struct queue *queue = job->owner->queue;
     size_t on_a = jobs_on(queue, a), on_b = jobs_on(queue, b);
 
     if (on_a != on_b)
         return on_a < on_b;
+    if (has_buffers_for(job, a) != has_buffers_for(job, b))
+        return has_buffers_for(job, a);
     return ledger_free(queue->supervisor, a) > ledger_free(queue->supervisor, b);
 }
 
@@ -203,7 +218,6 @@ bool choice_is_complete(const struct choice *choice)
 
 void choice_offer(struct choice *choice, struct device *device)
 {
-    const struct queue *queue = choice->job->owner->queue;
     struct device **worst = choice->devices;
 
     if (!choice_is_complete(choice)) {
@@ -211,8 +225,8 @@ void choice_offer(struct choice *choice, struct device *device)
         return;
     }
     for (size_t i = 1; i < choice->count; i++)
-        if (!is_better(queue, choice->devices[i], *worst))
+        if (!is_better(choice->job, choice->devices[i], *worst))
             worst = &choice->devices[i];
-    if (is_better(queue, device, *worst))
+    if (is_better(choice->job, device, *worst))
         *worst = device;
 }

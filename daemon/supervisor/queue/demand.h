@@ -15,8 +15,9 @@ struct reservation demand_reservation(const struct job *job, struct device *devi
 bool demand_suits(const struct job *job, const struct device *device);
 /* Whether enough devices suit it. */
 bool demand_can_be_met(const struct job *job, struct error *error);
-/* Whether enough devices suit it while `outer` runs, which waits for it to end. */
-bool demand_fits_beside(const struct job *job, const struct job *outer, struct error *error);
+/* For a process of the job's user that will wait for it: the id of the job that this process
+ * belongs to, if it can only start once that has ended. Otherwise 0. */
+uint64_t demand_blocker(const struct job *job, pid_t waiter);
 /* Whether two ready jobs fit alike, and wait for the same reason, as those of a sweep do. */
 bool demand_is_alike(const struct job *a, const struct job *b);
 /* Whether it holds a reservation there. */

@@ -104,6 +104,16 @@ static bool watch(struct session *session, const void *message, struct error *er
     if (!job)
         return false;
     running_check_keeper(job);
+
+    uint64_t outer = request->will_wait && job_is_pending(job) && job->owner == session->owner
+                         ? demand_blocker(job, session->pid)
+                         : 0;
+    if (outer)
+        return error_set(error, GPUTASK_LIMIT,
+                         "this wait runs inside job %" PRIu64
+                         ", which holds the memory or the turn "
+                         "that job %" PRIu64 " needs; wait outside it, or use `gputask run`",
+                         outer, request->id);
     session->awaits = AWAITS_CHANGE;
     session->id = request->id;
     session->state = request->state;

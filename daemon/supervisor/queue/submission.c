@@ -97,13 +97,15 @@ static bool check_counts(const struct job *job, struct error *error)
 /* A command that waits for an `exec` of its own keeps its reservation meanwhile. */
 static bool check_nesting(const struct job *job, pid_t submitter, struct error *error)
 {
-    const struct owner *owner = job->owner;
-    const struct reservation *outer =
-        job->record->spec->kind == QUEUE__KIND__KIND_COMMAND
-            ? placement_job_of(owner->queue->supervisor, owner->user, submitter)
-            : NULL;
+    uint64_t outer =
+        job->record->spec->kind == QUEUE__KIND__KIND_COMMAND ? demand_blocker(job, submitter) : 0;
 
-    return !outer || demand_fits_beside(job, job_find(owner->queue, outer->job), error);
+    return !outer ||
+           error_set(error, GPUTASK_LIMIT,
+                     "the job can never start: it runs inside job %" PRIu64
+                     ", which holds the memory or the turn that it needs; run the command "
+                     "without `exec`, or add --detach",
+                     outer);
 }
 
 static Queue__Job *make_record(const struct session *session, const Queue__Spec *spec)
