@@ -1,4 +1,4 @@
-"""Files appear whole and together. A job that fails leaves only its snapshots, under other names."""
+"""Files appear whole and together. A failed job leaves only snapshots, under other names."""
 
 import json
 import os

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import gc
+import re
 import textwrap
 import types
 import weakref
@@ -208,8 +209,10 @@ ADVANCING = [
     ("on", "on = False", "if on:\n  step(gpu, a, b)\nelse:\n  step(gpu, b, a)\non = not on"),
     ("n", "n = 1", "for _ in range(n):\n  step(gpu, a, a)\nn += 1"),
     ("n", "n = 1", "with gpu.repeat(n):\n  step(gpu, a, a)\nn += 1"),
-    (".t", "s = Box(t=0)", "a.fill(s.t); s.t += 1"),
-    (".t", "s = Clock()", "s.record(a)"),
+    ("s.t", "s = Box(t=0)", "a.fill(s.t); s.t += 1"),
+    ("self.t", "s = Clock()", "s.record(a)"),
+    ("s['t']", "s = dict(t=0)", "a.fill(s['t']); s['t'] += 1"),
+    ("s['t']", "s = dict(t=0)", "s['t'] = s['t'] + 1; a.fill(s['t'])"),
 ]
 COUNTING = [
     ("n = 1", "n += 1; gpu.map('a += d;', a=a.rw, d=1)"),
@@ -219,6 +222,9 @@ COUNTING = [
     ("n = 7", "n = 0; n += 1; gpu.map('a += n;', a=a.rw, n=n)"),
     ("n = 7", "for n in 0, 1:\n  gpu.map('a += n;', a=a.rw, n=n)"),
     ("n = 0", "for _ in 'ab':\n  gpu.map('a += n;', a=a.rw, n=n); n = 1 - n"),
+    ("s, o = Box(n=0), Box(n=1)", "s.n += 1; gpu.map('a += n;', a=a.rw, n=o.n)"),
+    ("s, o = dict(n=0), dict(n=a)", "s['n'] += 1; step(gpu, o['n'], a)"),
+    ("s = dict(n=0)", "s['n'] = 10; a.fill(s['n'])"),
     ("s = Clock()", "s.tick(gpu, a)"),
     ("s = Clock()", "s.t = 10; s.record(a)"),
 ]
@@ -228,7 +234,7 @@ COUNTING = [
 @pytest.mark.parametrize("block", ["gpu.repeat(10)", "gpu.while_(go, 9)"])
 def test_a_body_that_advances_a_number_for_its_tasks_is_refused(gpu, scope, block):
     for name, before, body in ADVANCING:
-        with pytest.raises(gputask.InvalidError, match=f"the number `{name}`"):
+        with pytest.raises(gputask.InvalidError, match=re.escape(f"the number `{name}`")):
             run(gpu, scope, before, block, body)
 
 

@@ -10,6 +10,20 @@ from collections.abc import Collection, Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+# What is done to an item, by the instruction that follows its key.
+AFTER_KEY = {
+    "BINARY_SUBSCR": ["LOAD"],
+    "BINARY_OP": ["LOAD"],
+    "STORE_SUBSCR": ["STORE"],
+    "COPY": ["LOAD", "STORE"],
+}
+
+
+class Step(NamedTuple):
+    instruction: dis.Instruction
+    end: int  # The offset of the next.
+    accesses: list[tuple[str, str]]  # LOAD, STORE or DELETE, and a place: t, self.t or state['t'].
+
 
 class Stretch(NamedTuple):
     """The instructions between two offsets."""
@@ -18,11 +32,22 @@ class Stretch(NamedTuple):
     start: int
     end: int
 
-    def steps(self) -> Iterator[tuple[dis.Instruction, int]]:
-        """Each instruction, and the offset of the next."""
-        for step, following in itertools.pairwise(dis.get_instructions(self.code)):
-            if self.start < step.offset < self.end:
-                yield step, following.offset
+    def steps(self) -> Iterator[Step]:
+        every = [each for each in dis.get_instructions(self.code) if each.opname != "EXTENDED_ARG"]
+        previous, owner = "", ""
+        for this, following in itertools.pairwise(every):
+            accesses = _accesses(previous, this, following.opname, owner)
+            previous, owner = this.opname, accesses[-1][1] if accesses else owner
+            if self.start < this.offset < self.end:
+                yield Step(this, following.offset, accesses)
+
+    def places(self, action: str) -> set[str]:
+        return {place for step in self.steps() for each, place in step.accesses if each == action}
+
+    def assigns_first(self, place: str) -> bool:
+        """Whether it assigns the place before it reads it."""
+        actions = (each for step in self.steps() for each, name in step.accesses if name == place)
+        return next(actions, "LOAD") != "LOAD"
 
 
 def call_sites(frame: FrameType | None, end: FrameType | None) -> Iterator[tuple[CodeType, int]]:
@@ -35,19 +60,20 @@ def call_sites(frame: FrameType | None, end: FrameType | None) -> Iterator[tuple
         frame = frame.f_back
 
 
-def _accesses(step: dis.Instruction) -> Iterator[tuple[str, str]]:
-    """Gives LOAD, STORE or DELETE, and the name. That of an attribute starts with a dot."""
-    if re.search("FAST|NAME|GLOBAL|DEREF|CLOSURE|ATTR", step.opname):
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        actions = re.findall("LOAD|STORE|DELETE", step.opname)  # One step may do two things.
-        for action, name in zip(actions, names, strict=False):
-            yield action, f".{name}" if "ATTR" in step.opname else name
-
-
-def actions_on(name: str, stretch: Stretch) -> list[str]:
-    return [
-        action for step, _ in stretch.steps() for action, each in _accesses(step) if each == name
-    ]
+def _accesses(
+    previous: str, this: dis.Instruction, following: str, owner: str
+) -> list[tuple[str, str]]:
+    """`owner` is the place that came last. An update such as `self.t += 1` counts at its start."""
+    actions = re.findall("LOAD|STORE|DELETE", this.opname)  # One instruction may do two things.
+    if re.search("FAST|NAME|GLOBAL|DEREF|CLOSURE", this.opname):
+        names = this.argval if isinstance(this.argval, tuple) else (this.argval,)
+        return list(zip(actions, names, strict=False))
+    if this.opname.endswith("_ATTR") and previous != "SWAP":
+        actions += ["STORE"] if previous == "COPY" else []
+        return [(action, f"{owner}.{this.argval}") for action in actions]
+    if this.opname == "LOAD_CONST" and isinstance(this.argval, str):
+        return [(action, f"{owner}[{this.argval!r}]") for action in AFTER_KEY.get(following, ())]
+    return []
 
 
 def _start(step: dis.Instruction) -> tuple[int, int]:
@@ -61,9 +87,9 @@ def reaches(name: str, stretch: Stretch, calls: Collection[int]) -> bool:
     reads: list[tuple[int, int]] = []  # Where the current statement has read a derived value.
     chosen_until = 0  # The end of the branches that such a value chooses between.
     stored = False
-    for step, following in stretch.steps():
+    for step, following, accesses in stretch.steps():
         chosen = step.offset < chosen_until
-        for action, each in _accesses(step):
+        for action, each in accesses:
             if action == "STORE":
                 (derived.add if reads or chosen or each == name else derived.discard)(each)
             elif stored:

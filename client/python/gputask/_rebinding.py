@@ -22,7 +22,7 @@ import numpy as np
 
 from ._arguments import Access, Struct
 from ._buffer import Buffer
-from ._bytecode import Stretch, actions_on, reaches
+from ._bytecode import Stretch, reaches
 from ._module import Kernel, Module
 from ._session import Unique
 
@@ -113,10 +113,6 @@ def _members(value: Any, names: tuple[str, ...]) -> Members:
     return members
 
 
-def _is_assigned_first(name: str, stretch: Stretch) -> bool:
-    return actions_on(name, stretch)[:1] not in ([], ["LOAD"])
-
-
 def _has_advanced(old: object, new: object) -> bool:
     return issubclass(type(old), NUMBERS) and issubclass(type(new), NUMBERS) and bool(old != new)
 
@@ -184,7 +180,7 @@ class Snapshot:
                 if (
                     changes
                     and old is not new
-                    and _is_assigned_first(name, Stretch(frame.f_code, start, frame.f_lasti))
+                    and Stretch(frame.f_code, start, frame.f_lasti).assigns_first(name)
                 ):
                     changes = _among(changes, calls[:1])
                 found += changes
@@ -192,7 +188,7 @@ class Snapshot:
         return [each._replace(exchanged=each.new in given_up) for each in _among(found, calls)]
 
     def _advanced(self) -> Iterator[tuple[str, bool]]:
-        """The names of the numbers that have changed, and whether other functions can see them."""
+        """The numbers that have changed, as t, .t or ['t'], and whether callees see them."""
         for frame, _, variables in self._frames:
             now = _variables(frame)
             yield from (
@@ -201,10 +197,10 @@ class Snapshot:
                 if _has_advanced(old, now.get(name))
             )
         for holder, members in self._objects.values():
-            if not issubclass(type(holder), (*SEQUENCES, dict)):
+            if not issubclass(type(holder), SEQUENCES):
                 now = _members(holder, self._names)
                 yield from (
-                    (name if type(holder) is FunctionType else f".{name}", True)
+                    (_name("", holder, name), True)
                     for name, old in members.items()
                     if _has_advanced(old, now.get(name))
                 )
@@ -222,12 +218,18 @@ class Snapshot:
                 if code in blocks or (is_shared and name not in code.co_varnames):
                     stretch = blocks.get(code) or Stretch(code, -1, sys.maxsize)
                     calls.setdefault(stretch, set()).add(offset)
-            if (
-                any("STORE" in actions_on(name, each) for each in calls)
-                and not any(_is_assigned_first(name, each) for each in calls)
-                and any(reaches(name, *each) for each in calls.items())
-            ):
-                found.append(name)
+            assigned = [
+                (stretch, place)
+                for stretch in calls
+                for place in stretch.places("STORE")
+                if place == name or (name[0] in ".[" and place.endswith(name))
+            ]
+            if not any(stretch.assigns_first(place) for stretch, place in assigned):
+                found += [
+                    place
+                    for _, place in assigned
+                    if any(reaches(place, *each) for each in calls.items())
+                ]
         return found
 
 
