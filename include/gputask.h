@@ -9,7 +9,7 @@
  * until a whole upload, copy, fill or reduction replaces their contents.
  *
  * One thread at a time may use a client. After fork(), the child's copy can only be disconnected.
- * The library never exits, prints, handles a signal or starts a thread. */
+ * The library never exits, handles a signal or starts a thread. It prints only what kernels do. */
 #ifndef GPUTASK_H
 #define GPUTASK_H
 
