@@ -50,6 +50,17 @@ START_TEST(the_modules_of_tests_and_examples_compile)
 }
 END_TEST
 
+START_TEST(a_reference_is_passed_as_a_pointer)
+{
+    struct answer answer = rig_compile("__global__ void k(float &y, const int &x) { y = x; }", "k");
+
+    expect_found(answer);
+    const struct gputask_parameter *parameters = answer.code->parameters;
+    ck_assert(parameters[0].whole.kind == GPUTASK_VALUE_POINTER && !parameters[0].whole.read_only);
+    ck_assert_uint_eq(parameters[1].whole.types, 1 << GPUTASK_I32);
+}
+END_TEST
+
 START_TEST(the_toolkits_headers_are_found)
 {
     expect_found(
@@ -121,5 +132,6 @@ void add_nvrtc_tests(Suite *suite)
     tcase_add_test(tests, the_modules_of_tests_and_examples_compile);
     tcase_add_test(tests, a_kernel_is_eager_unless_a_load_could_pass_its_wait);
     tcase_add_loop_test(tests, a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options, 0, 2);
+    tcase_add_test(tests, a_reference_is_passed_as_a_pointer);
     tcase_add_test(tests, the_toolkits_headers_are_found);
 }

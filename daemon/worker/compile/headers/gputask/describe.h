@@ -245,13 +245,20 @@ template <class T> constexpr gputask_parameter parameter()
                                                        : gputask_parameter{value<T>::get(), 0, {}};
 }
 
+/* A GPU takes an address for a reference. */
+template <class T> struct passed {
+    typedef T type;
+};
+template <class T> struct passed<T &> : passed<T *> {
+};
+
 /* With one to spare, since an array cannot be empty. */
 template <class... T> struct parameters {
     gputask_parameter all[sizeof...(T) + 1];
 
     static constexpr parameters gputask_get()
     {
-        return {{parameter<T>()...}};
+        return {{parameter<typename passed<T>::type>()...}};
     }
 };
 
