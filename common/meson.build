@@ -9,6 +9,7 @@ common = declare_dependency(
     'operand.c',
     'ops/routines.c',
     'quantity.c',
+    'sealed.c',
     'type_set.c',
     'types.c',
     include_directories: includes,

@@ -1,30 +1,19 @@
 #include "client/lib/area.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/lib/staging.h"
+#include "common/sealed.h"
 
 struct area {
     uint64_t id, size;
     unsigned char *memory, *read_only; /* Two mappings of the same bytes. */
     LIST_ENTRY(area) link;
 };
-
-/* Touching a mapping past the end of its file would raise SIGBUS. */
-static bool always_has(int fd, uint64_t size)
-{
-    struct stat file;
-    int seals = fcntl(fd, F_GET_SEALS);
-
-    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstat(fd, &file) == 0 &&
-           (uint64_t)file.st_size >= size;
-}
 
 /* The descriptor that came with the last reply, or -1. */
 static int take_memory(gputask_client *client, uint64_t size)
@@ -35,7 +24,7 @@ static int take_memory(gputask_client *client, uint64_t size)
         client_misled(client, "shared memory without its descriptor");
         return -1;
     }
-    if (size > 0 && always_has(fd, size))
+    if (size > 0 && sealed_check(fd, size))
         return fd;
     client_misled(client, "shared memory that is too small or not sealed");
     close(fd);

@@ -5,9 +5,6 @@
 #include <stdbool.h>
 #include <uv.h>
 
-/* A zeroed memfd that nobody can resize, or -1. */
-int sealed_memory(const char *name, size_t size);
-
 /* The host's is a memfd and a GPU's a device. Closing anything else can block for ever: in each
  * child that we fork, too, so it is not kept. */
 bool is_memory(int fd);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "common/sealed.h"
 #include "common/util.h"
 #include "daemon/supervisor/descriptors.h"
 #include "proto/account.h"
@@ -20,7 +21,7 @@ size_t vault_most_for(const struct user *user)
 int vault_open(struct vault *vault)
 {
     if (vault->fd <= 0)
-        vault->fd = sealed_memory("gputask-vault", MIN(VAULT_BYTES, file_size_limit()));
+        vault->fd = sealed_create("gputask-vault", MIN(VAULT_BYTES, file_size_limit()));
     return vault->fd;
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "common/sealed.h"
 #include "common/util.h"
 #include "daemon/supervisor/descriptors.h"
 #include "daemon/supervisor/grants.h"
@@ -310,7 +311,7 @@ static void destroy(struct worker *worker)
     for (int fd; (fd = channel_take_descriptor(&worker->control)) >= 0;)
         close_in_background(&worker->supervisor->loop, fd);
     channel_close(&worker->control);
-    if (worker->account != MAP_FAILED)
+    if (worker->account)
         munmap(worker->account, sizeof *worker->account);
     control__state__free_unpacked(worker->state, NULL);
     control__holds__free_unpacked(worker->holds, NULL);
@@ -368,16 +369,14 @@ static bool open_account(struct worker *worker, struct error *error)
 {
     const struct device *device = worker->tenant->device;
     Control__Start start = CONTROL__START__INIT;
-    int fd = sealed_memory("gputask-account", sizeof *worker->account);
+    int fd;
 
     start.version = GPUTASK_VERSION;
     start.device = (char *)device->name;
     start.uuid = device->info->uuid;
     start.is_successor = !worker->isolated && !vault_is_empty(&worker->tenant->vault);
-    if (fd >= 0)
-        worker->account =
-            mmap(NULL, sizeof *worker->account, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    bool ok = worker->account != MAP_FAILED &&
+    worker->account = sealed_create_mapped("gputask-account", sizeof *worker->account, &fd);
+    bool ok = worker->account &&
               channel_put_with(&worker->control, CONTROL__ORDER__ORDER_START, &start.base, fd);
     if (!ok)
         error_set(error, GPUTASK_LIMIT, "cannot start a worker: %s", strerror(errno));
@@ -421,7 +420,6 @@ struct worker *worker_start(struct supervisor *supervisor, struct tenant *tenant
         .isolated = isolated,
         .waiting = {.patience_ms = UINT64_MAX, .overdue = connection_close},
         .state = must(control__state__unpack(NULL, 0, NULL)),
-        .account = MAP_FAILED,
         .context = ledger_context(supervisor, tenant->device),
         .handles = 4,
     };

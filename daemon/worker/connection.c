@@ -1,7 +1,6 @@
 #include "daemon/worker/connection.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "common/sealed.h"
 #include "common/util.h"
 #include "daemon/worker/replies.h"
 #include "daemon/worker/requests.h"
@@ -269,24 +269,6 @@ static void on_time_limit(uv_timer_t *timer)
     connection_close(connection, &error);
 }
 
-/* Returns its descriptor, or -1. */
-static int make_page(struct connection *connection)
-{
-    int fd = memfd_create("gputask-page", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return -1;
-    void *page = MAP_FAILED;
-    if (ftruncate(fd, sizeof *connection->page) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        page = mmap(NULL, sizeof *connection->page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (page == MAP_FAILED) {
-        close(fd);
-        return -1;
-    }
-    connection->page = page;
-    return fd;
-}
-
 static bool welcome(struct connection *connection, const Wire__Hello *hello, struct error *error)
 {
     struct worker *worker = connection->worker;
@@ -294,8 +276,9 @@ static bool welcome(struct connection *connection, const Wire__Hello *hello, str
         return error_set(error, GPUTASK_INVALID, "unknown executor %u", hello->executor);
     if (hello->priority < GPUTASK_LOW || hello->priority > GPUTASK_HIGH)
         return error_set(error, GPUTASK_INVALID, "unknown priority %d", hello->priority);
-    int page = make_page(connection);
-    if (page < 0)
+    int page;
+    connection->page = sealed_create_mapped("gputask-page", sizeof *connection->page, &page);
+    if (!connection->page)
         return error_set(error, GPUTASK_LIMIT, "the worker cannot take another client: %s",
                          strerror(errno));
     client_prioritize(connection->client, hello->priority);

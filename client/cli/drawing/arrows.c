@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "common/access.h"
 #include "common/util.h"
 
 enum { CROWDED_ARROWS_PER_BOX = 3, WORD_BITS = 64 };
@@ -79,7 +80,7 @@ static void add_use(struct finder *finder, size_t step, const struct use *use)
     struct phases *phases = &finder->phases[use->buffer];
     size_t box = finder->boxes->of_step[step];
 
-    if (!modes_commute(phases->mode, use->mode)) {
+    if (!modes_share(phases->mode, use->mode)) {
         copy_set(&phases->previous, &phases->current);
         if (phases->mode != GPUTASK_READ)
             copy_set(&phases->writers, &phases->current);
@@ -109,7 +110,7 @@ static void add_carried(struct finder *finder, size_t index)
         for (size_t at = step->first_use; at < step->first_use + step->use_count; at++) {
             const struct use *use = &steps->uses.items[at];
             struct phases *phases = &finder->phases[use->buffer];
-            bool commutes = use->mode != GPUTASK_READ && modes_commute(phases->mode, use->mode);
+            bool commutes = use->mode != GPUTASK_READ && modes_share(phases->mode, use->mode);
 
             if (phases->last_write <= loop->first_step || phases->written_for == index)
                 continue;

@@ -5,6 +5,7 @@
 
 #include "client/job/names.h"
 #include "client/job/text.h"
+#include "common/access.h"
 #include "common/util.h"
 
 /* Runs say little each, so more of them would only make the drawing longer. */
@@ -42,7 +43,7 @@ static size_t *depths_of(const struct steps *steps)
             const struct use *use = &steps->uses.items[at];
             struct front *front = &fronts[use->buffer];
 
-            if (!modes_commute(front->mode, use->mode))
+            if (!modes_share(front->mode, use->mode))
                 *front = (struct front){use->mode, front->with, front->with};
             depths[i] = MAX(depths[i], front->before);
         }

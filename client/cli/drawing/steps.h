@@ -36,10 +36,4 @@ struct steps {
 void steps_build(struct steps *steps, const struct job *job);
 void steps_free(struct steps *steps);
 
-/* Whether two uses of a buffer may happen in either order. */
-static inline bool modes_commute(gputask_mode a, gputask_mode b)
-{
-    return a == b && (a == GPUTASK_READ || a == GPUTASK_ACCUMULATE);
-}
-
 #endif

@@ -1,7 +1,6 @@
 #include "daemon/device/host/base.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "common/sealed.h"
 #include "daemon/device/host/compiler/module.h"
 #include "daemon/device/host/op.h"
 
@@ -88,11 +88,9 @@ bool host_base_memory_share(struct device *device, uint64_t size, int *fd, devic
     if (!host_base_memory_map(device, size, address, error))
         return false;
 
-    /* The seals keep those who share it from taking pages away. */
     bool is_new = *fd < 0;
-    int file = is_new ? memfd_create("gputask-named", MFD_CLOEXEC | MFD_ALLOW_SEALING) : *fd;
-    if (file >= 0 && ftruncate(file, (off_t)size) == 0 &&
-        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0 &&
+    int file = is_new ? sealed_create("gputask-named", size) : *fd;
+    if (file >= 0 && sealed_check(file, size) &&
         mmap((void *)*address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) !=
             MAP_FAILED) {
         *fd = file;

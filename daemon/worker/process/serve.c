@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/must.h"
+#include "common/sealed.h"
 #include "common/util.h"
 #include "daemon/worker/process/tell.h"
 #include "proto/arena.h"
@@ -120,8 +121,8 @@ static void *map_shared(struct process *process, size_t *size)
         return NULL;
 
     *size = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
-    void *memory = mmap(NULL, *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED)
+    void *memory = sealed_map(fd, *size);
+    if (!memory)
         err(EX_OSERR, "cannot map memory from gputaskd");
     close(fd);
     return memory;
