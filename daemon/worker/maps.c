@@ -76,7 +76,6 @@ static struct map_code *create_code(struct connection *connection, const struct 
     struct map_definition definition = map->definition;
     definition.may_cast = map->scan.may_cast;
     for (size_t i = 0; i < definition.operand_count; i++) {
-        checks[i].may_point = map->scan.uses[i].may_point;
         checks[i].on = !map->scan.unchecked && definition.operands[i].rank > 0 &&
                        (check_plain || !map->scan.uses[i].plain);
         if (checks[i].on)
@@ -97,10 +96,13 @@ static void compile(struct connection *connection, struct map *map)
 
     struct map_check checks[MAP_MAX_OPERANDS] = {0};
     name_buffers(map, checks);
+    char *body = map_rewrite_sums(&map->definition);
+    map->definition.body = body;
     map_scan(&map->definition, &map->scan);
     map->code = create_code(connection, map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
         map->checking_code = create_code(connection, map, checks, true);
+    free(body);
 }
 
 bool serve_map_define(struct connection *connection, const void *message, struct error *error)

@@ -19,6 +19,10 @@ def apply(gpu, body):
     [
         ("y[i] = a[i];", "of 'a' is out of range: its type and shape are f64[1]"),
         ("y[i] = m[0][2 * n];", "4 of 'm' is out of range in dimension 1"),
+        ("y[i] = *(a + n - 2 + 1);", "1 of 'a' is out of range"),
+        ("y[i] = (float)*(m[n - 1] + n * 2);", "4 of 'm' is out of range in dimension 1"),
+        ("if (i == 0) *(y + n * 4) = 1;", "8 of 'y' is out of range"),
+        ("atomicAdd(y + i - 1, 1.0);", "-1 of 'y' is out of range"),
         ("y[i] = m.shape[2];", "2 of 'm' is out of range for its .shape"),
         ("y[i] = a.shape[n - 3];", "-1 of 'a' is out of range for its .shape"),
         ("y[i] = m[0].shape[1];", "1 of 'm' is out of range for its .shape"),
@@ -37,6 +41,20 @@ def test_a_bad_subscript_fails_its_task_and_those_that_depend_on_it(gpu, body, m
 def test_a_checked_array_has_its_shape(gpu):
     body = "for (int d = 0; d < n; d++) y[i] += m.shape[d]; y[i] *= max(m[1].shape[0], 1);"
     assert apply(gpu, body).numpy().tolist() == [24] * 8
+
+
+def test_sums_of_pointers_keep_their_meaning(gpu):
+    body = """
+        const double *end = m[1] + 4;
+        *(y + i) = 2 * (m[1] + 1 - end) + *(m[0] + (int)*(m[0] + n) + 1) * *(a + n - n);
+        for (const double *p = a; p < a + 1; p++)
+            atomicAdd(y + i + 2 - n, *p / *(m[0] + 1));"""
+    assert apply(gpu, body).numpy().tolist() == [2 * -3 + 3 * 5 + 5] * 8
+
+
+def test_a_variable_may_hide_an_array(gpu):
+    body = "auto f = [](double a) { return a * (a + 1); }; y[i] = f(*(a + 0));"
+    assert apply(gpu, body).numpy().tolist() == [30] * 8
 
 
 def test_an_unchecked_map_may_pass_the_end_of_a_row(gpu):

@@ -20,7 +20,6 @@ struct map_operand {
 /* How the subscripts of one operand are treated. */
 struct map_check {
     bool on;         /* They are checked as the map runs. */
-    bool may_point;  /* `x + n` may be the end of x. */
     uint32_t access; /* The number that a bad one is reported with. */
 };
 

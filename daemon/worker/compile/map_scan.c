@@ -1,18 +1,21 @@
 #include "daemon/worker/compile/map_scan.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/util.h"
 #include "daemon/worker/compile/names.h"
 #include "daemon/worker/compile/source.h"
 
-enum { NONE = -1, MAX_DIGITS = 9, MARGIN = 4 };
+enum { NONE = -1, MAX_DIGITS = 9, MARGIN = 4, LONGEST_SUM = 256 };
 
 /* A name, a number, a quoted text, or one character of punctuation. */
 struct token {
     const char *text;
     size_t length;
+    const char *before; /* What to insert there, or NULL. */
+    bool dropped;
 };
 
 struct scanner {
@@ -63,14 +66,14 @@ static struct token take_token(const char **rest)
         end++;
     }
     *rest = end;
-    return (struct token){start, (size_t)(end - start)};
+    return (struct token){.text = start, .length = (size_t)(end - start)};
 }
 
 /* After a `#`. The directives that change no code are left out. */
 static void read_directive(struct scanner *scanner, const char **rest)
 {
     const char *end = *rest + strcspn(*rest, "\r\n");
-    struct token words[3] = {{"", 0}, {"", 0}, {"", 0}};
+    struct token words[3] = {{.text = ""}, {.text = ""}, {.text = ""}};
     for (size_t i = 0; skip_space(*rest) < end; i++) {
         struct token word = take_token(rest);
         if (i < COUNT_OF(words))
@@ -84,7 +87,7 @@ static void read_directive(struct scanner *scanner, const char **rest)
 static void add_margin(struct scanner *scanner)
 {
     for (int i = 0; i < MARGIN; i++)
-        VECTOR_PUSH(&scanner->tokens, (struct token){";", 1});
+        VECTOR_PUSH(&scanner->tokens, (struct token){.text = ";", .length = 1});
 }
 
 static void tokenize(struct scanner *scanner, const char *body)
@@ -197,17 +200,6 @@ static void add_bound(struct map_scan *scan, struct map_bound bound)
     VECTOR_PUSH(&scan->bounds, bound);
 }
 
-/* Whether the array begins `*(x + n)` or `atomicAdd(x + n, ...)`, where n is a name or an element.
- */
-static bool is_dereferenced_sum(const struct token *array)
-{
-    const struct token *end = array + 3;
-    if (is(end, "[") && is(end + 2, "]"))
-        end += 3;
-    return is(array - 1, "(") && is_one_of(end, ",)") &&
-           (is(array - 2, "*") || strncmp(array[-2].text, "atomic", strlen("atomic")) == 0);
-}
-
 /* Whether a subscript starts here that is just such a number. */
 static bool is_number_below(const struct token *token, uint32_t limit)
 {
@@ -223,7 +215,6 @@ static void read_use(struct scanner *scanner, const struct token *token, uint32_
             !is(token + 3, "[") || is_number_below(token + 4, scanner->map->operands[operand].rank);
         return;
     }
-    use->may_point |= !is(token + 1, "[") && !(is(token + 1, "+") && is_dereferenced_sum(token));
     token++;
     for (uint32_t axis = 0; use->plain && axis < scanner->map->operands[operand].rank; axis++) {
         struct map_bound bound = {operand, axis, 0, 0};
@@ -250,8 +241,7 @@ void map_scan(const struct map_definition *map, struct map_scan *scan)
     scan->may_cast = scanner.opaque;
     find_redeclared(&scanner);
     for (size_t i = 0; i < map->operand_count; i++)
-        scan->uses[i] = (struct map_use){.plain = !scanner.opaque,
-                                         .may_point = scanner.opaque || map->operands[i].rank > 1};
+        scan->uses[i].plain = !scanner.opaque;
     for (size_t i = MARGIN; i < scanner.tokens.count - MARGIN; i++) {
         scan->may_cast |= may_serve_cast(&scanner.tokens.items[i]);
         int operand = array_number(&scanner, &scanner.tokens.items[i]);
@@ -259,6 +249,87 @@ void map_scan(const struct map_definition *map, struct map_scan *scan)
             read_use(&scanner, &scanner.tokens.items[i], (uint32_t)operand);
     }
     free(scanner.tokens.items);
+}
+
+/* The comma or bracket after terms that are only added and subtracted, or NULL. If `is_address`
+ * is false, a term that is subtracted may be a pointer, and so the sum a distance. */
+static struct token *sum_end(struct token *token, bool is_address)
+{
+    const struct token *first = token;
+    for (size_t depth = 0; depth || !is_one_of(token, ",)]"); token++) {
+        if (token - first > LONGEST_SUM || is_one_of(token, depth ? ";" : ";{}<>=!&|^?:") ||
+            (!depth && !is_address && is(token, "-") && !isdigit((unsigned char)*token[1].text)))
+            return NULL;
+        depth += (size_t)(is_one_of(token, "([") - is_one_of(token, ")]"));
+    }
+    return token;
+}
+
+/* Whether the name may be that of a new variable, which would hide the operand. */
+static bool may_be_declared(const struct token *name)
+{
+    return (identifier_length(name[-1].text) || is_one_of(name - 1, "&>,[")) &&
+           is_one_of(name + 1, "=,;:(){]");
+}
+
+/* If the array may be hidden by a number, `a * (x + 1)` may be a product. */
+static void rewrite_sum(struct token *array, uint32_t rank, bool may_be_hidden)
+{
+    bool is_atomic = strncmp(array[-2].text, "atomic", strlen("atomic")) == 0;
+    if (!is(array - 1, "(") || !(is_atomic || is(array - 2, "*")))
+        return;
+    struct token *plus = array + 1;
+    for (; rank > 1; rank--) {
+        struct token *close = is(plus, "[") ? sum_end(plus + 1, true) : NULL;
+        if (!close || !is(close, "]"))
+            return;
+        plus = close + 1;
+    }
+    bool is_address = is_atomic || is_one_of(array - 3, "=(,;{}[*/?:<>") ||
+                      (is_one_of(array - 3, "+-") && !is_one_of(array - 4, "+-"));
+    if (!is(plus, "+") || (may_be_hidden && !is_address))
+        return;
+    struct token *end = sum_end(plus + 1, is_address);
+    if (!end || is_one_of(plus + 1, "+") || !is_one_of(end, is_atomic ? ",)" : ")"))
+        return;
+    array->before = is_atomic ? "&" : NULL;
+    array[-2].dropped = !is_atomic;
+    plus->before = "[";
+    plus->dropped = true;
+    end->before = "]";
+}
+
+char *map_rewrite_sums(const struct map_definition *map)
+{
+    struct map_scan scan = {0};
+    struct scanner scanner = {.map = map, .scan = &scan};
+    const char *rest = without_byte_order_mark(map->body);
+    tokenize(&scanner, rest);
+
+    struct token *first = scanner.tokens.items + MARGIN;
+    struct token *end = scanner.tokens.items + scanner.tokens.count - MARGIN;
+    bool may_be_hidden[MAP_MAX_OPERANDS] = {false};
+    for (struct token *token = first; !scanner.opaque && !scan.unchecked && token < end; token++) {
+        int operand = array_number(&scanner, token);
+        if (operand == NONE)
+            continue;
+        may_be_hidden[operand] |= may_be_declared(token);
+        rewrite_sum(token, map->operands[operand].rank, may_be_hidden[operand]);
+    }
+
+    char *body;
+    size_t size;
+    FILE *out = must_memstream(&body, &size);
+    for (const struct token *token = first; token < end; token++) {
+        fwrite(rest, 1, (size_t)(token->text - rest), out);
+        fputs(token->before ? token->before : "", out);
+        fputs(token->dropped ? " " : "", out);
+        rest = token->text + token->dropped;
+    }
+    fputs(rest, out);
+    fclose(out);
+    free(scanner.tokens.items);
+    return body;
 }
 
 bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,

@@ -20,8 +20,7 @@ struct map_scan {
     bool unchecked; /* The body has the pragma that says so. */
     bool may_cast;  /* It may cast to a pointer or a reference. */
     struct map_use {
-        bool plain;     /* `bounds` covers all its subscripts. */
-        bool may_point; /* `x + n` may be wanted as a pointer to its end, and not as an element. */
+        bool plain; /* `bounds` covers all its subscripts. */
     } uses[MAP_MAX_OPERANDS];
     VECTOR(struct map_bound) bounds;
 };
@@ -31,5 +30,9 @@ void map_scan(const struct map_definition *map, struct map_scan *scan);
 /* Whether the plain subscripts are all inside their arrays in this run. */
 bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
                      const union map_value *values);
+
+/* Returns the body, to free(), with `*(x + a + b)` as `(x[a + b])` and `atomicAdd(x + a, v)` as
+ * `atomicAdd(&x[a], v)`. A sum gives a plain pointer, whose use is not checked. */
+char *map_rewrite_sums(const struct map_definition *map);
 
 #endif

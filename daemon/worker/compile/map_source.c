@@ -104,8 +104,7 @@ static void write_operand(FILE *out, const char *format, const struct map_defini
             fprintf(out, "%zu", shape_start);
             break;
         case 'c':
-            fprintf(out, "%" PRIu32 ", 0, %d", map->checks[number].access,
-                    map->checks[number].may_point);
+            fprintf(out, "%" PRIu32 ", 0", map->checks[number].access);
             break;
         case 'o':
             fputs(reductions[operand->reduction], out);

@@ -81,7 +81,6 @@ struct checker {
     gputask::check check;
     escape out;
     int operand, axis;
-    bool may_point; /* `x + n` may be the end of x. */
 
     void require(long long subscript, long long size) const
     {
@@ -155,7 +154,7 @@ template <class T> struct checked<T, 1> : array<T, 1> {
 
     template <class Integer, class = offset<Integer>> T *operator+(Integer subscript) const
     {
-        shape.guard.require(subscript, shape.sizes[0] + shape.guard.may_point);
+        shape.guard.require(subscript, shape.sizes[0] + 1); /* A pointer may be at the end. */
         return this->data + subscript;
     }
 };
