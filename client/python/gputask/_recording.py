@@ -60,6 +60,7 @@ class Recording(ABC, Generic[T]):
                 self._end()
         if self._outermost:
             session.recorded = session.block = None
+            session.sites.clear()
         self._snapshot = self._lock = None
         lock.release()
 
