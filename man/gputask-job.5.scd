@@ -7,8 +7,8 @@ gputask-job - a file of GPU tasks
 # DESCRIPTION
 
 A job file, in YAML or JSON, lists buffers and the tasks that read and write
-them. If those accesses are true, the result is that of running the tasks one at
-a time, in order. Paths are relative to the file. Only *tasks* is required.
+them. *gputask run* overlaps independent tasks, and gives the same result as
+running them in order. Paths are relative to the file. Only *tasks* is required.
 
 ```
 params: {n: 1000}

@@ -10,22 +10,31 @@ gputask - run, queue and watch work on shared GPUs
 
 # DESCRIPTION
 
-*gputask* talks to *gputaskd*(8): the system's if one is installed, and otherwise
-a private one, which it starts. Results go to standard output, and all else to
-standard error. *gputask* _verb_ *--help* lists a verb's flags.
+*gputask* queues any program until a GPU has memory for it, and runs job files of
+GPU tasks:
 
-# JOBS
+```
+gputask exec --memory 20G -- python train.py
+gputask run heat.yaml
+id=$(gputask submit heat.yaml) && gputask wait "$id"
+```
 
-A _job_ is a file of the form in *gputask-job*(5).
+It uses the server's *gputaskd*(8) if one is installed, and otherwise starts a
+private one. Results go to standard output, and everything else to standard
+error. *gputask* _verb_ *--help* lists a verb's flags.
+
+# JOB FILES
+
+*gputask-job*(5) describes the file _job_.
 
 *run* _job_
-	Run it and wait. Ctrl-C cancels it.
+	Run the job now, and wait. Ctrl-C cancels it.
 
 *check* _job_
-	Validate it and its inputs, and run nothing.
+	Validate the job and its inputs, and run nothing.
 
 *graph* _job_ [*--output* _file_] [*--boxes* _n_]
-	Print its dependencies as DOT, or draw them into an _.svg_, _.png_ or _.pdf_
+	Print the tasks' dependencies as DOT, or draw them into an _.svg_, _.png_ or _.pdf_
 	file, folded into at most _n_ boxes.
 
 All three take *--set*, and *run* and *submit* take the rest:
@@ -54,15 +63,16 @@ All three take *--set*, and *run* and *submit* take the rest:
 # THE QUEUE
 
 *submit* _job_ [*--name* _name_] [*--after* _id_,...]
-	Queue it with a copy of its inputs, and print its id. With *--after* it
+	Queue a job file with a copy of its inputs, and print its id. With *--after* it
 	starts once those jobs have completed, and reads the files that they wrote.
 
 *exec* *--memory* _size_ | *--exclusive* [*--gpus* _n_] [*--detach*] *--* _command_...
 	Wait for that much memory on each GPU, or for whole GPUs, run any command
 	there, and exit with its status. *--detach* prints an id and goes on in the
 	background. It also takes *--device*, *--timeout*, *--name* and *--after*.
-	All the processes that the command starts end with it. Programs inside it
-	that use gputask run on its device, within its memory.
+	The memory is reserved, but not enforced. When the command exits, all the
+	processes that it started are ended. Tasks that the command sends run on
+	its device, within its memory.
 
 *wait* _id_...
 	Wait, write the job's outputs, then print and exit as *run* would.
@@ -80,8 +90,8 @@ All three take *--set*, and *run* and *submit* take the rest:
 	Print what a detached command has written.
 
 *forget* _id_... | *--finished*
-	Delete finished jobs, with their results and logs. What nobody has fetched
-	with *wait* or *logs* is kept until then.
+	Delete finished jobs, with their results and logs. A result or log that you
+	have not fetched with *wait* or *logs* is deleted in no other way.
 
 # DATA AND STATE
 
@@ -99,7 +109,7 @@ All three take *--set*, and *run* and *submit* take the rest:
 
 # FOR ADMINISTRATORS
 
-They may see and end anyone's jobs. *jobs --all* lists them all, and *--user*
+Administrators may see and end anyone's jobs. *jobs --all* lists them all, and *--user*
 _user_ chooses whose. With ids, it refuses a job that is not that user's.
 *cancel --user* _user_ alone ends all of that user's jobs and clients, and drops
 their named buffers.
@@ -151,15 +161,7 @@ must be spelt in full.
 |  130
 :  Interrupted
 
-# EXAMPLES
-
-```
-gputask run heat.yaml
-id=$(gputask submit heat.yaml) && gputask wait "$id"
-gputask exec --memory 20G -- python train.py
-```
-
 # SEE ALSO
 
-*gputask-job*(5), *gputaskd*(8), *libgputask*(3), and _tutorial.md_ and
+*gputask-job*(5), *gputaskd*(8), *libgputask*(3), and _training.md_ and
 _command.md_ in _/usr/share/doc/gputask/docs_

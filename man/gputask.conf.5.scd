@@ -25,8 +25,7 @@ limit. *gputaskd --check-config* prints the defaults.
 
 *devices*
 	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_
-	and *host*. If
-	one is missing, the daemon does not start.
+	and *host*. If one is missing, the daemon does not start.
 
 *device-memory*
 	The most to hand out on each device.
@@ -63,8 +62,9 @@ Each applies to one user, across all their clients, workers and jobs.
 	Memory on each device.
 
 *host-memory*
-	Host memory for staging and evicted buffers. A percentage is of the
-	machine's, or of what the daemon's cgroup allows if that is less.
+	Host memory for transfers, and for buffers that were moved off the device. A
+	percentage is of the machine's memory, or of what the daemon's cgroup allows
+	if that is less.
 
 *clients*
 	Connections at once.
@@ -103,4 +103,4 @@ weight = 2
 
 # SEE ALSO
 
-*gputaskd*(8), _/usr/share/doc/gputask/docs/daemon.md_
+*gputaskd*(8), _/usr/share/doc/gputask/docs/configuration.md_

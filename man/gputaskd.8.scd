@@ -48,7 +48,7 @@ Flags override the file.
 	is the defaults.
 
 *--private*
-	Detach, and exit when nothing is held. The library passes this.
+	Detach, and exit when idle. The library passes this.
 
 *--help*, *--version*
 	Print that, and exit.
@@ -63,7 +63,8 @@ Flags override the file.
 	state folder, and exit.
 
 *SIGUSR1*
-	Serve as usual, and exit as soon as nothing is held. An upgrade sends this.
+	Serve as usual, and exit as soon as there is no client, job or named buffer.
+	An upgrade sends this.
 
 # EXIT STATUS
 
@@ -80,7 +81,7 @@ _/run/gputask/socket_
 	Where clients find the service.
 
 _/var/lib/gputask_
-	The service's queue, and each user's compile cache.
+	The service's queue, saved named buffers, and each user's compile cache.
 
 # SEE ALSO
 

@@ -8,8 +8,10 @@ build_packages=(
   python3-dev python3-numpy scdoc git
   check python3-pytest python3-venv bash-completion graphviz systemd
 )
-# Installing these starts servers, so only CI does it. Their tests are skipped without them.
-server_packages=(munge prometheus slurm-client slurmctld slurmd)
+# Only CI installs these, since they start servers or are large. Their tests are skipped without them.
+server_packages=(
+  munge prometheus slurm-client slurmctld slurmd jupyter-nbconvert python3-ipykernel
+)
 lint_packages=(clang-format clang-tidy shellcheck)
 fuzz_packages=(clang libclang-rt-dev)
 deb_packages=(build-essential debhelper dh-python lintian)

@@ -9,12 +9,8 @@ endforeach
 
 test(
   'docs',
-  find_program('/bin/sh'),
-  args: [
-    meson.project_source_root() / 'examples/with-daemon.sh',
-    [python.full_path(), '-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider'],
-    meson.current_source_dir(),
-  ],
+  python,
+  args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir()],
   env: {
     'GPUTASK_COMMAND': gputask_cli.full_path(),
     'GPUTASK_RUNNER': gputask_cli.full_path(),

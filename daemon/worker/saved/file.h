@@ -5,7 +5,7 @@
  * takes them out again before anything can change the buffer. So the file never offers an older
  * copy, and after a crash it still tells which buffers were lost.
  *
- * docs/daemon.md describes the format. */
+ * docs/storage.md describes the format. */
 #ifndef WORKER_SAVED_FILE_H
 #define WORKER_SAVED_FILE_H
 
