@@ -8,36 +8,36 @@
 
 _Static_assert(LDBL_MANT_DIG >= 64, "a long double holds every number exactly");
 
-enum { F16_SIGN = 0x8000, F16_INFINITY = 0x7c00, F16_NAN = 0x7e00, F16_FRACTION_BITS = 10 };
+enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_FRACTION_BITS = 10 };
 
-static bool is_signed(gputask_type type)
+/* Rounds to the nearest, and ties to even. */
+static uint16_t half_from(double value)
 {
-    return type >= GPUTASK_I8 && type <= GPUTASK_I64;
+    double size = fabs(value);
+    unsigned bits = isnan(value) ? HALF_NAN : HALF_INFINITY;
+
+    if (size < 65536) {
+        int exponent = size < 0x1p-14 ? -14 : ilogb(size);
+        /* The leading bit of the rounded significand carries into the exponent. */
+        bits = ((unsigned)(exponent + 14) << HALF_FRACTION_BITS) +
+               (unsigned)nearbyint(ldexp(size, HALF_FRACTION_BITS - exponent));
+    }
+    return (uint16_t)(bits | (signbit(value) ? HALF_SIGN : 0));
 }
 
-static long double f16_value(uint16_t bits)
+static double half_value(uint16_t bits)
 {
-    unsigned exponent = (bits & F16_INFINITY) >> F16_FRACTION_BITS;
-    uint64_t fraction = bits % (1 << F16_FRACTION_BITS);
-    long double size =
-        (exponent ? (fraction + (1 << F16_FRACTION_BITS)) << (exponent - 1) : fraction) * 0x1p-24L;
+    int exponent = (bits & HALF_INFINITY) >> HALF_FRACTION_BITS;
+    int fraction = bits & ((1 << HALF_FRACTION_BITS) - 1);
+    double size;
 
-    if ((bits & F16_INFINITY) == F16_INFINITY)
+    if (exponent == 31)
         size = fraction ? NAN : INFINITY;
-    return bits & F16_SIGN ? -size : size;
-}
-
-/* Rounds towards zero. Positive values rise with their bits, so those are found one by one. */
-static uint16_t f16_bits(long double value)
-{
-    uint16_t bits = 0;
-
-    if (isnan(value))
-        return F16_NAN;
-    for (uint16_t bit = F16_SIGN / 2; bit; bit /= 2)
-        if (f16_value(bits | bit) <= fabsl(value))
-            bits |= bit;
-    return signbit(value) ? bits | F16_SIGN : bits;
+    else if (exponent == 0)
+        size = ldexp(fraction, -24);
+    else
+        size = ldexp(fraction + (1 << HALF_FRACTION_BITS), exponent - 25);
+    return bits & HALF_SIGN ? -size : size;
 }
 
 union number {
@@ -46,28 +46,27 @@ union number {
     double f64;
 };
 
-static long double value_of(uint64_t bits, gputask_type type)
+long double number_value(uint64_t bits, gputask_type type)
 {
     unsigned unused = 64 - 8 * (unsigned)type_size(type);
 
     if (type == GPUTASK_F16)
-        return f16_value((uint16_t)bits);
+        return half_value((uint16_t)bits);
     if (type == GPUTASK_F32)
         return (union number){bits}.f32;
     if (type == GPUTASK_F64)
         return (union number){bits}.f64;
-    if (is_signed(type))
+    if (type_is_signed(type))
         return (int64_t)(bits << unused) >> unused;
     return bits << unused >> unused;
 }
 
-/* Some number of that type, which is the value if the type can hold it. */
-static uint64_t bits_of(long double value, gputask_type type)
+uint64_t number_bits(long double value, gputask_type type)
 {
     union number number = {0};
 
     if (type == GPUTASK_F16)
-        number.bits = f16_bits(value);
+        number.bits = half_from((double)value);
     else if (type == GPUTASK_F32)
         number.f32 = (float)value;
     else if (type == GPUTASK_F64)
@@ -81,12 +80,11 @@ static uint64_t bits_of(long double value, gputask_type type)
 
 bool number_convert(uint64_t *bits, gputask_type from, gputask_type to)
 {
-    if (from == to ||
-        (type_is_integer(from) && type_is_integer(to) && type_size(from) == type_size(to)))
+    if (types_share_bits(from, to))
         return true;
-    long double value = value_of(*bits, from);
-    uint64_t converted = bits_of(value, to);
-    long double result = value_of(converted, to);
+    long double value = number_value(*bits, from);
+    uint64_t converted = number_bits(value, to);
+    long double result = number_value(converted, to);
 
     if (result != value && !(isnan(result) && isnan(value)))
         return false;
@@ -101,5 +99,5 @@ bool number_refuse(const char *what, uint32_t which, uint64_t bits, gputask_type
                      "%s %u is the %s %.*Lg, but the kernel takes %s (%s), which cannot hold that "
                      "exactly: pass it as %s",
                      what, which, type_name(from), type_is_float(from) ? DBL_DIG : 20,
-                     value_of(bits, from), type_c_name(to), type_name(to), type_name(to));
+                     number_value(bits, from), type_c_name(to), type_name(to), type_name(to));
 }

@@ -6,48 +6,53 @@
 #include "common/util.h"
 #include "proto/wire.h"
 
-static const struct {
-    const char *name;
-    size_t size;
-} types[] = {
-    [GPUTASK_TOKEN] = {"token", 0}, [GPUTASK_I8] = {"i8", 1},   [GPUTASK_I16] = {"i16", 2},
-    [GPUTASK_I32] = {"i32", 4},     [GPUTASK_I64] = {"i64", 8}, [GPUTASK_U8] = {"u8", 1},
-    [GPUTASK_U16] = {"u16", 2},     [GPUTASK_U32] = {"u32", 4}, [GPUTASK_U64] = {"u64", 8},
-    [GPUTASK_F16] = {"f16", 2},     [GPUTASK_F32] = {"f32", 4}, [GPUTASK_F64] = {"f64", 8},
-    [GPUTASK_BOOL] = {"bool", 1},
+const struct type_info type_table[TYPE_COUNT] = {
+    [GPUTASK_TOKEN] = {"token", .numpy_codes = {"V0"}},
+#define TYPE(constant, ...) [constant] = {__VA_ARGS__},
+#include "common/types.def"
+#undef TYPE
 };
+
+static const struct type_info *info_of(uint32_t type)
+{
+    static const struct type_info unknown = {.name = "unknown"};
+
+    return type < TYPE_COUNT ? &type_table[type] : &unknown;
+}
 
 size_t type_size(uint32_t type)
 {
-    return type < COUNT_OF(types) ? types[type].size : 0;
+    return info_of(type)->size;
 }
 
 const char *type_name(uint32_t type)
 {
-    return type < COUNT_OF(types) ? types[type].name : "unknown";
+    return info_of(type)->name;
 }
 
 const char *type_c_name(gputask_type type)
 {
-    static const char *const names[] = {
-        [GPUTASK_I8] = "char",       [GPUTASK_U8] = "unsigned char",
-        [GPUTASK_I16] = "short",     [GPUTASK_U16] = "unsigned short",
-        [GPUTASK_I32] = "int",       [GPUTASK_U32] = "unsigned int",
-        [GPUTASK_I64] = "long long", [GPUTASK_U64] = "unsigned long long",
-        [GPUTASK_F16] = "__half",    [GPUTASK_F32] = "float",
-        [GPUTASK_F64] = "double",    [GPUTASK_BOOL] = "bool"};
+    return info_of(type)->c_name;
+}
 
-    return names[type];
+bool type_is_signed(uint32_t type)
+{
+    return info_of(type)->kind == TYPE_SIGNED;
 }
 
 bool type_is_integer(uint32_t type)
 {
-    return type >= GPUTASK_I8 && type <= GPUTASK_U64;
+    return type_is_signed(type) || info_of(type)->kind == TYPE_UNSIGNED;
 }
 
 bool type_is_float(uint32_t type)
 {
-    return type == GPUTASK_F16 || type == GPUTASK_F32 || type == GPUTASK_F64;
+    return info_of(type)->kind == TYPE_FLOAT;
+}
+
+bool types_share_bits(uint32_t a, uint32_t b)
+{
+    return a == b || (type_is_integer(a) && type_is_integer(b) && type_size(a) == type_size(b));
 }
 
 void bools_copy(void *to, const void *from, size_t count)
@@ -70,7 +75,7 @@ void bools_copy(void *to, const void *from, size_t count)
 bool layout_init(gputask_layout *layout, uint32_t type, size_t rank, const uint64_t *shape,
                  struct error *error)
 {
-    if (type >= COUNT_OF(types))
+    if (type >= TYPE_COUNT)
         return error_set(error, GPUTASK_INVALID, "%" PRIu32 " is not an element type", type);
     if (rank > GPUTASK_MAX_RANK)
         return error_set(error, GPUTASK_LIMIT, "%zu dimensions are past the limit of %d", rank,

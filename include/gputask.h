@@ -488,6 +488,11 @@ gputask_status gputask_trsm(gputask_client *client, uint32_t flags, double alpha
                             gputask_buffer b);
 /* Replaces the lower triangle of a by its Cholesky factor, and leaves the rest. */
 gputask_status gputask_potrf(gputask_client *client, gputask_buffer a);
+/* Calls a routine by its name, such as "gemm". Its scalars and its operands are each in the order
+ * of the function above. Scalars that are left out at the end are 1 for alpha and 0 for beta. */
+gputask_status gputask_call(gputask_client *client, const char *routine, uint32_t flags,
+                            const double *scalars, size_t scalar_count,
+                            const gputask_buffer *operands, size_t operand_count);
 
 /* ---- Loops and plans ----
  * Between a begin and its end, tasks are recorded. Uploads, downloads, acquires, destroys, submits

@@ -1,52 +1,48 @@
 #include "client/job/call.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #include "client/job/results.h"
 #include "common/types.h"
 #include "common/util.h"
 
-/* In the order of job_task_kind, from JOB_COPY. */
-static const char *const call_names[] = {"copy", "swap", "fill",  "save", "gemm",
-                                         "syrk", "trsm", "potrf", NULL};
-
-#define KEYS(...) WORDS("call", "name", __VA_ARGS__)
-
+/* The calls that are not routines, in the order of job_task_kind from JOB_COPY. */
 static const struct {
-    const char *const *buffers; /* In the order of the library's function. */
-    const char *const *keys;
-} calls[] = {
-    [JOB_COPY] = {WORDS("to", "from"), KEYS("from", "to")},
-    [JOB_SWAP] = {WORDS("a", "b"), KEYS("a", "b")},
-    [JOB_FILL] = {WORDS("to"), KEYS("to", "value")},
-    [JOB_SAVE] = {WORDS("from"), KEYS("from", "to")},
-    [JOB_GEMM] = {WORDS("a", "b", "c"),
-                  KEYS("a", "b", "c", "alpha", "beta", "transpose_a", "transpose_b")},
-    [JOB_SYRK] = {WORDS("a", "c"), KEYS("a", "c", "alpha", "beta", "transpose_a")},
-    [JOB_TRSM] = {WORDS("a", "b"), KEYS("a", "b", "alpha", "transpose_a", "side")},
-    [JOB_POTRF] = {WORDS("a"), KEYS("a")},
+    const char *name;
+    const char *buffers[2];  /* In the order of the library's function. */
+    const char *const *keys; /* In the order in which to suggest them. */
+} builtins[] = {
+    {"copy", {"to", "from"}, WORDS("call", "name", "from", "to")},
+    {"swap", {"a", "b"}, WORDS("call", "name", "a", "b")},
+    {"fill", {"to"}, WORDS("call", "name", "to", "value")},
+    {"save", {"from"}, WORDS("call", "name", "from", "to")},
 };
 
 struct operands {
     size_t count;
-    struct node nodes[3];
-    gputask_layout layouts[3];
-    bool unknown; /* Some layout. */
+    struct node nodes[ROUTINE_MAX_OPERANDS];
+    gputask_layout layouts[ROUTINE_MAX_OPERANDS];
+    bool unknown; /* The layout of at least one is not known yet. */
 };
 
-struct matrix {
-    uint64_t rows, columns;
-};
-
-static struct matrix matrix_of(const gputask_layout *layout, bool transposed)
+static bool read_operand(struct reader *reader, const struct node *node, const char *key,
+                         struct operands *operands, struct job_task *task)
 {
-    uint64_t columns = layout->rank == 2 ? layout->shape[1] : 1;
+    size_t index = operands->count++;
+    const struct node *value;
 
-    return transposed ? (struct matrix){columns, layout->shape[0]}
-                      : (struct matrix){layout->shape[0], columns};
+    if (!read_required(reader, node, key, &value) ||
+        !read_array(reader, value, &task->buffers[index]))
+        return false;
+
+    const struct job_buffer *buffer = &reader->job->buffers.items[task->buffers[index]];
+    operands->nodes[index] = *value;
+    operands->layouts[index] = buffer->layout;
+    operands->unknown |= !buffer->layout_known;
+    return true;
 }
 
+/* Points at the first operand that is not a matrix, or not of the first one's type. */
 static bool check_types(struct reader *reader, const struct operands *operands)
 {
     const gputask_layout *first = &operands->layouts[0];
@@ -55,8 +51,7 @@ static bool check_types(struct reader *reader, const struct operands *operands)
         const gputask_layout *layout = &operands->layouts[i];
         const struct node *node = &operands->nodes[i];
 
-        if ((layout->type != GPUTASK_F32 && layout->type != GPUTASK_F64) || layout->rank < 1 ||
-            layout->rank > 2)
+        if (!layout_is_matrix(layout))
             return refuse(reader, node, "expected a matrix or vector of f32 or f64, and '%s' is %s",
                           node->text, layout_describe(layout).text);
         if (layout->type != first->type)
@@ -67,65 +62,96 @@ static bool check_types(struct reader *reader, const struct operands *operands)
     return true;
 }
 
-static bool check_shape(struct reader *reader, const struct operands *operands, size_t index,
-                        bool transposed, struct matrix needed)
+/* Runs the routine's own check, and words a failure with the job's names. */
+static bool check_routine(struct reader *reader, const struct node *node,
+                          const struct operands *operands, const struct job_task *task)
 {
-    const gputask_layout *layout = &operands->layouts[index];
-    struct matrix actual = matrix_of(layout, transposed);
+    const gputask_layout *layouts[ROUTINE_MAX_OPERANDS];
+    struct error error;
+    struct routine_check check = {.operands = layouts, .flags = task->flags, .error = &error};
 
-    if (actual.rows == needed.rows && actual.columns == needed.columns)
+    for (size_t i = 0; i < operands->count; i++)
+        layouts[i] = &operands->layouts[i];
+    if (task->call.routine->check(&check))
         return true;
-    return refuse(reader, &operands->nodes[index],
-                  "the shape of '%s'%s must be %" PRIu64 " x %" PRIu64 ", and it is %s",
-                  operands->nodes[index].text, transposed ? ", once transposed," : "", needed.rows,
-                  needed.columns, layout_describe(layout).text);
-}
 
-static bool check_shapes(struct reader *reader, const struct operands *operands,
-                         const struct job_task *task)
-{
-    bool transpose_a = task->flags & GPUTASK_TRANSPOSE_A;
-    bool transpose_b = task->flags & GPUTASK_TRANSPOSE_B;
-    struct matrix a = matrix_of(&operands->layouts[0], transpose_a);
-    struct matrix square = {a.rows, a.rows};
-
-    if (task->kind == JOB_POTRF)
-        return check_shape(reader, operands, 0, false, square);
-    if (task->kind == JOB_SYRK)
-        return check_shape(reader, operands, 1, false, square);
-
-    struct matrix b = matrix_of(&operands->layouts[1], transpose_b);
-    if (task->kind == JOB_GEMM)
-        return check_shape(reader, operands, 1, transpose_b,
-                           (struct matrix){a.columns, b.columns}) &&
-               check_shape(reader, operands, 2, false, (struct matrix){a.rows, b.columns});
-    return check_shape(reader, operands, 0, transpose_a, square) &&
-           check_shape(reader, operands, 1, false,
-                       task->flags & GPUTASK_RIGHT ? (struct matrix){b.rows, a.rows}
-                                                   : (struct matrix){a.rows, b.columns});
-}
-
-static bool read_algebra(struct reader *reader, const struct node *node,
-                         const struct operands *operands, struct job_task *task)
-{
-    size_t last = operands->count - 1;
-    size_t side = 0;
-
-    task->alpha = 1;
-    if (!read_element(reader, node_get(node, "alpha"), GPUTASK_F64, &task->alpha) ||
-        !read_element(reader, node_get(node, "beta"), GPUTASK_F64, &task->beta) ||
-        !read_flag(reader, node_get(node, "transpose_a"), GPUTASK_TRANSPOSE_A, &task->flags) ||
-        !read_flag(reader, node_get(node, "transpose_b"), GPUTASK_TRANSPOSE_B, &task->flags) ||
-        !read_choice(reader, node_get(node, "side"), "side", WORDS("left", "right"), &side))
+    struct routine_mismatch mismatch = check.mismatch;
+    if (mismatch.kind == MISMATCH_TYPES && !check_types(reader, operands))
         return false;
-    task->flags |= side ? GPUTASK_RIGHT : 0;
-    for (size_t i = 0; i < last; i++)
-        if (task->buffers[i] == task->buffers[last])
-            return refuse(reader, &operands->nodes[last],
-                          "'%s' takes the result, so it cannot be an input too",
-                          operands->nodes[last].text);
-    return operands->unknown ||
-           (check_types(reader, operands) && check_shapes(reader, operands, task));
+    if (mismatch.kind != MISMATCH_SHAPE)
+        return refuse(reader, node, "%s", error.text);
+    const struct node *operand = &operands->nodes[mismatch.operand];
+    return refuse(reader, operand, "the shape of '%s'%s must be %d x %d, and it is %s",
+                  operand->text, mismatch.transposed ? ", once transposed," : "", mismatch.rows,
+                  mismatch.columns, layout_describe(layouts[mismatch.operand]).text);
+}
+
+static bool check_results_apart(struct reader *reader, const struct operands *operands,
+                                const struct job_task *task)
+{
+    for (size_t i = 0; i < operands->count; i++)
+        for (size_t j = 0; j < operands->count; j++)
+            if (task->call.routine->operands[i].mode != GPUTASK_READ && j != i &&
+                task->buffers[j] == task->buffers[i])
+                return refuse(reader, &operands->nodes[i],
+                              "'%s' takes the result, so it cannot be an input too",
+                              operands->nodes[i].text);
+    return true;
+}
+
+static bool read_routine_keys(struct reader *reader, const struct node *node,
+                              const struct routine *routine)
+{
+    const char *keys[3 + ROUTINE_MAX_OPERANDS + ROUTINE_MAX_SCALARS + ROUTINE_MAX_FLAGS] = {"call",
+                                                                                            "name"};
+    size_t count = 2;
+
+    for (size_t i = 0; i < routine_operand_count(routine); i++)
+        keys[count++] = routine->operands[i].name;
+    for (size_t i = 0; i < routine_scalar_count(routine); i++)
+        keys[count++] = routine->scalars[i].name;
+    for (size_t i = 0; i < routine_flag_count(routine); i++)
+        keys[count++] = routine->flags[i].name;
+    return read_keys(reader, node, keys);
+}
+
+static bool read_routine_flag(struct reader *reader, const struct node *node,
+                              const struct routine_flag *flag, uint32_t *flags)
+{
+    const struct node *value = node_get(node, flag->name);
+    size_t is_on = 0;
+
+    if (!flag->words[0])
+        return read_flag(reader, value, flag->bit, flags);
+    if (!read_choice(reader, value, flag->name, WORDS(flag->words[0], flag->words[1]), &is_on))
+        return false;
+    *flags |= is_on ? flag->bit : 0;
+    return true;
+}
+
+static bool read_routine(struct reader *reader, const struct node *node,
+                         const struct routine *routine, struct job_task *task)
+{
+    struct operands operands = {0};
+
+    task->kind = JOB_ROUTINE;
+    task->call.routine = routine;
+    if (!read_routine_keys(reader, node, routine))
+        return false;
+    for (size_t i = 0; i < routine_operand_count(routine); i++)
+        if (!read_operand(reader, node, routine->operands[i].name, &operands, task))
+            return false;
+    for (size_t i = 0; i < routine_scalar_count(routine); i++) {
+        task->call.scalars[i] = routine->scalars[i].default_value;
+        if (!read_element(reader, node_get(node, routine->scalars[i].name), GPUTASK_F64,
+                          &task->call.scalars[i]))
+            return false;
+    }
+    for (size_t i = 0; i < routine_flag_count(routine); i++)
+        if (!read_routine_flag(reader, node, &routine->flags[i], &task->flags))
+            return false;
+    return check_results_apart(reader, &operands, task) &&
+           (operands.unknown || check_routine(reader, node, &operands, task));
 }
 
 static bool check_copy(struct reader *reader, const struct operands *operands)
@@ -186,30 +212,19 @@ static bool read_save(struct reader *reader, const struct node *node, struct job
     return true;
 }
 
-bool call_read(struct reader *reader, const struct node *node, struct job_task *task)
+static bool read_builtin(struct reader *reader, const struct node *node, size_t index,
+                         struct job_task *task)
 {
+    const char *const *buffers = builtins[index].buffers;
     struct operands operands = {0};
     const struct node *value;
-    size_t index;
 
-    if (!read_choice(reader, node_get(node, "call"), "call", call_names, &index))
-        return false;
     task->kind = (enum job_task_kind)(JOB_COPY + index);
-    if (!read_keys(reader, node, calls[task->kind].keys))
+    if (!read_keys(reader, node, builtins[index].keys))
         return false;
-
-    const char *const *keys = calls[task->kind].buffers;
-    for (size_t i = 0; i < COUNT_OF(operands.nodes) && keys[i]; i++) {
-        if (!read_required(reader, node, keys[i], &value) ||
-            !read_array(reader, value, &task->buffers[i]))
+    for (size_t i = 0; i < COUNT_OF(builtins[index].buffers) && buffers[i]; i++)
+        if (!read_operand(reader, node, buffers[i], &operands, task))
             return false;
-
-        const struct job_buffer *buffer = &reader->job->buffers.items[task->buffers[i]];
-        operands.count++;
-        operands.nodes[i] = *value;
-        operands.layouts[i] = buffer->layout;
-        operands.unknown = operands.unknown || !buffer->layout_known;
-    }
 
     switch (task->kind) {
     case JOB_COPY:
@@ -220,9 +235,22 @@ bool call_read(struct reader *reader, const struct node *node, struct job_task *
         return read_required(reader, node, "value", &value) &&
                (operands.unknown ||
                 read_element(reader, value, operands.layouts[0].type, &task->element));
-    case JOB_SAVE:
-        return read_save(reader, node, task);
     default:
-        return read_algebra(reader, node, &operands, task);
+        return read_save(reader, node, task);
     }
+}
+
+bool call_read(struct reader *reader, const struct node *node, struct job_task *task)
+{
+    const size_t first_routine = COUNT_OF(builtins);
+    const char *names[COUNT_OF(builtins) + ROUTINE_COUNT + 1] = {0};
+    size_t index;
+
+    for (size_t i = 0; i < first_routine + ROUTINE_COUNT; i++)
+        names[i] = i < first_routine ? builtins[i].name : routines[i - first_routine].name;
+    if (!read_choice(reader, node_get(node, "call"), "call", names, &index))
+        return false;
+    return index < first_routine
+               ? read_builtin(reader, node, index, task)
+               : read_routine(reader, node, &routines[index - first_routine], task);
 }

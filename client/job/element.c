@@ -7,18 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/number.h"
 #include "common/types.h"
 
-_Static_assert(LDBL_MANT_DIG >= 64, "a long double holds every i64 and u64");
-
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_FRACTION_BITS = 10 };
-
 static const char digits[] = "0123456789";
-
-static bool is_signed(gputask_type type)
-{
-    return type >= GPUTASK_I8 && type <= GPUTASK_I64;
-}
 
 static bool consists_of(const char *text, const char *characters)
 {
@@ -52,36 +44,6 @@ gputask_type element_type_of(const char *text)
     return whole + fraction > 0 && (!*rest || exponent) ? GPUTASK_F64 : GPUTASK_TOKEN;
 }
 
-/* Rounds to the nearest, and ties to even. */
-static uint16_t half_from(double value)
-{
-    double size = fabs(value);
-    unsigned bits = isnan(value) ? HALF_NAN : HALF_INFINITY;
-
-    if (size < 65536) {
-        int exponent = size < 0x1p-14 ? -14 : ilogb(size);
-        /* The leading bit of the rounded significand carries into the exponent. */
-        bits = ((unsigned)(exponent + 14) << HALF_FRACTION_BITS) +
-               (unsigned)nearbyint(ldexp(size, HALF_FRACTION_BITS - exponent));
-    }
-    return (uint16_t)(bits | (signbit(value) ? HALF_SIGN : 0));
-}
-
-static double half_value(uint16_t bits)
-{
-    int exponent = (bits & HALF_INFINITY) >> HALF_FRACTION_BITS;
-    int fraction = bits & ((1 << HALF_FRACTION_BITS) - 1);
-    double size;
-
-    if (exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    else if (exponent == 0)
-        size = ldexp(fraction, -24);
-    else
-        size = ldexp(fraction + (1 << HALF_FRACTION_BITS), exponent - 25);
-    return bits & HALF_SIGN ? -size : size;
-}
-
 /* Infinities and NaN, as YAML, Python and our own JSON spell them. */
 static bool parse_special(const char *text, double *value)
 {
@@ -108,16 +70,9 @@ static bool parse_float(const char *text, gputask_type type, void *element)
     if (!special)
         value = type == GPUTASK_F32 ? strtof(text, NULL) : strtod(text, NULL);
 
-    if (type == GPUTASK_F16) {
-        uint16_t half = half_from(value);
-        memcpy(element, &half, sizeof half);
-        value = half_value(half);
-    } else if (type == GPUTASK_F32) {
-        memcpy(element, &(float){(float)value}, sizeof(float));
-    } else {
-        memcpy(element, &value, sizeof value);
-    }
-    return special || isfinite(value);
+    uint64_t bits = number_bits(value, type);
+    memcpy(element, &bits, type_size(type));
+    return special || isfinite(number_value(bits, type));
 }
 
 static bool parse_integer(const char *text, gputask_type type, void *element)
@@ -128,13 +83,13 @@ static bool parse_integer(const char *text, gputask_type type, void *element)
     char *end;
     errno = 0;
     long double value = strtold(text, &end);
-    int bits = type == GPUTASK_BOOL ? 1 : (int)type_size(type) * 8 - is_signed(type);
+    int bits = type == GPUTASK_BOOL ? 1 : (int)type_size(type) * 8 - type_is_signed(type);
     long double beyond = ldexpl(1, bits);
     if (errno || *end || value != truncl(value) || value >= beyond ||
-        value < (is_signed(type) ? -beyond : 0))
+        value < (type_is_signed(type) ? -beyond : 0))
         return false;
 
-    uint64_t word = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+    uint64_t word = number_bits(value, type);
     memcpy(element, &word, type_size(type));
     return true;
 }
@@ -177,26 +132,18 @@ static struct element_text format_float(double value)
 struct element_text element_format(gputask_type type, const void *element)
 {
     struct element_text out = {.finite = true};
-    union {
-        uint64_t word;
-        uint16_t f16;
-        float f32;
-        double f64;
-    } value = {0};
+    uint64_t bits = 0;
 
-    memcpy(&value, element, type_size(type));
-    if (type == GPUTASK_F16)
-        return format_float(half_value(value.f16));
+    memcpy(&bits, element, type_size(type));
+    long double value = number_value(bits, type);
     if (type_is_float(type))
-        return format_float(type == GPUTASK_F32 ? value.f32 : value.f64);
+        return format_float((double)value);
 
-    if (type == GPUTASK_BOOL) {
-        snprintf(out.text, sizeof out.text, "%s", value.word ? "true" : "false");
-    } else if (is_signed(type)) {
-        uint64_t sign = UINT64_C(1) << (type_size(type) * 8 - 1);
-        snprintf(out.text, sizeof out.text, "%" PRId64, (int64_t)((value.word ^ sign) - sign));
-    } else {
-        snprintf(out.text, sizeof out.text, "%" PRIu64, value.word);
-    }
+    if (type == GPUTASK_BOOL)
+        snprintf(out.text, sizeof out.text, "%s", bits ? "true" : "false");
+    else if (type_is_signed(type))
+        snprintf(out.text, sizeof out.text, "%" PRId64, (int64_t)value);
+    else
+        snprintf(out.text, sizeof out.text, "%" PRIu64, bits);
     return out;
 }

@@ -4,6 +4,7 @@
 
 #include "client/job/tree.h"
 #include "common/operand.h"
+#include "common/ops/routines.h"
 
 /* Buffers, modules and kernels are referred to by their index in the job. */
 
@@ -41,10 +42,7 @@ enum job_task_kind {
     JOB_SWAP,
     JOB_FILL,
     JOB_SAVE,
-    JOB_GEMM,
-    JOB_SYRK,
-    JOB_TRSM,
-    JOB_POTRF,
+    JOB_ROUTINE,
     JOB_REPEAT,
     JOB_WHILE,
     JOB_LOOP_END,
@@ -57,7 +55,8 @@ struct job_task {
     uint32_t line;
     const char *label;           /* The title and the place, as the daemon is told them. */
     size_t first_arg, arg_count; /* Of a map or a launch. */
-    size_t buffers[3];           /* Of the others, in the order of the library's function. */
+    size_t
+        buffers[ROUTINE_MAX_OPERANDS]; /* Of the others, in the order of the library's function. */
     uint32_t flags;
     union {
         struct {
@@ -70,8 +69,9 @@ struct job_task {
             gputask_geometry geometry;
         } launch;
         struct {
-            double alpha, beta;
-        };
+            const struct routine *routine;
+            double scalars[ROUTINE_MAX_SCALARS];
+        } call;
         uint64_t element; /* Of a fill, in the low bytes. */
         size_t save;      /* An index in `saves`. */
         uint64_t passes;  /* Of a repeat; the limit of a while. */

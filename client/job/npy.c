@@ -18,27 +18,6 @@
 
 enum { MAGIC_SIZE = sizeof MAGIC - 1, MAX_HEADER = 1 << 20, ALIGNMENT = 64 };
 
-/* NumPy's spellings of each type on 64-bit Linux. A byte order may stand before a code, and not
- * before a name. The first code is the one that is written. */
-static const struct {
-    const char *codes[6], *names[8];
-} spellings[] = {
-    [GPUTASK_I8] = {{"i1", "b"}, {"int8", "byte"}},
-    [GPUTASK_I16] = {{"i2", "h"}, {"int16", "short"}},
-    [GPUTASK_I32] = {{"i4", "i"}, {"int32", "intc"}},
-    [GPUTASK_I64] = {{"i8", "l", "q", "p", "n"},
-                     {"int64", "int", "int_", "long", "longlong", "intp", "int0"}},
-    [GPUTASK_U8] = {{"u1", "B"}, {"uint8", "ubyte"}},
-    [GPUTASK_U16] = {{"u2", "H"}, {"uint16", "ushort"}},
-    [GPUTASK_U32] = {{"u4", "I"}, {"uint32", "uintc"}},
-    [GPUTASK_U64] = {{"u8", "L", "Q", "P", "N"},
-                     {"uint64", "uint", "ulong", "ulonglong", "uintp", "uint0"}},
-    [GPUTASK_F16] = {{"f2", "e"}, {"float16", "half"}},
-    [GPUTASK_F32] = {{"f4", "f"}, {"float32", "single"}},
-    [GPUTASK_F64] = {{"f8", "d"}, {"float64", "double", "float", "float_"}},
-    [GPUTASK_BOOL] = {{"b1", "?"}, {"bool", "bool_", "bool8"}},
-};
-
 struct header {
     gputask_type type;
     bool big_endian;
@@ -111,10 +90,10 @@ static bool parse_type(char **cursor, struct header *header, struct failure *fai
 
     const char *code = descr + (strchr("<>|=", *descr) != NULL);
     header->big_endian = *descr == '>';
-    for (size_t type = GPUTASK_I8, index; type < COUNT_OF(spellings); type++) {
+    for (size_t type = TYPE_FIRST, index; type < TYPE_COUNT; type++) {
         header->type = (gputask_type)type;
-        if (words_find(spellings[type].codes, code, &index) ||
-            words_find(spellings[type].names, descr, &index))
+        if (words_find(type_table[type].numpy_codes, code, &index) ||
+            words_find(type_table[type].numpy_names, descr, &index))
             return true;
     }
     return fail(failure, EX_DATAERR, "its type is '%.40s', and %s arrays are not supported", descr,
@@ -285,7 +264,7 @@ bool npy_write(FILE *file, const gputask_layout *layout, const void *data)
                            i ? ", " : "", layout->shape[i], layout->rank == 1 ? "," : "");
     length = snprintf(
         header, sizeof header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (%s), }",
-        type_size(layout->type) == 1 ? '|' : '<', spellings[layout->type].codes[0], shape);
+        type_size(layout->type) == 1 ? '|' : '<', type_table[layout->type].numpy_codes[0], shape);
 
     int before = MAGIC_SIZE + 4;
     int padded = roundup(before + length + 1, ALIGNMENT) - before;

@@ -267,26 +267,37 @@ bool read_sizes(struct reader *reader, const struct node *node, size_t most, uin
     return check_commas(reader, node);
 }
 
-/* Rows of names in the order of gputask_type, from GPUTASK_I8: ours, and then NumPy's. */
-// clang-format off
-static const char *const type_names[] = {
-    "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "bool",
-    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-    "float16", "float32", "float64", "bool_",
-    "byte", "short", "intc", "longlong", "ubyte", "ushort", "uintc", "ulonglong",
-    "half", "single", "double", NULL,
-};
-// clang-format on
+enum { SPELLINGS = 3 };
+
+/* Spelling 0 is our name for the type, and the others are NumPy's. Those may be NULL. */
+static const char *spelling_of(gputask_type type, size_t spelling)
+{
+    return spelling == 0 ? type_name(type) : type_table[type].numpy_names[spelling - 1];
+}
 
 bool type_find(const char *name, gputask_type *type)
 {
-    for (size_t i = 0; type_names[i]; i++) {
-        if (strcasecmp(name, type_names[i]) == 0) {
-            *type = (gputask_type)(GPUTASK_I8 + i % GPUTASK_BOOL);
-            return true;
+    for (size_t i = 0; i < SPELLINGS; i++) {
+        for (gputask_type each = TYPE_FIRST; each < TYPE_COUNT; each++) {
+            if (spelling_of(each, i) && strcasecmp(name, spelling_of(each, i)) == 0) {
+                *type = each;
+                return true;
+            }
         }
     }
     return false;
+}
+
+static const char *nearest_type_name(const char *name)
+{
+    const char *names[SPELLINGS * TYPE_COUNT] = {0};
+    size_t count = 0;
+
+    for (size_t i = 0; i < SPELLINGS; i++)
+        for (gputask_type type = TYPE_FIRST; type < TYPE_COUNT; type++)
+            if (spelling_of(type, i))
+                names[count++] = spelling_of(type, i);
+    return words_nearest(names, name);
 }
 
 bool read_type(struct reader *reader, const struct node *node, gputask_type *type)
@@ -302,7 +313,7 @@ bool read_type(struct reader *reader, const struct node *node, gputask_type *typ
         return refuse(reader, node, "the type '%s' is %s32 in C and %s64 in NumPy; write which",
                       name, kind, kind);
     }
-    return refuse_unknown(reader, node, "type", name, words_nearest(type_names, name));
+    return refuse_unknown(reader, node, "type", name, nearest_type_name(name));
 }
 
 bool names_a_buffer(const struct node *node)

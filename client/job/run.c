@@ -180,6 +180,18 @@ static const gputask_arg *args_of(struct run *run, const struct job_task *task)
     return run->args.items;
 }
 
+static gputask_status add_routine(struct run *run, const struct job_task *task)
+{
+    const struct routine *routine = task->call.routine;
+    size_t count = routine_operand_count(routine);
+    gputask_buffer operands[ROUTINE_MAX_OPERANDS];
+
+    for (size_t i = 0; i < count; i++)
+        operands[i] = run->buffers[task->buffers[i]];
+    return gputask_call(run->client, routine->name, task->flags, task->call.scalars,
+                        routine_scalar_count(routine), operands, count);
+}
+
 static gputask_status add_task(struct run *run, const struct job_task *task)
 {
     gputask_client *client = run->client;
@@ -201,15 +213,8 @@ static gputask_status add_task(struct run *run, const struct job_task *task)
         return gputask_fill(client, first, &task->element);
     case JOB_SAVE:
         return add_save(run, task);
-    case JOB_GEMM:
-        return gputask_gemm(client, task->flags, task->alpha, first, second, task->beta,
-                            run->buffers[task->buffers[2]]);
-    case JOB_SYRK:
-        return gputask_syrk(client, task->flags, task->alpha, first, task->beta, second);
-    case JOB_TRSM:
-        return gputask_trsm(client, task->flags, task->alpha, first, second);
-    case JOB_POTRF:
-        return gputask_potrf(client, first);
+    case JOB_ROUTINE:
+        return add_routine(run, task);
     case JOB_REPEAT:
         run->open_loops++;
         return gputask_repeat_begin(client, task->passes);

@@ -2,10 +2,10 @@ subdir('dial')
 
 library_sources = files(
   'acquire.c',
-  'algebra.c',
   'area.c',
   'batch.c',
   'buffer.c',
+  'call.c',
   'client.c',
   'fork.c',
   'includes.c',

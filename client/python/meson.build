@@ -19,6 +19,7 @@ native_sources = files(
   'native/guarded.c',
   'native/native.c',
   'native/region.c',
+  'native/tables.c',
   'native/tasks.c',
   'native/tickets.c',
 )

@@ -46,8 +46,15 @@ bool routine_check(const struct routine *routine, const gputask_layout *const *o
 
     if (count != expected)
         return error_set(error, GPUTASK_INVALID, "it takes %zu matrices", expected);
-    return routine_check_flags(routine, flags, error) &&
-           routine->check(operands, flags, shape, error);
+    struct routine_check check = {.operands = operands, .flags = flags, .error = error};
+    bool passed = routine_check_flags(routine, flags, error) && routine->check(&check);
+    *shape = check.shape;
+    return passed;
+}
+
+bool layout_is_matrix(const gputask_layout *layout)
+{
+    return is_real(layout->type) && (layout->rank == 1 || layout->rank == 2);
 }
 
 bool routine_check_status(const struct routine *routine, int32_t status, struct error *error)

@@ -23,10 +23,25 @@ struct routine_shape {
     int32_t m, n, k;
 };
 
+/* One run of a routine's check. */
+struct routine_check {
+    const gputask_layout *const *operands;
+    uint32_t flags;
+    struct routine_shape shape; /* Set if it passes. */
+    struct error *error;        /* Set if it fails. */
+    /* More about a failure, so that a job file can point at the operand and use its own names. */
+    struct routine_mismatch {
+        enum { MISMATCH_OTHER, MISMATCH_TYPES, MISMATCH_SHAPE } kind;
+        size_t operand; /* For MISMATCH_SHAPE: this one must be rows by columns. */
+        int32_t rows, columns;
+        bool transposed;
+    } mismatch;
+};
+
 /* Each of the three lists ends at the first entry without a name. */
 struct routine {
     const char *name;
-    /* The last operand is the result, after which a task is named in messages. */
+    const char *help;
     struct routine_operand {
         const char *name;
         gputask_mode mode;
@@ -43,9 +58,7 @@ struct routine {
         uint32_t bit;
         const char *words[2]; /* For off and for on, or NULL. */
     } flags[ROUTINE_MAX_FLAGS];
-    /* Checks the operands' types and shapes, and fills in `shape`. */
-    bool (*check)(const gputask_layout *const *operands, uint32_t flags,
-                  struct routine_shape *shape, struct error *error);
+    bool (*check)(struct routine_check *check); /* Of the operands' types and shapes. */
     /* For a routine whose success only the device can tell. The device stores a status, and one
      * that is not 0 fails the task with the message `before`, the status, `after`. */
     struct {
@@ -65,6 +78,9 @@ bool routine_check_flags(const struct routine *routine, uint32_t flags, struct e
 /* Checks all of a call: the number of operands, the flags, and the types and shapes. */
 bool routine_check(const struct routine *routine, const gputask_layout *const *operands,
                    size_t count, uint32_t flags, struct routine_shape *shape, struct error *error);
+
+/* Whether it is a matrix or a vector of f32 or f64. */
+bool layout_is_matrix(const gputask_layout *layout);
 
 static inline bool routine_has_status(const struct routine *routine)
 {

@@ -9,16 +9,21 @@ struct matrix {
     int32_t rows, columns;
 };
 
+static bool is_real(gputask_type type)
+{
+    return type == GPUTASK_F32 || type == GPUTASK_F64;
+}
+
 static bool matrix_of(const gputask_layout *layout, gputask_type type, struct matrix *matrix,
                       struct error *error)
 {
-    if (layout->type != GPUTASK_F32 && layout->type != GPUTASK_F64)
+    if (!is_real(layout->type))
         return error_set(error, GPUTASK_INVALID, "%s is not of type f32 or f64",
                          layout_describe(layout).text);
     if (layout->type != type)
         return error_set(error, GPUTASK_INVALID, "the matrices differ in type: %s and %s",
                          type_name(layout->type), type_name(type));
-    if (layout->rank != 1 && layout->rank != 2)
+    if (!layout_is_matrix(layout))
         return error_set(error, GPUTASK_INVALID, "%s has not the shape of a matrix or a vector",
                          layout_describe(layout).text);
     uint64_t columns = layout->rank == 2 ? layout->shape[1] : 1;
@@ -36,72 +41,91 @@ static struct matrix transposed_if(bool transpose, struct matrix matrix)
 
 /* Reads `count` operands as matrices of one type, f32 or f64, and transposes the first if the flags
  * say so. The result is then m by n, and the first has k columns. */
-static bool read_matrices(const gputask_layout *const *operands, size_t count, uint32_t flags,
-                          struct matrix *matrices, struct routine_shape *shape, struct error *error)
+static bool read_matrices(struct routine_check *check, size_t count, struct matrix *matrices)
 {
     size_t last = count - 1;
+    gputask_type type = check->operands[last]->type;
 
-    for (size_t i = 0; i < count; i++)
-        if (!matrix_of(operands[i], operands[last]->type, &matrices[i], error))
+    for (size_t i = 0; i < count; i++) {
+        if (!matrix_of(check->operands[i], type, &matrices[i], check->error)) {
+            if (check->error->status == GPUTASK_INVALID)
+                check->mismatch.kind = MISMATCH_TYPES;
             return false;
-    matrices[0] = transposed_if(flags & GPUTASK_TRANSPOSE_A, matrices[0]);
-    *shape = (struct routine_shape){operands[last]->type, matrices[last].rows,
-                                    matrices[last].columns, matrices[0].columns};
+        }
+    }
+    matrices[0] = transposed_if(check->flags & GPUTASK_TRANSPOSE_A, matrices[0]);
+    check->shape = (struct routine_shape){type, matrices[last].rows, matrices[last].columns,
+                                          matrices[0].columns};
     return true;
 }
 
-static bool check_product(struct matrix a, struct matrix b, struct matrix c, struct error *error)
+/* Whether an operand, after any transposing, is `rows` by `columns`. If not, it notes that. */
+static bool has_shape(struct routine_check *check, size_t operand, bool transposed,
+                      struct matrix actual, int32_t rows, int32_t columns)
 {
-    return (a.columns == b.rows && c.rows == a.rows && c.columns == b.columns) ||
-           error_set(error, GPUTASK_INVALID,
+    if (actual.rows == rows && actual.columns == columns)
+        return true;
+    check->mismatch = (struct routine_mismatch){MISMATCH_SHAPE, operand, rows, columns, transposed};
+    return false;
+}
+
+static bool refuse_product(struct routine_check *check, struct matrix a, struct matrix b,
+                           struct matrix c)
+{
+    return error_set(check->error, GPUTASK_INVALID,
                      "the shapes do not agree: %d x %d times %d x %d into %d x %d", a.rows,
                      a.columns, b.rows, b.columns, c.rows, c.columns);
 }
 
-static bool check_gemm(const gputask_layout *const *operands, uint32_t flags,
-                       struct routine_shape *shape, struct error *error)
+static bool check_gemm(struct routine_check *check)
 {
     struct matrix m[3] = {0};
+    bool transpose_b = check->flags & GPUTASK_TRANSPOSE_B;
 
-    return read_matrices(operands, 3, flags, m, shape, error) &&
-           check_product(m[0], transposed_if(flags & GPUTASK_TRANSPOSE_B, m[1]), m[2], error);
+    if (!read_matrices(check, 3, m))
+        return false;
+    struct matrix a = m[0], b = transposed_if(transpose_b, m[1]), c = m[2];
+    return (has_shape(check, 1, transpose_b, b, a.columns, b.columns) &&
+            has_shape(check, 2, false, c, a.rows, b.columns)) ||
+           refuse_product(check, a, b, c);
 }
 
-static bool check_syrk(const gputask_layout *const *operands, uint32_t flags,
-                       struct routine_shape *shape, struct error *error)
+static bool check_syrk(struct routine_check *check)
 {
     struct matrix m[2] = {0};
 
-    return read_matrices(operands, 2, flags, m, shape, error) &&
-           check_product(m[0], transposed_if(true, m[0]), m[1], error);
+    if (!read_matrices(check, 2, m))
+        return false;
+    struct matrix a = m[0], c = m[1];
+    return has_shape(check, 1, false, c, a.rows, a.rows) ||
+           refuse_product(check, a, transposed_if(true, a), c);
 }
 
-static bool check_trsm(const gputask_layout *const *operands, uint32_t flags,
-                       struct routine_shape *shape, struct error *error)
+static bool check_trsm(struct routine_check *check)
 {
     struct matrix m[2] = {0};
-    bool right = flags & GPUTASK_RIGHT;
+    bool right = check->flags & GPUTASK_RIGHT;
 
-    if (!read_matrices(operands, 2, flags, m, shape, error))
+    if (!read_matrices(check, 2, m))
         return false;
     struct matrix a = m[0], b = m[1];
-    return (a.rows == a.columns && a.rows == (right ? b.columns : b.rows)) ||
-           error_set(error, GPUTASK_INVALID,
+    return (has_shape(check, 0, check->flags & GPUTASK_TRANSPOSE_A, a, a.rows, a.rows) &&
+            has_shape(check, 1, false, b, right ? b.rows : a.rows, right ? a.rows : b.columns)) ||
+           error_set(check->error, GPUTASK_INVALID,
                      "the shapes do not agree: a must be square and fit b from the %s, but is "
                      "%d x %d, and b is %d x %d",
                      right ? "right" : "left", a.rows, a.columns, b.rows, b.columns);
 }
 
 /* For a routine whose only operand is a square matrix. */
-static bool check_square(const gputask_layout *const *operands, uint32_t flags,
-                         struct routine_shape *shape, struct error *error)
+static bool check_square(struct routine_check *check)
 {
     struct matrix a = {0};
 
-    return read_matrices(operands, 1, flags, &a, shape, error) &&
-           (a.rows == a.columns ||
-            error_set(error, GPUTASK_INVALID, "the shape must be square, but is %d x %d", a.rows,
-                      a.columns));
+    return read_matrices(check, 1, &a) &&
+           (has_shape(check, 0, false, a, a.rows, a.rows) ||
+            error_set(check->error, GPUTASK_INVALID, "the shape must be square, but is %d x %d",
+                      a.rows, a.columns));
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* The requests about loops and plans. */
 #include <stdlib.h>
 
+#include "common/types.h"
 #include "daemon/worker/requests.h"
 #include "daemon/worker/state.h"
 
@@ -66,7 +67,7 @@ bool serve_plan_run(struct connection *connection, const void *message, struct e
     }
     for (size_t i = 0; i < run->n_variables; i += 3) {
         const uint64_t *triple = &run->variables[i];
-        if (triple[0] > UINT32_MAX || triple[1] > GPUTASK_BOOL)
+        if (triple[0] > UINT32_MAX || triple[1] >= TYPE_COUNT)
             return malformed(error, "a variable's number or type is out of range");
         VECTOR_PUSH(&worker->variables, (struct variable){.number = (uint32_t)triple[0],
                                                           .type = (gputask_type)triple[1],

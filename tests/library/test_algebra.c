@@ -236,6 +236,30 @@ START_TEST(wrong_shapes_and_types)
 }
 END_TEST
 
+START_TEST(call_by_name)
+{
+    gputask_buffer abc[] = {matrix(GPUTASK_F64, 1, 1, &(double){2}),
+                            matrix(GPUTASK_F64, 1, 1, &(double){3}),
+                            matrix(GPUTASK_F64, 1, 1, &(double){100})};
+    const double scalars[] = {10, 2, 0};
+    double result;
+
+    OK(gputask_call(gpu, "gemm", 0, NULL, 0, abc, 3));
+    OK(gputask_call(gpu, "gemm", GPUTASK_TRANSPOSE_B, scalars, 2, abc, 3));
+    read_all(abc[2], &result);
+    ck_assert_double_eq(result, 10 * 6 + 2 * 6);
+
+    FAILS(gputask_call(gpu, "gemm", 0, NULL, 0, abc, 2), GPUTASK_INVALID, "gemm", "3 operands");
+    FAILS(gputask_call(gpu, "gemm", 0, scalars, 3, abc, 3), GPUTASK_INVALID, "at most 2 scalars");
+    FAILS(gputask_call(gpu, "gemm", 0, NULL, 1, abc, 3), GPUTASK_INVALID, "NULL");
+    FAILS(gputask_call(gpu, "gemm", 0, NULL, 0, NULL, 3), GPUTASK_INVALID, "NULL");
+    FAILS(gputask_call(gpu, "gem", 0, NULL, 0, abc, 3), GPUTASK_NOT_FOUND, "no routine 'gem'");
+    FAILS(gputask_call(gpu, NULL, 0, NULL, 0, abc, 3), GPUTASK_NOT_FOUND, "no routine");
+    FAILS(gputask_sync(gpu), GPUTASK_INVALID, "3 operands");
+    FAILS(try_read(abc[2]), GPUTASK_INVALID, "gemm");
+}
+END_TEST
+
 enum { N = 1024, SIDE = 128, TILES = N / SIDE };
 
 static gputask_buffer hilbert_tile(int row, int column)
@@ -310,6 +334,6 @@ int main(void)
 {
     Suite *suite = suite_create("algebra");
     EACH_EXECUTOR(suite, gemm, gemm_at_the_edges, syrk, trsm, potrf, not_positive_definite,
-                  failure_ends_a_loop, wrong_shapes_and_types, tiled_cholesky);
+                  failure_ends_a_loop, wrong_shapes_and_types, call_by_name, tiled_cholesky);
     return run_suite(suite, "");
 }

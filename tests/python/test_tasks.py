@@ -8,6 +8,7 @@ import time
 import gputask
 import numpy as np
 import pytest
+from gputask import _routines
 from numpy.testing import assert_array_equal
 from rig import FOREVER, Kernels, blocked, cell, endless, serving
 
@@ -446,3 +447,24 @@ def test_every_use_after_close_raises(gpu, kernels, name):
             use()
     for thing in x, plan, kernels.module, gpu:
         thing.close()
+
+
+@pytest.mark.parametrize("routine", _routines.ROUTINES, ids=lambda routine: routine.name)
+def test_a_routines_method_agrees_with_its_row(routine):
+    def described(signature):
+        return [(each.name, each.kind, each.default) for each in signature.parameters.values()]
+
+    method = getattr(gputask.Client, routine.name)
+    assert described(inspect.signature(method)) == described(routine.signature())
+    assert method.__doc__ == routine.help
+
+
+def test_a_method_is_made_from_a_routines_row(gpu):
+    trsm = _routines.method_for(next(row for row in _routines.ROUTINES if row.name == "trsm"))
+    a, b = gpu.array([[2.0, 0], [1, 4]]), gpu.array([[4.0, 8]])
+    trsm(gpu, a, b=b, right=True)
+    assert_array_equal(b.numpy(), [[1, 2]])
+    trsm(gpu, a, b, alpha=8, transpose_a=True, right=True)
+    assert_array_equal(b.numpy(), [[4, 3]])
+    with pytest.raises(TypeError, match="beta"):
+        trsm(gpu, a, b, beta=1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _fork, _native
+from . import _fork, _native, _routines
 from ._arguments import Access, Argument
 from ._buffer import Buffer, id_of
 from ._errors import Again, ArgumentError, InvalidError
@@ -221,6 +221,9 @@ class Client(Unique):
         handle = Handle(self._session, id, self._native.module_destroy)
         return Module(handle, is_source=name.lower().endswith(b".cu"))
 
+    # These routines are spelled out for type checkers and editors. Any other gets its method from
+    # its row in the library's table, at the end of this file.
+
     def gemm(
         self,
         a: Buffer,
@@ -234,13 +237,15 @@ class Client(Unique):
     ) -> None:
         """c = alpha op(a) op(b) + beta c"""
         flags = TRANSPOSE_A * transpose_a | TRANSPOSE_B * transpose_b
-        self._add(self._native.gemm, flags, alpha, id_of(a), id_of(b), beta, id_of(c))
+        self._add(self._native.call, "gemm", flags, (alpha, beta), id_of(a), id_of(b), id_of(c))
 
     def syrk(
         self, a: Buffer, c: Buffer, *, alpha: float = 1, beta: float = 0, transpose_a: bool = False
     ) -> None:
         """The lower triangle of c = alpha op(a) op(a)' + beta c"""
-        self._add(self._native.syrk, TRANSPOSE_A * transpose_a, alpha, id_of(a), beta, id_of(c))
+        self._add(
+            self._native.call, "syrk", TRANSPOSE_A * transpose_a, (alpha, beta), id_of(a), id_of(c)
+        )
 
     def trsm(
         self,
@@ -253,11 +258,11 @@ class Client(Unique):
     ) -> None:
         """b = alpha inverse(op(a)) b, or alpha b inverse(op(a)), for the lower triangle of a"""
         flags = TRANSPOSE_A * transpose_a | RIGHT * right
-        self._add(self._native.trsm, flags, alpha, id_of(a), id_of(b))
+        self._add(self._native.call, "trsm", flags, (alpha,), id_of(a), id_of(b))
 
     def potrf(self, a: Buffer) -> None:
         """Replaces the lower triangle of a by its Cholesky factor, and leaves the rest."""
-        self._add(self._native.potrf, id_of(a))
+        self._add(self._native.call, "potrf", 0, (), id_of(a))
 
     def swap(self, a: Buffer, b: Buffer) -> None:
         """Exchanges the contents of two buffers of one type and shape. It may stand in a loop."""
@@ -346,3 +351,6 @@ class Client(Unique):
                 deliveries = self._session.deliveries
                 self.sync()
         self.close()
+
+
+_routines.add_missing_methods(Client)

@@ -10,9 +10,9 @@ from ._errors import ClosedError
 
 if TYPE_CHECKING:
     from ._acquisition import DeviceHold
+from ._values import DLPACK_CODES
 
 DLPACK_CPU = 1
-DLPACK_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 
 class Mapping(Protocol):
@@ -91,7 +91,7 @@ class DeviceView:
             self,
             self._mapping.address,
             self._mapping.device,
-            (DLPACK_TYPE_CODES[self.dtype.kind], 8 * self.dtype.itemsize),
+            (DLPACK_CODES[self.dtype], 8 * self.dtype.itemsize),
             self.shape,
             not self._hold.writable,
             max_version is not None and max_version[0] >= 1,

@@ -9,13 +9,15 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import _native
 from ._errors import ArgumentError, InvalidError
 
 Array = NDArray[Any]
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 
 TOKEN = 0
-DTYPES = [np.dtype(name) for name in "V0 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 ?".split()]
+DTYPES = [np.dtype(code) for code, _ in _native.types]
+DLPACK_CODES = {np.dtype(code): number for code, number in _native.types}
 MODES = {"read": 1, "write": 2, "rw": 3, "accumulate": 4, "reduce": 5}
 REDUCTIONS = {"sum": 1, "product": 2, "min": 3, "max": 4, "and": 5, "or": 6, "xor": 7}
 EXECUTORS = {"auto": 0, "stream": 1, "graph": 2}

@@ -1,5 +1,7 @@
 #include "client/python/native/argument.h"
 
+#include "common/types.h"
+
 struct argument {
     PyObject base;
     gputask_arg arg;
@@ -9,22 +11,18 @@ struct argument {
 
 PyTypeObject *argument_type;
 
-/* By the struct module's letters. GPUTASK_TOKEN stands for any other. */
+/* A scalar's format is one of NumPy's one-letter codes. Returns GPUTASK_TOKEN for any other. */
 static gputask_type type_of(const Py_buffer *view)
 {
-    static const gputask_type types[][sizeof(uint64_t) + 1] = {
-        {[1] = GPUTASK_I8, [2] = GPUTASK_I16, [4] = GPUTASK_I32, [8] = GPUTASK_I64},
-        {[1] = GPUTASK_U8, [2] = GPUTASK_U16, [4] = GPUTASK_U32, [8] = GPUTASK_U64},
-        {[2] = GPUTASK_F16, [4] = GPUTASK_F32, [8] = GPUTASK_F64},
-        {[1] = GPUTASK_BOOL},
-    };
-    static const char *const letters[] = {"bhilq", "BHILQ", "efd", "?"};
-
-    if (view->ndim != 0 || strlen(view->format) != 1 || (size_t)view->len > sizeof(uint64_t))
+    if (view->ndim != 0 || strlen(view->format) != 1)
         return GPUTASK_TOKEN;
-    for (size_t i = 0; i < sizeof letters / sizeof *letters; i++)
-        if (strchr(letters[i], view->format[0]))
-            return types[i][view->len];
+    for (gputask_type type = TYPE_FIRST; type < TYPE_COUNT; type++) {
+        if (type_table[type].size != (size_t)view->len)
+            continue;
+        for (const char *const *code = type_table[type].numpy_codes; *code; code++)
+            if ((*code)[0] == view->format[0] && (*code)[1] == '\0')
+                return type;
+    }
     return GPUTASK_TOKEN;
 }
 

@@ -6,6 +6,7 @@
 #include "client/python/native/dlpack.h"
 #include "client/python/native/guarded.h"
 #include "client/python/native/region.h"
+#include "client/python/native/tables.h"
 
 static PyObject *errors; /* The module gputask._errors. */
 
@@ -189,7 +190,7 @@ PyMODINIT_FUNC PyInit__native(void)
 
     if (module && (argument_type = add_type(module, &argument_spec)) &&
         (batch_type = add_type(module, &batch_spec)) && add_type(module, &connection_spec) &&
-        add_type(module, &region_spec) && add_type(module, &guarded_spec) &&
+        add_type(module, &region_spec) && add_type(module, &guarded_spec) && tables_add(module) &&
         PyModule_AddStringConstant(module, "version", gputask_version()) == 0)
         return module;
     Py_XDECREF(module);

@@ -3,6 +3,7 @@
 #include "client/python/native/tasks.h"
 
 #include "client/python/native/argument.h"
+#include "common/ops/routines.h"
 
 /* The texts of a tuple, ending in NULL. The caller frees the array. */
 static const char **to_options(PyObject *tuple)
@@ -186,47 +187,33 @@ PyObject *do_map(struct connection *self, PyObject *args)
     return result;
 }
 
-PyObject *do_gemm(struct connection *self, PyObject *args)
+/* (name, flags, scalars, *operands) */
+PyObject *do_call(struct connection *self, PyObject *args)
 {
-    gputask_buffer a, b, c;
-    double alpha, beta;
+    enum { FIRST_OPERAND = 3 };
+    gputask_buffer operands[ROUTINE_MAX_OPERANDS];
+    double scalars[ROUTINE_MAX_SCALARS];
+    Py_ssize_t operand_count = PyTuple_Size(args) - FIRST_OPERAND;
+    const char *name;
     unsigned flags;
 
-    if (!PyArg_ParseTuple(args, "IdO&O&dO&", &flags, &alpha, to_u64, &a.id, to_u64, &b.id, &beta,
-                          to_u64, &c.id))
+    if (operand_count < 0 || operand_count > ROUTINE_MAX_OPERANDS)
+        return PyErr_Format(PyExc_TypeError, "a routine cannot have %zd operands", operand_count);
+    PyObject *tuple = PyTuple_GetItem(args, 2);
+    Py_ssize_t scalar_count = PyTuple_Size(tuple);
+    if (scalar_count < 0 || scalar_count > ROUTINE_MAX_SCALARS)
+        return PyErr_Format(PyExc_TypeError, "a routine cannot have the scalars %R", tuple);
+    if (!PyArg_Parse(PyTuple_GetItem(args, 0), "s", &name) ||
+        !PyArg_Parse(PyTuple_GetItem(args, 1), "I", &flags))
         return NULL;
-    return none_if(self, gputask_gemm(client_of(self), flags, alpha, a, b, beta, c));
-}
-
-PyObject *do_syrk(struct connection *self, PyObject *args)
-{
-    gputask_buffer a, c;
-    double alpha, beta;
-    unsigned flags;
-
-    if (!PyArg_ParseTuple(args, "IdO&dO&", &flags, &alpha, to_u64, &a.id, &beta, to_u64, &c.id))
-        return NULL;
-    return none_if(self, gputask_syrk(client_of(self), flags, alpha, a, beta, c));
-}
-
-PyObject *do_trsm(struct connection *self, PyObject *args)
-{
-    gputask_buffer a, b;
-    double alpha;
-    unsigned flags;
-
-    if (!PyArg_ParseTuple(args, "IdO&O&", &flags, &alpha, to_u64, &a.id, to_u64, &b.id))
-        return NULL;
-    return none_if(self, gputask_trsm(client_of(self), flags, alpha, a, b));
-}
-
-PyObject *do_potrf(struct connection *self, PyObject *args)
-{
-    gputask_buffer a;
-
-    if (!PyArg_ParseTuple(args, "O&", to_u64, &a.id))
-        return NULL;
-    return none_if(self, gputask_potrf(client_of(self), a));
+    for (Py_ssize_t i = 0; i < operand_count; i++)
+        if (!to_u64(PyTuple_GetItem(args, FIRST_OPERAND + i), &operands[i].id))
+            return NULL;
+    for (Py_ssize_t i = 0; i < scalar_count; i++)
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "d", &scalars[i]))
+            return NULL;
+    return none_if(self, gputask_call(client_of(self), name, flags, scalars, (size_t)scalar_count,
+                                      operands, (size_t)operand_count));
 }
 
 static gputask_status nest(struct connection *self, int step, gputask_status status)

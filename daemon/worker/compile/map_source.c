@@ -7,19 +7,11 @@
 #include <stdlib.h>
 
 #include "common/must.h"
+#include "common/type_set.h"
 #include "common/types.h"
 #include "common/util.h"
 #include "daemon/worker/compile/map_plan.h"
 #include "daemon/worker/compile/source.h"
-
-static const char *const element_types[] = {
-    [GPUTASK_I8] = "signed char",   [GPUTASK_I16] = "short",
-    [GPUTASK_I32] = "int",          [GPUTASK_I64] = "long long",
-    [GPUTASK_U8] = "unsigned char", [GPUTASK_U16] = "unsigned short",
-    [GPUTASK_U32] = "unsigned",     [GPUTASK_U64] = "unsigned long long",
-    [GPUTASK_F16] = "gputask::f16", [GPUTASK_F32] = "float",
-    [GPUTASK_F64] = "double",       [GPUTASK_BOOL] = "bool",
-};
 
 static const char *const reductions[] = {
     [GPUTASK_SUM] = "sum", [GPUTASK_PRODUCT] = "product", [GPUTASK_MIN] = "min",
@@ -87,7 +79,8 @@ static void write_operand(FILE *out, const char *format, const struct map_defini
                           size_t number, size_t shape_start)
 {
     const struct map_operand *operand = &map->operands[number];
-    const char *type = element_types[operand->type];
+    const struct type_info *info = &type_table[operand->type];
+    const char *type = info->map_name ? info->map_name : info->c_name;
 
     for (; *format; format++) {
         switch (*format == '@' ? *++format : 0) {
@@ -116,7 +109,7 @@ static void write_operand(FILE *out, const char *format, const struct map_defini
             fprintf(out, "%s%s", operand->mode == GPUTASK_READ ? "const " : "", type);
             break;
         case 'V':
-            fputs(operand->type == GPUTASK_F16 ? "float" : type, out);
+            fputs(info->map_value_name ? info->map_value_name : type, out);
             break;
         default:
             fputc(*format, out);
@@ -249,12 +242,20 @@ static void write_fold_kernel(FILE *out, const struct map_definition *map)
     fputs("}\n", out);
 }
 
-static bool uses_f16(const struct map_definition *map)
+/* Includes the header of each type that has one. Those include <gputask/map.h> themselves. */
+static void write_includes(FILE *out, const struct map_definition *map)
 {
-    for (size_t i = 0; i < map->operand_count; i++)
-        if (map->operands[i].type == GPUTASK_F16)
-            return true;
-    return false;
+    type_set included = 0;
+
+    for (size_t i = 0; i < map->operand_count; i++) {
+        gputask_type type = map->operands[i].type;
+        if (type_table[type].map_header && !(included >> type & 1)) {
+            fprintf(out, "#include <gputask/%s.h>\n", type_table[type].map_header);
+            included |= 1 << type;
+        }
+    }
+    if (!included)
+        fputs("#include <gputask/map.h>\n", out);
 }
 
 /* The number of the last line that has any text, by the body's own #line directives. */
@@ -280,7 +281,7 @@ char *map_source(const struct map_definition *map)
     size_t size;
 
     FILE *out = must_memstream(&source, &size);
-    fprintf(out, "#include <gputask/%s.h>\n", uses_f16(map) ? "f16" : "map");
+    write_includes(out, map);
     fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
     write_each(out, map,
                (struct formats){

@@ -4,33 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util.h"
+#include "common/types.h"
 #include "daemon/worker/compile/names.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the C++ runtime has no C header for it.
 char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);
-
-/* As the demangler spells them. Some have a vector type of CUDA's, such as uint4. */
-static const struct {
-    const char *name, *vector;
-    gputask_type type;
-} numbers[] = {
-    {"bool", NULL, GPUTASK_BOOL},
-    {"char", NULL, GPUTASK_I8},
-    {"signed char", "char", GPUTASK_I8},
-    {"short", "short", GPUTASK_I16},
-    {"int", "int", GPUTASK_I32},
-    {"long", "long", GPUTASK_I64},
-    {"long long", "longlong", GPUTASK_I64},
-    {"unsigned char", "uchar", GPUTASK_U8},
-    {"unsigned short", "ushort", GPUTASK_U16},
-    {"unsigned int", "uint", GPUTASK_U32},
-    {"unsigned long", "ulong", GPUTASK_U64},
-    {"unsigned long long", "ulonglong", GPUTASK_U64},
-    {"__half", "__half", GPUTASK_F16},
-    {"float", "float", GPUTASK_F32},
-    {"double", "double", GPUTASK_F64},
-};
 
 static bool remove_suffix(char *text, const char *suffix)
 {
@@ -50,12 +28,21 @@ static bool remove_qualifiers(char *type)
     return remove_suffix(type, " const");
 }
 
-static bool is_vector_of(const char *type, const char *element)
+static bool is_number_of(const char *type, const struct type_info *info)
 {
-    size_t length = element ? strlen(element) : 0;
+    return strcmp(type, info->c_name) == 0 || (info->c_alias && strcmp(type, info->c_alias) == 0);
+}
 
-    return element && strncmp(type, element, length) == 0 && type[length] >= '1' &&
-           type[length] <= '4' && type[length + 1] == '\0';
+/* One of CUDA's vector types, such as uint4. */
+static bool is_vector_of(const char *type, const struct type_info *info)
+{
+    for (const char *const *name = info->vector_names; *name; name++) {
+        size_t length = strlen(*name);
+        if (strncmp(type, *name, length) == 0 && type[length] >= '1' && type[length] <= '4' &&
+            type[length + 1] == '\0')
+            return true;
+    }
+    return false;
 }
 
 /* Overwrites `type`. Returns whether it is fully known. */
@@ -73,10 +60,10 @@ static bool read_type(char *type, struct gputask_value *value)
     }
     if (is_pointer && remove_suffix(type, "*"))
         value->types = 1 << GPUTASK_U64;
-    for (size_t i = 0; i < COUNT_OF(numbers) && !value->types; i++) {
-        bool is_number = strcmp(type, numbers[i].name) == 0;
-        if (is_number || is_vector_of(type, numbers[i].vector))
-            value->types = 1 << numbers[i].type;
+    for (gputask_type i = TYPE_FIRST; i < TYPE_COUNT && !value->types; i++) {
+        bool is_number = is_number_of(type, &type_table[i]);
+        if (is_number || is_vector_of(type, &type_table[i]))
+            value->types = 1 << i;
         if (is_number && !is_pointer)
             value->kind = GPUTASK_VALUE_NUMBER;
     }
