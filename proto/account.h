@@ -11,8 +11,8 @@
 enum memory_kind { MEMORY_DEVICE, MEMORY_HOST, MEMORY_KINDS };
 
 enum {
-    ACCOUNT_FLYING = 1 << 0,  /* The device has work of the worker's. */
-    ACCOUNT_WANTING = 1 << 1, /* It has work that only `hold` keeps back. */
+    ACCOUNT_IN_FLIGHT = 1 << 0, /* The device has work of the worker's. */
+    ACCOUNT_WAITING = 1 << 1,   /* It has work that only `throttle` keeps back. */
 };
 
 struct account {
@@ -25,10 +25,10 @@ struct account {
     _Atomic uint64_t progress; /* Changes whenever work on the device starts or ends. */
 
     /* The supervisor's. */
-    _Atomic uint32_t
-        contended; /* Another user has a worker on the device: keep little in flight. */
-    _Atomic uint32_t
-        hold; /* Launch nothing new. A worker that is wanting looks each millisecond. */
+    /* Another user has a worker on the device: keep little work in flight. */
+    _Atomic uint32_t contended;
+    /* Launch nothing new. A worker that has work waiting checks this each millisecond. */
+    _Atomic uint32_t throttle;
     /* The supervisor samples `activity`. A worker that becomes active and finds this 0 sets it, and
      * reports. So the supervisor clears it, and then reads `activity` once more. */
     _Atomic uint32_t watched;
@@ -40,8 +40,9 @@ struct account {
 /* Under a time limit, a worker allows it once for each kernel that ends unseen, up to this many. */
 enum { ACCOUNT_MAX_UNSEEN = 8 };
 
-/* The vault is shared memory in which a user's workers on one device list their named buffers, one
- * worker after another. The supervisor never reads it. It holds one descriptor for each slot. */
-enum { VAULT_SLOTS = 4096, VAULT_BYTES = VAULT_SLOTS * 512 };
+/* The named registry is shared memory in which a user's workers on one device list their named
+ * buffers, one worker after another. The supervisor never reads it. It holds one descriptor for
+ * each slot. */
+enum { NAMED_REGISTRY_SLOTS = 4096, NAMED_REGISTRY_BYTES = NAMED_REGISTRY_SLOTS * 512 };
 
 #endif

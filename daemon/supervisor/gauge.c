@@ -115,7 +115,7 @@ static struct child *spawn(struct gauge *gauge, int socket, struct error *error)
     VECTOR(char *) arguments = {0};
 
     VECTOR_PUSH(&arguments, supervisor->worker_program.path);
-    VECTOR_PUSH(&arguments, "--gauge");
+    VECTOR_PUSH(&arguments, "--nvml-monitor");
     FOR_EACH_DEVICE (&supervisor->devices, device)
         if (device_is_gpu(device))
             VECTOR_PUSH(&arguments, device->info->uuid);

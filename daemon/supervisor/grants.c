@@ -80,7 +80,7 @@ void grants_tell_reclaims(struct worker *worker)
 {
     /* One for each report, so that none pile up for a worker that is stopped. */
     if (worker->was_reclaimed && !worker->is_shedding) {
-        worker_order(worker, CONTROL__ORDER__ORDER_SHED, NULL);
+        worker_order(worker, CONTROL__ORDER__ORDER_TRIM, NULL);
         worker->was_reclaimed = false;
         worker->is_shedding = true;
     }

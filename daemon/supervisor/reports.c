@@ -41,9 +41,10 @@ static bool take_state(struct worker *worker, ProtobufCMessage **message)
 
 static bool take_holds(struct worker *worker, ProtobufCMessage **message)
 {
-    Control__Holds *holds = (Control__Holds *)*message;
+    Control__StatusReply *holds = (Control__StatusReply *)*message;
 
-    if (holds->survey != worker->asked || holds->n_holds > CONTROL__BOUND__BOUND_HOLDS ||
+    if (holds->serial != worker->asked ||
+        holds->n_acquisitions > CONTROL__BOUND__BOUND_ACQUISITIONS ||
         holds->n_named > CONTROL__BOUND__BOUND_NAMED)
         return false;
     *message = (ProtobufCMessage *)worker->holds;
@@ -84,7 +85,7 @@ static bool change_vault(struct worker *worker, const ProtobufCMessage *message,
         return false;
     int fd = keeps ? channel_take_descriptor(&worker->control) : -1;
     return keeps == (fd >= 0) && vault_keep(&tenant->vault, &worker->supervisor->loop, tenant->user,
-                                            (const Control__Kept *)message, fd);
+                                            (const Control__NamedAllocation *)message, fd);
 }
 
 static bool take_keep(struct worker *worker, ProtobufCMessage **message)
@@ -113,10 +114,10 @@ static const struct {
 } reports[] = {
     [CONTROL__REPORT__REPORT_STATE] = {&control__state__descriptor, take_state},
     [CONTROL__REPORT__REPORT_FAILURE] = {&wire__answer__descriptor, take_failure},
-    [CONTROL__REPORT__REPORT_HOLDS] = {&control__holds__descriptor, take_holds},
+    [CONTROL__REPORT__REPORT_STATUS_REPLY] = {&control__status_reply__descriptor, take_holds},
     [CONTROL__REPORT__REPORT_NEED] = {&control__need__descriptor, take_need},
-    [CONTROL__REPORT__REPORT_KEEP] = {&control__kept__descriptor, take_keep},
-    [CONTROL__REPORT__REPORT_DROP] = {&control__kept__descriptor, take_drop},
+    [CONTROL__REPORT__REPORT_ADD_BUFFER] = {&control__named_allocation__descriptor, take_keep},
+    [CONTROL__REPORT__REPORT_REMOVE_BUFFER] = {&control__named_allocation__descriptor, take_drop},
     [CONTROL__REPORT__REPORT_QUERY] = {&control__query__descriptor, take_query},
 };
 

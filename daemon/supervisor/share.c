@@ -39,20 +39,21 @@ static void enforce_time_limit(struct worker *worker, uint64_t stalled_ms)
 /* Its ACCOUNT_ flags. A worker that is stopped keeps those that it had, but will use no turn. */
 static uint32_t activity_of(struct sampler *sampler, struct worker *worker, uint64_t now)
 {
-    uint32_t activity = worker->account->activity & (ACCOUNT_FLYING | ACCOUNT_WANTING);
+    uint32_t activity = worker->account->activity & (ACCOUNT_IN_FLIGHT | ACCOUNT_WAITING);
     uint64_t progress = worker->account->progress;
 
     if (worker->phase != WORKER_SERVING)
         return 0;
     if (activity || progress != worker->progress)
         sampler->active_at_ns = now;
-    if (progress != worker->progress || (activity ^ worker->activity) & ACCOUNT_FLYING || !activity)
+    if (progress != worker->progress || (activity ^ worker->activity) & ACCOUNT_IN_FLIGHT ||
+        !activity)
         worker->progress_at_ns = now;
     worker->progress = progress;
     worker->activity = activity;
 
     uint64_t stalled_ms = (now - worker->progress_at_ns) / MS;
-    if (activity & ACCOUNT_FLYING)
+    if (activity & ACCOUNT_IN_FLIGHT)
         enforce_time_limit(worker, stalled_ms);
     return stalled_ms > SUSPECT_MS && child_is_stopped(worker->child) ? 0 : activity;
 }
@@ -65,7 +66,7 @@ static void observe(struct sampler *sampler, struct tenant *tenant, uint64_t now
 
     DL_FOREACH (tenant->workers, worker)
         activity |= activity_of(sampler, worker, now);
-    share->is_flying = activity & ACCOUNT_FLYING;
+    share->is_flying = activity & ACCOUNT_IN_FLIGHT;
     /* To want work that nothing holds back is charged too, or it would keep a turn for ever. */
     share->is_busy = share->is_flying || (activity && !share->is_held);
     share->load_s =
@@ -163,8 +164,8 @@ static void set_holds(const struct device *device, uint64_t now)
     LL_FOREACH (device->tenants, tenant) {
         tenant->share.is_held = device->turn && tenant != runner && is_heavy(tenant);
         DL_FOREACH (tenant->workers, worker)
-            if (worker->account->hold != tenant->share.is_held)
-                worker->account->hold = tenant->share.is_held;
+            if (worker->account->throttle != tenant->share.is_held)
+                worker->account->throttle = tenant->share.is_held;
     }
 }
 

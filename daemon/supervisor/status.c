@@ -118,10 +118,10 @@ static void describe_worker(const struct view *view, const struct worker *worker
     const Control__State *state = worker->state;
     json_t *holds = json_array();
 
-    for (size_t i = 0; worker->holds && i < worker->holds->n_holds; i++) {
+    for (size_t i = 0; worker->holds && i < worker->holds->n_acquisitions; i++) {
         json_t *hold = add_row(holds);
-        set_number(hold, "pid", worker->holds->holds[i]->client);
-        set(hold, "buffer", private_text(view, user->uid, worker->holds->holds[i]->buffer));
+        set_number(hold, "pid", worker->holds->acquisitions[i]->client);
+        set(hold, "buffer", private_text(view, user->uid, worker->holds->acquisitions[i]->buffer));
     }
     set(row, "pid", json_integer(child_pid(worker->child)));
     set_owner(row, user);

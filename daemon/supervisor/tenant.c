@@ -66,7 +66,7 @@ uint32_t tenant_most_buffers(const struct tenant *tenant, const struct devices *
                 for_user -= MIN(for_user, count);
         }
     }
-    return (uint32_t)MIN(MIN(for_user, for_all), VAULT_SLOTS);
+    return (uint32_t)MIN(MIN(for_user, for_all), NAMED_REGISTRY_SLOTS);
 }
 
 void tenants_free(struct device *device)

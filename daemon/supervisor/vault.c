@@ -21,7 +21,7 @@ size_t vault_most_for(const struct user *user)
 int vault_open(struct vault *vault)
 {
     if (vault->fd <= 0)
-        vault->fd = sealed_create("gputask-vault", MIN(VAULT_BYTES, file_size_limit()));
+        vault->fd = sealed_create("gputask-vault", MIN(NAMED_REGISTRY_BYTES, file_size_limit()));
     return vault->fd;
 }
 
@@ -32,8 +32,8 @@ static void drop(struct vault *vault, uv_loop_t *loop, struct user *user, size_t
     user->kept--;
 }
 
-bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user, const Control__Kept *kept,
-                int fd)
+bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user,
+                const Control__NamedAllocation *kept, int fd)
 {
     for (size_t i = 0; i < vault->kept.count; i++)
         if (vault->kept.items[i].slot == kept->slot)
@@ -41,7 +41,8 @@ bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user, const C
     if (fd < 0)
         return true;
 
-    bool valid = kept->slot < VAULT_SLOTS && kept->bytes <= WIRE_MAX_BUFFER_BYTES && is_memory(fd);
+    bool valid =
+        kept->slot < NAMED_REGISTRY_SLOTS && kept->bytes <= WIRE_MAX_BUFFER_BYTES && is_memory(fd);
     size_t most = vault_most_for(user);
     if (valid && user->kept < most) {
         VECTOR_PUSH(&vault->kept, (struct kept){kept->slot, kept->serial, kept->bytes, fd});

@@ -30,8 +30,8 @@ size_t vault_most_for(const struct user *user);
 /* The list's descriptor, which is made if need be, or -1. */
 int vault_open(struct vault *vault);
 /* Takes `fd`, or with -1 empties the slot. False if a worker could not have meant that. */
-bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user, const Control__Kept *kept,
-                int fd);
+bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user,
+                const Control__NamedAllocation *kept, int fd);
 uint64_t vault_bytes(const struct vault *vault);
 void vault_clear(struct vault *vault, uv_loop_t *loop, struct user *user);
 

@@ -197,14 +197,15 @@ static bool hand_over_vault(struct worker *worker)
 
     for (; worker->restored < vault->kept.count; worker->restored++, worker->handed_over++) {
         const struct kept *kept = &vault->kept.items[worker->restored];
-        Control__Kept order = CONTROL__KEPT__INIT;
+        Control__NamedAllocation order = CONTROL__NAMED_ALLOCATION__INIT;
 
         if (!may_hand_over(worker))
             return true;
         order.slot = kept->slot;
         order.serial = kept->serial;
         order.bytes = kept->bytes;
-        if (!channel_put_with(&worker->control, CONTROL__ORDER__ORDER_KEPT, &order.base, kept->fd))
+        if (!channel_put_with(&worker->control, CONTROL__ORDER__ORDER_RESTORE_BUFFER, &order.base,
+                              kept->fd))
             return false;
     }
     if (!channel_put_with(&worker->control, CONTROL__ORDER__ORDER_BEGIN, NULL, vault_open(vault)))
@@ -228,13 +229,13 @@ static void begin(struct worker *worker)
 /* One at a time, so that nothing piles up for a worker that is stopped. */
 static void ask_survey(struct worker *worker)
 {
-    Control__Survey survey = CONTROL__SURVEY__INIT;
+    Control__StatusQuery survey = CONTROL__STATUS_QUERY__INIT;
 
     if (worker->asked == worker->supervisor->survey || worker->asked != worker_answered(worker))
         return;
     survey.serial = worker->asked = worker->supervisor->survey;
     worker->asked_at_ms = uv_now(&worker->supervisor->loop);
-    worker_order(worker, CONTROL__ORDER__ORDER_SURVEY, &survey.base);
+    worker_order(worker, CONTROL__ORDER__ORDER_STATUS_QUERY, &survey.base);
 }
 
 static void on_idle(uv_timer_t *timer)
@@ -314,7 +315,7 @@ static void destroy(struct worker *worker)
     if (worker->account)
         munmap(worker->account, sizeof *worker->account);
     control__state__free_unpacked(worker->state, NULL);
-    control__holds__free_unpacked(worker->holds, NULL);
+    control__status_reply__free_unpacked(worker->holds, NULL);
     control__query__free_unpacked(worker->query, NULL);
 }
 

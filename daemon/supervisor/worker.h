@@ -28,9 +28,9 @@ struct worker {
     uint64_t handed_over; /* Descriptors: first `restored` of the vault's, then others. */
     uint64_t restored;
 
-    Control__State *state; /* The latest. */
-    Control__Holds *holds; /* In answer to the latest survey that it has answered, or NULL. */
-    uint64_t asked;        /* The serial of the latest that it was sent. */
+    Control__State *state;       /* The latest. */
+    Control__StatusReply *holds; /* In answer to the latest survey that it has answered, or NULL. */
+    uint64_t asked;              /* The serial of the latest that it was sent. */
     uint64_t asked_at_ms;
     Control__Query *query; /* Not yet answered, or NULL. */
     uint64_t queried_at_ms;
@@ -79,7 +79,7 @@ uint64_t worker_clients(const struct worker *worker);
 
 static inline uint64_t worker_answered(const struct worker *worker)
 {
-    return worker->holds ? worker->holds->survey : 0;
+    return worker->holds ? worker->holds->serial : 0;
 }
 
 #endif

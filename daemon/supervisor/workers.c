@@ -73,12 +73,12 @@ bool workers_hold(const struct device *device, const struct user *except)
 
 static void dismiss(struct worker *worker, pid_t pid, const struct error *reason)
 {
-    Control__Dismiss order = CONTROL__DISMISS__INIT;
+    Control__Disconnect order = CONTROL__DISCONNECT__INIT;
 
     order.pid = (uint32_t)pid;
     order.status = reason->status;
     order.message = (char *)reason->text;
-    worker_order(worker, CONTROL__ORDER__ORDER_DISMISS, &order.base);
+    worker_order(worker, CONTROL__ORDER__ORDER_DISCONNECT, &order.base);
 }
 
 static void evict(struct supervisor *supervisor, struct tenant *tenant, const struct error *reason)

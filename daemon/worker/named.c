@@ -69,10 +69,10 @@ static bool has_room(const struct worker *worker, const char *name, const gputas
 {
     uint64_t limit = worker->settings.limits.memory[MEMORY_DEVICE];
     bool is_new = !saved_find(&worker->saved, name);
-    if (named_count(worker) == VAULT_SLOTS ||
-        (is_new && saved_count(&worker->saved) == VAULT_SLOTS))
+    if (named_count(worker) == NAMED_REGISTRY_SLOTS ||
+        (is_new && saved_count(&worker->saved) == NAMED_REGISTRY_SLOTS))
         return error_set(error, GPUTASK_LIMIT, "buffer '%s' is past the limit of %d named buffers",
-                         name, VAULT_SLOTS);
+                         name, NAMED_REGISTRY_SLOTS);
     if (named_count(worker) >= MIN(most, named_slots(worker)))
         return error_set(error, GPUTASK_LIMIT,
                          "buffer '%s' is past the limit of %u named buffers, which the daemon's "

@@ -23,7 +23,8 @@ uint32_t named_count(const struct worker *worker)
 
 uint32_t named_slots(const struct worker *worker)
 {
-    return (uint32_t)MIN(worker->settings.vault_size / sizeof(struct vault_entry), VAULT_SLOTS);
+    return (uint32_t)MIN(worker->settings.vault_size / sizeof(struct vault_entry),
+                         NAMED_REGISTRY_SLOTS);
 }
 
 static void keep(const struct worker *worker, const struct vault_entry *entry, uint64_t bytes,
@@ -168,8 +169,8 @@ static void revive(struct worker *worker, struct vault_entry *entry, struct work
 void worker_restore(struct worker *worker, const struct worker_kept *kept, size_t count)
 {
     struct vault_entry *vault = worker->settings.vault;
-    struct worker_kept *by_slot = must(malloc(VAULT_SLOTS * sizeof *by_slot));
-    for (size_t slot = 0; slot < VAULT_SLOTS; slot++)
+    struct worker_kept *by_slot = must(malloc(NAMED_REGISTRY_SLOTS * sizeof *by_slot));
+    for (size_t slot = 0; slot < NAMED_REGISTRY_SLOTS; slot++)
         by_slot[slot] = (struct worker_kept){.fd = -1};
     for (size_t i = 0; i < count; i++)
         by_slot[kept[i].slot] = kept[i];

@@ -5,15 +5,16 @@
 #include "common/types.h"
 #include "daemon/engine/engine.h"
 
-_Static_assert(VAULT_SLOTS * sizeof(struct vault_entry) <= VAULT_BYTES, "the entries fit");
+_Static_assert(NAMED_REGISTRY_SLOTS * sizeof(struct vault_entry) <= NAMED_REGISTRY_BYTES,
+               "the entries fit");
 
 struct vault_entry *vault_add(struct vault_entry *vault, const char *name,
                               const gputask_layout *layout)
 {
     struct vault_entry *entry = vault;
-    while (entry < vault + VAULT_SLOTS && entry->state != ENTRY_FREE)
+    while (entry < vault + NAMED_REGISTRY_SLOTS && entry->state != ENTRY_FREE)
         entry++;
-    if (entry == vault + VAULT_SLOTS)
+    if (entry == vault + NAMED_REGISTRY_SLOTS)
         return NULL;
     entry->serial++;
     entry->state = ENTRY_UNPUBLISHED;

@@ -21,7 +21,7 @@ struct worker_settings {
     struct worker_limits limits;
     struct account *account;
     void *vault;       /* Zero at first. NULL for an isolated worker. */
-    size_t vault_size; /* VAULT_BYTES, or less under a limit on the size of files. */
+    size_t vault_size; /* NAMED_REGISTRY_BYTES, or less under a limit on the size of files. */
 };
 
 /* A named buffer's memory, which lives while any process has `fd`. */

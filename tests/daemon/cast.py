@@ -13,7 +13,7 @@ ALICE, BOB, CAROL = 61001, 61002, 61003  # No user database lists them.
 ME = os.geteuid()
 MIB = 1 << 20
 DEVICE_MEMORY, HOST_MEMORY = 0, 1
-FLYING, WANTING = 1, 2
+IN_FLIGHT, WAITING = 1, 2
 
 
 @contextmanager
@@ -81,7 +81,7 @@ class Account(ctypes.Structure):
         ("activity", ctypes.c_uint32),
         ("progress", ctypes.c_uint64),
         ("contended", ctypes.c_uint32),
-        ("hold", ctypes.c_uint32),
+        ("throttle", ctypes.c_uint32),
         ("watched", ctypes.c_uint32),
     ]
 

@@ -19,7 +19,7 @@ if "--list" in sys.argv:
     host = {"name": "host", "memory_total": 4000 << 20}
     os.write(3, pack("Devices", {"host": host, "gpus": gpus}))
     sys.exit()
-if "--gauge" in sys.argv:
+if "--nvml-monitor" in sys.argv:
     os.execv(os.environ["GPUTASK_WORKER"], sys.argv[1:])
 
 supervisor = Peer(socket.socket(fileno=3))
@@ -46,11 +46,11 @@ if behaviour == "puppet":
     # Its first client, which is the test, gets the socket and the account and plays the worker.
     kept = 0
     while (received := order())[0] != NUMBERS["ORDER_CLIENT"]:
-        kept += received[0] == NUMBERS["ORDER_KEPT"]
-        if received[0] in (NUMBERS["ORDER_KEPT"], NUMBERS["ORDER_BEGIN"]):
+        kept += received[0] == NUMBERS["ORDER_RESTORE_BUFFER"]
+        if received[0] in (NUMBERS["ORDER_RESTORE_BUFFER"], NUMBERS["ORDER_BEGIN"]):
             begun = received[0] == NUMBERS["ORDER_BEGIN"]
             supervisor.send(report("STATE", accepted=kept, begun=begun))
-        if received[0] == NUMBERS["ORDER_KEPT"]:
+        if received[0] == NUMBERS["ORDER_RESTORE_BUFFER"]:
             os.close(*received[2])
     supervisor.send(report("STATE", accepted=kept + 1, clients=1, begun=True))
     with socket.socket(fileno=received[2][0]) as client:

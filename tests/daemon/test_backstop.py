@@ -2,7 +2,7 @@
 
 import time
 
-from cast import FLYING
+from cast import IN_FLIGHT
 from harness import eventually, is_gone
 from wire import UNAVAILABLE, hello
 
@@ -12,10 +12,10 @@ def test_only_a_worker_that_shows_no_progress_is_killed(place):
     daemon = place.daemon("[daemon]\ngrace = 0s\n[limits]\ntime = 10ms", flags)
     stuck, busy = daemon.puppet(), daemon.puppet(isolated=True)
     began = time.monotonic()
-    stuck.act(FLYING)
+    stuck.act(IN_FLIGHT)
 
     def has_ended():
-        busy.act(FLYING)
+        busy.act(IN_FLIGHT)
         return is_gone(stuck.pid)
 
     eventually(has_ended)

@@ -113,7 +113,7 @@ def test_what_one_user_does_not_use_goes_to_another(gpus):
     alice, bob = server.puppet(ALICE, device="cuda:0"), server.puppet(BOB, device="cuda:0")
     assert alice.account.spare[DEVICE_MEMORY] > 400 * MIB
     assert alice.use(100 * MIB) == "" and bob.use(780 * MIB) == ""
-    alice.order("SHED", "Empty")
+    alice.order("TRIM", "Empty")
     refusal = alice.use(MIB)
     assert f"limit of 900 MiB; user {ALICE} uses 110 MiB, other users 790 MiB" in refusal
 
@@ -197,8 +197,8 @@ def test_nonsense_ends_only_the_worker_that_talks_it(place):
         report("NEED", bytes=0),
         report("STATE", accepted=2),
         report("STATE", client_pids=[1]),
-        report("HOLDS", survey=1 << 40),
-        report("KEEP", "Kept", slot=1),
+        report("STATUS_REPLY", "StatusReply", serial=1 << 40),
+        report("ADD_BUFFER", "NamedAllocation", slot=1),
         report("NONE", "Empty"),
     ]:
         worker = server.puppet().send(nonsense)

@@ -76,7 +76,7 @@ def test_a_worker_that_reports_its_failure_hands_the_vault_on(place):
     eventually(lambda: "a fault" in daemon.log())
     new = daemon.puppet()
     assert not is_gone(old.pid)
-    old.send(report("DROP", "Kept", slot=0))
+    old.send(report("REMOVE_BUFFER", "NamedAllocation", slot=0))
     eventually(lambda: is_gone(old.pid))
     assert "malformed report" in daemon.log() and not is_gone(new.pid)
     new.client.socket.close()
@@ -108,12 +108,18 @@ def test_what_a_worker_may_leave_with_the_supervisor_is_bounded(place):
     before = descriptors(daemon.pid)
     with open(os.memfd_create("kept")) as memory:
         for slot in range(200):
-            socket.send_fds(worker.socket, [report("KEEP", "Kept", slot=slot)], [memory.fileno()])
+            socket.send_fds(
+                worker.socket,
+                [report("ADD_BUFFER", "NamedAllocation", slot=slot)],
+                [memory.fileno()],
+            )
     eventually(lambda: daemon.log().count("past the limit of 192") == 8)
     eventually(lambda: descriptors(daemon.pid) <= before + 192)
 
     with open(daemon.config) as file:
-        socket.send_fds(worker.socket, [report("KEEP", "Kept", slot=0)], [file.fileno()])
+        socket.send_fds(
+            worker.socket, [report("ADD_BUFFER", "NamedAllocation", slot=0)], [file.fileno()]
+        )
     eventually(lambda: is_gone(worker.pid))
     assert "malformed report" in daemon.log()
 

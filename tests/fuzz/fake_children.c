@@ -38,9 +38,9 @@ struct child *REPLACED(child_start)(uv_loop_t *loop, const struct child_options 
 
     (void)loop, (void)error;
     *child = (struct child){
-        .role = !verb                          ? FIRST_WORKER
-                : strcmp(verb, "--gauge") == 0 ? GAUGE
-                                               : RUNNER,
+        .role = !verb                                 ? FIRST_WORKER
+                : strcmp(verb, "--nvml-monitor") == 0 ? GAUGE
+                                                      : RUNNER,
         .pid = children ? children->prev->pid + 1 : FIRST_PID,
         .fd = dup(options->descriptors[CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER]),
         .exited = options->exited,
@@ -104,7 +104,7 @@ void fake_child_step(enum role role, const struct step *step)
         return;
     }
 
-    int memory = step->type == CONTROL__REPORT__REPORT_KEEP ? memfd_create("kept", 0) : -1;
+    int memory = step->type == CONTROL__REPORT__REPORT_ADD_BUFFER ? memfd_create("kept", 0) : -1;
     step_send(step, child->fd, memory);
     if (memory >= 0)
         close(memory);

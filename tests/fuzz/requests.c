@@ -44,7 +44,7 @@ static void on_need(void *context, enum memory_kind kind, uint64_t bytes, uint64
 static void on_keep(void *context, const struct worker_kept *kept)
 {
     (void)context;
-    REQUIRE(kept->slot < VAULT_SLOTS);
+    REQUIRE(kept->slot < NAMED_REGISTRY_SLOTS);
 }
 
 static void on_query(void *context, bool needs_file, bool create)
@@ -72,7 +72,8 @@ static void turn(struct rig *rig, int count)
             int file = rig->needs_file ? memfd_create("saved", 0) : -1;
 
             rig->is_queried = false;
-            worker_queried(rig->worker, &(struct worker_saved){file, "saved", VAULT_SLOTS, NULL});
+            worker_queried(rig->worker,
+                           &(struct worker_saved){file, "saved", NAMED_REGISTRY_SLOTS, NULL});
         }
         for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++) {
             if (rig->is_asked[kind]) {
@@ -141,9 +142,9 @@ static void serve(struct script script)
     struct rig rig = {0};
     struct error error;
     struct device *device = null_device_open(&error);
-    void *vault =
-        mmap(NULL, VAULT_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    struct worker_settings settings = {"host", limits, &rig.account, vault, VAULT_BYTES};
+    void *vault = mmap(NULL, NAMED_REGISTRY_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct worker_settings settings = {"host", limits, &rig.account, vault, NAMED_REGISTRY_BYTES};
     struct worker_events events = {&rig, on_changed, on_need, on_keep, on_query, on_failed};
 
     /* Less than the limit, so that the worker has to ask. */
@@ -162,7 +163,7 @@ static void serve(struct script script)
     REQUIRE(uv_loop_close(&rig.loop) == 0);
     device->ops->close(device);
     fake_builds_free();
-    munmap(vault, VAULT_BYTES);
+    munmap(vault, NAMED_REGISTRY_BYTES);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -28,7 +28,7 @@ int main(int argc, char **argv)
         if (argc == 3 && strcmp(argv[1], "--list") == 0)
             return list_devices(CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER,
                                 strcmp(argv[2], "host") != 0);
-        if (argc >= 2 && strcmp(argv[1], "--gauge") == 0)
+        if (argc >= 2 && strcmp(argv[1], "--nvml-monitor") == 0)
             return nvml_serve(CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER, argv + 2);
         if (argc == 1 && S_ISSOCK(status.st_mode))
             return serve(CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER);

@@ -183,7 +183,7 @@ static void set_limits(struct process *process, const void *message)
 
 static void take_kept(struct process *process, const void *message)
 {
-    const Control__Kept *order = message;
+    const Control__NamedAllocation *order = message;
     int fd = channel_take_descriptor(&process->control);
 
     process->accepted++;
@@ -264,7 +264,7 @@ static void accept_client(struct process *process, const void *hello)
 
 static void note_survey(struct process *process, const void *message)
 {
-    const Control__Survey *order = message;
+    const Control__StatusQuery *order = message;
 
     process->survey = order->serial;
 }
@@ -285,7 +285,7 @@ static void shed(struct process *process, const void *message)
 
 static void dismiss(struct process *process, const void *message)
 {
-    const Control__Dismiss *order = message;
+    const Control__Disconnect *order = message;
     struct error reason;
 
     error_set(&reason, order->status, "%s", order->message);
@@ -301,13 +301,13 @@ static const struct {
 } orders[] = {
     [CONTROL__ORDER__ORDER_START] = {&control__start__descriptor, start},
     [CONTROL__ORDER__ORDER_LIMITS] = {&control__limits__descriptor, set_limits},
-    [CONTROL__ORDER__ORDER_KEPT] = {&control__kept__descriptor, take_kept},
+    [CONTROL__ORDER__ORDER_RESTORE_BUFFER] = {&control__named_allocation__descriptor, take_kept},
     [CONTROL__ORDER__ORDER_BEGIN] = {&wire__empty__descriptor, begin},
     [CONTROL__ORDER__ORDER_CLIENT] = {&wire__hello__descriptor, accept_client},
-    [CONTROL__ORDER__ORDER_SURVEY] = {&control__survey__descriptor, note_survey},
+    [CONTROL__ORDER__ORDER_STATUS_QUERY] = {&control__status_query__descriptor, note_survey},
     [CONTROL__ORDER__ORDER_GRANT] = {&control__grant__descriptor, take_grant},
-    [CONTROL__ORDER__ORDER_DISMISS] = {&control__dismiss__descriptor, dismiss},
-    [CONTROL__ORDER__ORDER_SHED] = {&wire__empty__descriptor, shed},
+    [CONTROL__ORDER__ORDER_DISCONNECT] = {&control__disconnect__descriptor, dismiss},
+    [CONTROL__ORDER__ORDER_TRIM] = {&wire__empty__descriptor, shed},
     [CONTROL__ORDER__ORDER_SAVED] = {&control__saved__descriptor, take_answer},
     [CONTROL__ORDER__ORDER_SAVE] = {&control__saved__descriptor, save},
 };

@@ -45,30 +45,30 @@ void tell_state(struct channel *control, const struct worker *worker, uint64_t a
 
 static void add_hold(void *context, const struct worker_hold *hold)
 {
-    Control__Holds *holds = context;
+    Control__StatusReply *holds = context;
 
-    if (holds->n_holds == CONTROL__BOUND__BOUND_HOLDS)
+    if (holds->n_acquisitions == CONTROL__BOUND__BOUND_ACQUISITIONS)
         return;
-    Control__Hold *item = must(malloc(sizeof *item));
-    control__hold__init(item);
+    Control__Acquisition *item = must(malloc(sizeof *item));
+    control__acquisition__init(item);
     item->client = (uint32_t)hold->client;
     item->buffer = must(strdup(hold->buffer));
-    holds->holds[holds->n_holds++] = item;
+    holds->acquisitions[holds->n_acquisitions++] = item;
 }
 
 void tell_holds(struct channel *control, const struct worker *worker, uint64_t survey)
 {
-    Control__Holds holds = CONTROL__HOLDS__INIT;
-    Control__Hold *items[CONTROL__BOUND__BOUND_HOLDS];
+    Control__StatusReply holds = CONTROL__STATUS_REPLY__INIT;
+    Control__Acquisition *items[CONTROL__BOUND__BOUND_ACQUISITIONS];
     char *names[CONTROL__BOUND__BOUND_NAMED];
 
-    holds.survey = survey;
+    holds.serial = survey;
     holds.named = names;
     holds.n_named = worker_list_named(worker, names, CONTROL__BOUND__BOUND_NAMED);
-    holds.holds = items;
+    holds.acquisitions = items;
     worker_each_hold(worker, add_hold, &holds);
-    put(control, CONTROL__REPORT__REPORT_HOLDS, &holds.base);
-    for (size_t i = 0; i < holds.n_holds; i++) {
+    put(control, CONTROL__REPORT__REPORT_STATUS_REPLY, &holds.base);
+    for (size_t i = 0; i < holds.n_acquisitions; i++) {
         free(items[i]->buffer);
         free(items[i]);
     }
@@ -95,14 +95,15 @@ void tell_query(struct channel *control, bool needs_file, bool create)
 
 bool tell_kept(struct channel *control, const struct worker_kept *kept)
 {
-    Control__Kept report = CONTROL__KEPT__INIT;
+    Control__NamedAllocation report = CONTROL__NAMED_ALLOCATION__INIT;
 
     report.slot = kept->slot;
     report.serial = kept->serial;
     report.bytes = kept->bytes;
     if (kept->fd >= 0)
-        return channel_put_with(control, CONTROL__REPORT__REPORT_KEEP, &report.base, kept->fd);
-    put(control, CONTROL__REPORT__REPORT_DROP, &report.base);
+        return channel_put_with(control, CONTROL__REPORT__REPORT_ADD_BUFFER, &report.base,
+                                kept->fd);
+    put(control, CONTROL__REPORT__REPORT_REMOVE_BUFFER, &report.base);
     return true;
 }
 

@@ -239,7 +239,7 @@ bool saved_put(struct saved_file *file, const struct saved_record *record)
 
     if (index == file->records.count)
         index = index_of(file, "");
-    if (index == VAULT_SLOTS) {
+    if (index == NAMED_REGISTRY_SLOTS) {
         errno = ENOSPC;
         return false;
     }

@@ -16,7 +16,7 @@
 #include "proto/account.h"
 #include "proto/wire.h"
 
-enum { SAVED_BLOCK = 512, SAVED_DATA_START = (1 + VAULT_SLOTS) * SAVED_BLOCK };
+enum { SAVED_BLOCK = 512, SAVED_DATA_START = (1 + NAMED_REGISTRY_SLOTS) * SAVED_BLOCK };
 
 enum saved_state {
     SAVED_FREE,
