@@ -1,4 +1,4 @@
-/* A failure on its way to whoever reports it. */
+/* An error as a value: a status, and a message for the user. */
 #ifndef COMMON_ERROR_H
 #define COMMON_ERROR_H
 

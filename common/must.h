@@ -1,6 +1,6 @@
-/* For the command, and for the daemon's own bookkeeping, whose size no client decides unchecked.
- * A process that cannot get that memory says so and exits, which a worker's clients see as a lost
- * worker. The library never uses this. */
+/* Allocation that exits, with a message, when memory runs out. It is for the command, and for
+ * those of the daemon's allocations whose size a client cannot choose freely. A worker's clients
+ * see such an exit as a lost worker. The library never uses this. */
 #ifndef COMMON_MUST_H
 #define COMMON_MUST_H
 
@@ -16,13 +16,13 @@ static inline void *must(void *allocated)
     return allocated;
 }
 
-/* For libraries that would otherwise abort, or leave out a part of their result. */
+/* Allocators to give to libraries that would otherwise abort, or return a partial result. */
 void *must_malloc(size_t size);
 void *must_calloc(size_t count, size_t size);
 void *must_realloc(void *old, size_t size);
 
-/* As open_memstream(), which drops in silence what it has no room for. The text and its size are
- * set by fclose(), which cannot fail. */
+/* Like open_memstream(), except that it never silently drops text for lack of memory. fclose()
+ * sets the text and its size, and cannot fail. */
 FILE *must_memstream(char **text, size_t *size);
 
 /* A growing array. All zeros is an empty one. */

@@ -1,4 +1,5 @@
-/* What the body of a map may see. The worker enforces it, and `gputask check` foresees it. */
+/* The limits on a map's operands and their names. The worker enforces them, and `gputask check`
+ * applies them in advance. */
 #ifndef COMMON_OPERAND_H
 #define COMMON_OPERAND_H
 

@@ -10,7 +10,7 @@ struct amount {
     double percent;
 };
 
-/* Whoever writes a smaller number without a unit hardly means bytes. */
+/* A smaller number without a unit is refused, because it was probably not meant as bytes. */
 enum { AMOUNT_LEAST_BARE = 1 << 20 };
 
 /* "512M", "1.5 GiB", "90%" or "none". */

@@ -85,7 +85,8 @@ static bool read_from(struct reader *reader, const struct node *from, struct job
     return true;
 }
 
-/* `type` and `shape`, which only confirm what a file says, and may give flat values their rows. */
+/* Reads `type` and `shape`. With a file they must match it. With a flat list of values, `shape`
+ * divides that into rows. */
 static bool read_layout(struct reader *reader, const struct node *node, struct job_buffer *buffer)
 {
     const struct node *from = node_get(node, "from");
@@ -171,9 +172,9 @@ static bool read_one(struct reader *reader, const struct node *node, struct job_
 
 #define NO_MODEL SIZE_MAX
 
-/* A buffer may be like a later one, since tools that write YAML sort its keys. Each chain is
- * settled when it is first walked, which keeps the time linear. */
-static bool settle_likes(struct reader *reader, const struct entry *entries, size_t *models)
+/* A buffer may be `like` a later one, because tools that write YAML sort its keys. Each chain of
+ * them is resolved when it is first walked, which keeps the time linear. */
+static bool resolve_likes(struct reader *reader, const struct entry *entries, size_t *models)
 {
     struct job_buffer *buffers = reader->job->buffers.items;
     size_t count = reader->job->buffers.count;
@@ -223,7 +224,7 @@ bool buffers_read(struct reader *reader, const struct node *section)
         if (!read_one(reader, &entries[i].value, &job->buffers.items[i], &models[i]))
             return false;
     }
-    if (!settle_likes(reader, entries, models))
+    if (!resolve_likes(reader, entries, models))
         return false;
     reader->subject = NULL;
     return true;

@@ -186,7 +186,8 @@ static bool is_printf_counter(const char *spec)
     return strspn(end, "diu") > 0 && (*spec == '0' || !isalpha((unsigned char)end[1]));
 }
 
-/* Taken as it stands, such a name would leave only the last snapshot. */
+/* Finds a counter such as %d or {i} in a file's name. Taken literally, such a name would keep
+ * only the last snapshot. */
 static bool has_foreign_counter(const char *name)
 {
     for (const char *c = name; (c = strpbrk(c, "{%")); c++)

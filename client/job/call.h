@@ -1,4 +1,5 @@
-/* A `call` task: a copy, a fill, a snapshot or linear algebra. */
+/* Reads a `call` task: a copy, a swap, a fill, a save, or a routine from
+ * common/ops/routines.def. */
 #ifndef JOB_CALL_H
 #define JOB_CALL_H
 

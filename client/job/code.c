@@ -16,7 +16,8 @@ static bool starts(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Tells apart only comments, literals, words and the rest. */
+/* The length of the next token of C. It distinguishes only comments, literals, words and
+ * everything else. */
 static size_t token_length(const char *text)
 {
     const char *end = text + 1;
@@ -83,7 +84,7 @@ static bool write_code(FILE *out, struct reader *reader, const struct node *node
     const struct line_start only[] = {{.line = node->line}, {0}};
     const struct line_start *start = node->lines && node->lines->line ? node->lines : only;
     const char *text = node->text;
-    const char *rest_of_line = NULL; /* What claims it. */
+    const char *rest_of_line = NULL; /* What, if anything, takes up the rest of the line. */
     uint32_t line = start->line;     /* As the compiler counts. */
 
     write_first_directive(out, reader, line);

@@ -11,7 +11,7 @@ struct hint {
     char text[96];
 };
 
-/* Either kind of C's. */
+/* Whether the text starts with either kind of C comment. */
 bool starts_foreign_comment(const char *text);
 bool starts_curly_quote(const char *text);
 /* For a scalar that is none of the things that may stand in its place. */

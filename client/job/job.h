@@ -1,4 +1,9 @@
-/* A job file, checked: all that can be known of it without a device is known to be right. */
+/* A job file that has been read and checked. Start here to read this folder.
+ *
+ * job_load() parses the file into a tree (tree.h), substitutes its parameters (params.h), and
+ * reads each section with the helpers of reader.h. It checks everything that can be checked
+ * without a device, so that a mistake is reported with its line before anything runs. run.h then
+ * runs the job through the library, and output.h writes its files. */
 #ifndef JOB_JOB_H
 #define JOB_JOB_H
 
@@ -11,7 +16,7 @@
 struct job_buffer {
     const struct node *name;
     gputask_layout layout;
-    bool layout_known;  /* Not for a named buffer that was not asked about, or a file to come. */
+    bool layout_known;  /* False if it depends on the daemon or on a future file. */
     const char *shared; /* Its name as a named buffer, or NULL. */
     bool must_exist;    /* A named buffer that the job does not describe. */
     const char *from;   /* A .npy file, or NULL. */
@@ -53,10 +58,9 @@ struct job_task {
     const char *title; /* Its name, or else what it runs. */
     bool named;
     uint32_t line;
-    const char *label;           /* The title and the place, as the daemon is told them. */
-    size_t first_arg, arg_count; /* Of a map or a launch. */
-    size_t
-        buffers[ROUTINE_MAX_OPERANDS]; /* Of the others, in the order of the library's function. */
+    const char *label;                    /* The title and the place, as the daemon is told them. */
+    size_t first_arg, arg_count;          /* Of a map or a launch. */
+    size_t buffers[ROUTINE_MAX_OPERANDS]; /* For other tasks, in the library's order. */
     uint32_t flags;
     union {
         struct {
@@ -112,13 +116,13 @@ struct job_request {
     const char *trace;             /* Or NULL. */
     const char *const *settings;   /* NAME=VALUE */
     size_t setting_count;
-    /* Asked about each buffer that must exist. If it is NULL, checks on their layouts are left out,
-     * and the job cannot be run. */
+    /* Looks up the layout of each named buffer that must exist. If it is NULL, the checks of
+     * those layouts are skipped, and the job cannot be run. */
     job_named_finder *find_named;
     void *context;
 };
 
-/* The job is to be freed on failure too. */
+/* Call job_free() afterwards, even on failure. */
 bool job_load(struct job *job, const struct job_request *request, struct failure *failure);
 /* How many tasks it runs, with every pass of its loops. False if only running it can tell. */
 bool job_total_tasks(const struct job *job, uint64_t *total);

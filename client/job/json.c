@@ -1,6 +1,6 @@
-/* jansson parses the file, but keeps neither the places of values nor the spelling of numbers,
- * which may need all 64 bits or a type of their own. So its tree is walked in step with the text.
- */
+/* jansson parses the file, but it forgets where each value stood and how each number was spelt.
+ * Messages need the first, and 64-bit integers need the second. So this file walks jansson's
+ * tree and the text side by side. */
 #include "client/job/json.h"
 
 #include <iconv.h>

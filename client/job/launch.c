@@ -88,7 +88,7 @@ static bool read_arg(struct reader *reader, const struct node *node)
 
     const struct node *key = &node->entries->key;
     const struct node *value = &node->entries->value;
-    /* A key that is no type, beside a buffer's name, was meant for a mode. */
+    /* A key that is not a type, with a buffer's name as its value, was probably meant as a mode. */
     if (words_find(modes, key->text, &mode) ||
         (!type_find(key->text, &type) && value->kind == NODE_SCALAR &&
          names_find(&reader->buffer_names, value->text, &arg.buffer))) {

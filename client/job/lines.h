@@ -1,4 +1,8 @@
-/* Where the text of a YAML scalar stood in its file, which libyaml forgets as it folds lines. */
+/* Finds the lines of the file that a YAML scalar came from. libyaml forgets them when it folds
+ * lines, but a compiler's messages about code in a job file must point at the right line.
+ *
+ * These functions work on an outline of the file: a copy with one byte for each character, in
+ * which libyaml's positions can be used as offsets. */
 #ifndef JOB_LINES_H
 #define JOB_LINES_H
 

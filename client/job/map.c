@@ -1,3 +1,6 @@
+/* Reads a `map` task. Its operands are the buffers that it lists, and the parameters that its
+ * body mentions. This file also finds the map's range, as the library will, so that a mistake is
+ * reported with its line. */
 #include "client/job/map.h"
 
 #include <stdio.h>
@@ -13,9 +16,9 @@ static const char *const indices[] = {"i", "j", "k", NULL};
 
 struct map {
     struct names mentioned; /* The variables in its body. */
-    bool crowded; /* It lists more buffers than a body may see, so it sees those it mentions. */
-    struct names listed; /* Buffers and parameters, with their place in the job's arguments. */
-    size_t operands;     /* Those of them that the body sees. */
+    bool too_many_buffers;  /* If so, the body sees only the buffers that it mentions. */
+    struct names listed;    /* Buffers and parameters, with their place in the job's arguments. */
+    size_t operands;        /* Those of them that the body sees. */
 };
 
 static bool add_operand(struct reader *reader, struct map *map, const struct node *node,
@@ -75,7 +78,7 @@ static bool add_buffer(struct reader *reader, const struct node *node, size_t bu
         return true;
     }
     if ((layout && layout->type == GPUTASK_TOKEN) ||
-        (map->crowded && mode != GPUTASK_REDUCE &&
+        (map->too_many_buffers && mode != GPUTASK_REDUCE &&
          !names_find(&map->mentioned, node->text, &earlier)))
         arg.arg = gputask_also(arg.arg);
     else if (check_variable(reader, node))
@@ -128,8 +131,9 @@ static bool add_reductions(struct reader *reader, const struct node *node, struc
     return true;
 }
 
-/* Other text may well share its name with a local variable of the body. */
-static bool is_spoiled_number(const char *text)
+/* Whether a parameter's text was probably meant as a number. Any other text is ignored, because
+ * it may just share its name with a local variable of the body. */
+static bool is_malformed_number(const char *text)
 {
     return element_type_of(text) != GPUTASK_TOKEN ||
            element_parse(text, GPUTASK_F64, &(double){0}) ||
@@ -147,14 +151,15 @@ static bool add_param(struct reader *reader, const struct node *body, struct map
         return check_name(reader, param->name) &&
                add_operand(reader, map, body, param->number.name,
                            (struct job_arg){.arg = param->number});
-    return !is_spoiled_number(param->value.text) ||
+    return !is_malformed_number(param->value.text) ||
            refuse(reader, param->name,
                   "the map on line %u cannot see '%s', since '%.100s' is text; write a number "
                   "without quotes or separators, or as .nan or .inf",
                   body->line, param->number.name, param->value.text);
 }
 
-/* Only those that the body mentions, so that a new parameter compiles nothing again. */
+/* Adds only the parameters that the body mentions, so that a new parameter causes no
+ * recompiling. */
 static bool add_params(struct reader *reader, const struct node *body, struct map *map)
 {
     const char *cursor = body->text;
@@ -176,7 +181,7 @@ static bool add_params(struct reader *reader, const struct node *body, struct ma
     return true;
 }
 
-static void note_crowding(struct reader *reader, const struct node *node, struct map *map)
+static void count_buffers(struct reader *reader, const struct node *node, struct map *map)
 {
     const char *cursor = node_get(node, "map")->text;
     const struct node *items;
@@ -184,8 +189,8 @@ static void note_crowding(struct reader *reader, const struct node *node, struct
 
     for (const char *const *key = WORDS(ACCESS_KEYS); *key; key++)
         count += list_items(node_get(node, *key), &items);
-    map->crowded = count > MAP_MAX_OPERANDS;
-    for (char *name; map->crowded && (name = code_next_variable(&cursor));)
+    map->too_many_buffers = count > MAP_MAX_OPERANDS;
+    for (char *name; map->too_many_buffers && (name = code_next_variable(&cursor));)
         names_set(&map->mentioned, pool_keep(&reader->job->pool, name), 0);
 }
 
@@ -202,14 +207,14 @@ static bool run_over(struct reader *reader, const struct node *node, const gputa
 }
 
 struct range {
-    bool of_written;         /* Else of the arrays that are read. */
+    bool of_written;         /* False if it comes from the arrays that are read. */
     bool unknown;            /* A buffer that could decide it has no known layout. */
     const struct node *node; /* The first buffer that decides it. */
     const gputask_layout *layout;
 };
 
-static bool agree(struct reader *reader, const struct node *node, size_t buffer, gputask_mode mode,
-                  void *context)
+static bool infer_range(struct reader *reader, const struct node *node, size_t buffer,
+                        gputask_mode mode, void *context)
 {
     const gputask_layout *layout = layout_of(reader, buffer);
     struct range *range = context;
@@ -245,15 +250,15 @@ static bool read_range(struct reader *reader, const struct node *node, struct jo
     if (over)
         return read_sizes(reader, over, MAP_MAX_RANK, task->map.over, &task->map.rank);
 
-    if (!accesses_visit(reader, node, agree, &range))
+    if (!accesses_visit(reader, node, infer_range, &range))
         return false;
     range.of_written = false;
-    if (!range.node && !range.unknown && !accesses_visit(reader, node, agree, &range))
+    if (!range.node && !range.unknown && !accesses_visit(reader, node, infer_range, &range))
         return false;
     return !range.node || run_over(reader, range.node, range.layout, task);
 }
 
-/* All that decides how a map compiles, but for its place in the file. */
+/* A text that has everything that affects how a map compiles, except its place in the file. */
 static char *signature_of(const struct reader *reader, const struct job_task *task,
                           const char *body)
 {
@@ -306,7 +311,7 @@ bool map_read(struct reader *reader, const struct node *node, struct job_task *t
     char *code = code_read(reader, body);
     if (!code)
         return false;
-    note_crowding(reader, node, &map);
+    count_buffers(reader, node, &map);
 
     bool ok = accesses_visit(reader, node, add_buffer, &map) &&
               add_reductions(reader, node_get(node, "reduce"), &map) &&

@@ -22,7 +22,8 @@ static bool is_picture(const char *path)
     return text_ends_with(path, ".png");
 }
 
-/* An array under such a name would be misread, or would replace a job's own file. */
+/* Finds an ending that belongs to another format. An array under such a name would be misread,
+ * or would replace one of the job's own files. */
 static const char *foreign_ending(const char *path)
 {
     static const char *const endings[] = {".csv", ".tsv", ".txt", ".json", ".yaml",  ".yml",
@@ -130,7 +131,7 @@ static void discard(struct output_file *file)
     free(file->path);
 }
 
-/* `file` is to be discarded on failure too. */
+/* Discard `file` afterwards, even on failure. */
 static FILE *begin(struct output_file *file, const char *path, struct failure *failure)
 {
     mode_t mode;
@@ -153,7 +154,7 @@ static FILE *begin(struct output_file *file, const char *path, struct failure *f
         return NULL;
     }
     file->temporary = temporary;
-    /* Some file systems have no permissions, and are none the worse for it. */
+    /* Some file systems have no permissions, so a failure here is ignored. */
     (void)fchmod(fd, mode);
     return must(fdopen(fd, "w"));
 }
@@ -276,7 +277,7 @@ bool outputs_set_aside(struct outputs *outputs, size_t count, const char *ending
     for (size_t i = 0; i < outputs->files.count; i++) {
         struct output_file file = outputs->files.items[i];
 
-        /* One without a temporary has taken its place, in a commit that then failed. */
+        /* A file without a temporary has been renamed already, by a commit that then failed. */
         if (i < count && file.temporary) {
             char *path = text_format("%s%s", file.path, ending);
             names_set(&outputs->by_path, path, kept);

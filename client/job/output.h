@@ -1,5 +1,6 @@
-/* Files that a job writes. Each goes to a temporary beside its place, and all take their places
- * together, so that none is ever seen in part and a failed job changes none. */
+/* Writes a job's files. Each is first written to a temporary file in the same folder, and all
+ * are renamed together at the end. So nobody sees a partial file, and a failed job changes no
+ * file. */
 #ifndef JOB_OUTPUT_H
 #define JOB_OUTPUT_H
 

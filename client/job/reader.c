@@ -157,7 +157,8 @@ const char *beside_job(struct reader *reader, const char *path)
                      text_format("%.*s%s", folder_length, reader->job->path, path));
 }
 
-/* As in "y-$n.npy", which every run of a sweep would write. */
+/* Finds a $name inside a text, as in "y-$n.npy". It is not substituted, so every run of a sweep
+ * would write the same file. */
 static bool mentions_parameter(const struct reader *reader, const char *text)
 {
     while ((text = strchr(text, '$'))) {

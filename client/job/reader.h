@@ -1,5 +1,6 @@
-/* Takes values from the tree, or says where and why it cannot. A read_ function that is given NULL
- * for an optional node succeeds, and leaves the default in its result. */
+/* Helpers that read typed values from a job file's tree. On failure they report the line, the
+ * column and the cause. A read_ function that is given NULL for an optional node succeeds, and
+ * leaves its result unchanged. */
 #ifndef JOB_READER_H
 #define JOB_READER_H
 
@@ -16,7 +17,7 @@ struct reader {
     struct job *job;
     const struct job_request *request;
     struct failure *failure;
-    const char *subject_kind, *subject; /* Messages name it, unless it is NULL. */
+    const char *subject_kind, *subject; /* What messages name as being read, or NULL. */
     VECTOR(struct param) params;
     struct names param_names, buffer_names, module_names, kernel_names;
     struct names written; /* The files that the job writes, with the line that says so. */

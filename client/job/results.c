@@ -4,10 +4,10 @@
 
 #include "client/job/output.h"
 
-/* In place of the number of the line that writes a file. */
+/* These stand in place of a line number, for the trace and for the job file itself. */
 static const size_t for_trace = 0, for_job = SIZE_MAX;
 
-/* Fails unless the file can be written, and nothing else has a claim to it. */
+/* Reserves a path. It fails if the file cannot be written, or if the job already uses it. */
 static bool claim(struct reader *reader, const char *path, size_t line)
 {
     struct failure *failure = reader->failure;

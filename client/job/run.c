@@ -1,3 +1,7 @@
+/* A run adds the whole job to one batch: kernels, buffers, tasks, and then the downloads of its
+ * results. It submits that batch and waits, calling the watcher meanwhile. Snapshots arrive
+ * during the library's calls and go to temporary files. No file gets its final name until
+ * everything has succeeded. */
 #include "client/job/run.h"
 
 #include <stdlib.h>
@@ -23,7 +27,8 @@ static void *table_of(size_t count, size_t size)
     return must(calloc(count + 1, size));
 }
 
-/* A snapshot that could not be written comes before whatever the call in progress returns. */
+/* Checks a call's status. If a snapshot could not be written during the call, that failure is
+ * reported instead. */
 static bool proceed(struct run *run, gputask_status status)
 {
     return !run->save_failed && succeeded(run->client, status, run->failure) &&
@@ -52,7 +57,8 @@ static gputask_status create_buffer(gputask_client *client, const struct job_buf
     return status == GPUTASK_OK && data ? gputask_upload(client, *handle, data) : status;
 }
 
-/* Every check rests on the layout that was found when the job was loaded. */
+/* The job was checked against the layout that was found when it was loaded, so that must not
+ * have changed. */
 static bool unchanged(struct run *run, const struct job_buffer *buffer, const gputask_layout *now)
 {
     return layout_equal(now, &buffer->layout) ||

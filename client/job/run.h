@@ -24,7 +24,7 @@ struct run {
     gputask_stats stats;
     double seconds;
     struct trace trace;
-    size_t snapshots; /* The first so many of the outputs. */
+    size_t snapshots; /* How many of the first outputs are snapshots. */
 
     struct failure *failure;
     gputask_buffer *buffers;
@@ -32,7 +32,7 @@ struct run {
     gputask_kernel *kernels;
     struct saver *savers;
     bool save_failed;
-    size_t open_loops; /* Around the task that is being added. */
+    size_t open_loops; /* Loops around the task that is being added. */
     VECTOR(gputask_arg) args;
     struct outputs outputs;
 };

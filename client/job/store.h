@@ -1,4 +1,4 @@
-/* Stands in for the file system, for a job that runs away from its files. */
+/* Replaces the file system for a job that runs away from its files, as a queued job does. */
 #ifndef JOB_STORE_H
 #define JOB_STORE_H
 

@@ -65,7 +65,7 @@ static bool read_kind(struct reader *reader, const struct node *node, size_t *ki
     }
     if (found)
         return true;
-    /* The kind may only be misspelt. */
+    /* The kind of task may just be misspelt, in which case this suggests the right key. */
     if (read_keys(reader, node,
                   WORDS(KIND_KEYS, ACCESS_KEYS, "name", "over", "reduce", "threads", "grid",
                         "block", "shared_memory", "cooperative", "args", "tasks", "limit",

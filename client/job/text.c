@@ -30,7 +30,8 @@ static size_t decode(const unsigned char *bytes, uint32_t *character)
     return *character < least[length] || *character > 0x10ffff || surrogate ? 0 : length;
 }
 
-/* With those that break a line or turn its direction, and the two that XML does not allow. */
+/* This includes the characters that break a line or change its direction, and the two that XML
+ * does not allow. */
 static bool is_control(uint32_t character)
 {
     return character < ' ' || (character >= 0x7f && character < 0xa0) ||

@@ -1,6 +1,8 @@
-/* libyaml's own loader keeps repeated keys, accepts cyclic aliases and takes quadratic time on deep
- * nesting, so the tree is built here from its events. An alias shares what it names, but is charged
- * as a copy, in size and in depth: walking the whole tree is therefore bounded too. */
+/* Builds the tree from libyaml's events. libyaml's own loader is not used, because it keeps
+ * repeated keys, accepts cyclic aliases and takes quadratic time on deep nesting.
+ *
+ * An alias shares the node that it names, but counts as a copy against the limits on size (the
+ * weight) and on depth. So walking the whole tree takes bounded time too. */
 #include "client/job/tree.h"
 
 #include <errno.h>
@@ -125,7 +127,7 @@ static bool refuse_syntax(struct builder *builder)
         return REFUSE(builder, place, "%s; a job file is text in UTF-8", parser->problem);
     }
     bool is_bad_escape = strstr(parser->problem, "invalid Unicode character escape");
-    /* In a file that was meant as JSON, the mistake is what keeps it from being that. */
+    /* If the file was meant as JSON, report why it is not valid JSON. */
     if (is_bad_escape && builder->outline[strspn(builder->outline, "{ \t\r\n")] == '"')
         return fail(builder->failure, EX_DATAERR, "%s:%s", builder->path, builder->not_json.text);
     if (is_bad_escape)
@@ -209,7 +211,8 @@ static bool build_scalar(struct builder *builder, struct node *node)
     return true;
 }
 
-/* Code and paths may start as a comment of C does, but they are only ever the values of keys. */
+/* Refuses a C comment, which YAML would take for text. Code and paths may start like one, but
+ * they only appear as the values of keys. */
 static bool build_unless_comment(struct builder *builder, unsigned depth, struct node *node)
 {
     return build(builder, depth, node) &&

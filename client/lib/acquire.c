@@ -10,7 +10,7 @@
 #include "client/lib/task.h"
 #include "common/types.h"
 
-static void let_go(gputask_client *client, struct buffer *buffer)
+static void clear_acquisition(gputask_client *client, struct buffer *buffer)
 {
     buffer->acquisition = NOT_ACQUIRED;
     buffer->acquired_data = NULL;
@@ -44,7 +44,7 @@ static bool take_export(gputask_client *client, gputask_export *memory, const Wi
     memory->size = done->shared_size;
     memcpy(memory->uuid, client->uuid, sizeof memory->uuid);
     return memory->size == 0 || (memory->fd = channel_take_descriptor(&client->channel)) >= 0 ||
-           client_misled(client, "device memory without its descriptor");
+           client_protocol_error(client, "device memory without its descriptor");
 }
 
 /* The host device's memory is a file, and a descriptor that is open only for reading gives no
@@ -65,14 +65,14 @@ static bool reopen_read_only(gputask_client *client, gputask_export *memory)
     return memory->fd >= 0;
 }
 
-bool acquisition_settle(gputask_client *client, const struct batch *batch, const Wire__Done *done)
+bool acquisition_complete(gputask_client *client, const struct batch *batch, const Wire__Done *done)
 {
     struct buffer *buffer = batch->acquired;
     uint64_t size = layout_bytes(&buffer->layout);
     bool writable = buffer->acquired_to_write;
 
     if (done->status != GPUTASK_OK) {
-        let_go(client, buffer);
+        clear_acquisition(client, buffer);
         return true;
     }
     if (batch->memory && (!take_export(client, batch->memory, done) ||
@@ -91,8 +91,8 @@ static struct buffer *check(gputask_client *client, gputask_buffer handle, gputa
                             struct target target)
 {
     if (!outside_recording(client) ||
-        !given(client, target.on_device ? (void *)target.memory : target.data,
-               "the place for the address"))
+        !require_pointer(client, target.on_device ? (void *)target.memory : target.data,
+                         "the place for the address"))
         return NULL;
 
     struct buffer *buffer = table_require(&client->buffers, handle.id, &client->error);
@@ -119,7 +119,8 @@ static struct batch *begin(gputask_client *client, gputask_buffer handle, gputas
     struct batch *batch = buffer ? batch_create(client) : NULL;
 
     if (!batch) {
-        /* Being a batch of its own, it fails no other, unless it stands where it may not. */
+        /* An acquisition is a batch of its own, so its failure does not fail the open batch. The
+         * exception is one inside a loop or a plan, where it is not allowed. */
         if (is_recording(client))
             refuse(client, "acquire");
         else
@@ -132,7 +133,7 @@ static struct batch *begin(gputask_client *client, gputask_buffer handle, gputas
     buffer->acquisition = ACQUIRING;
     buffer->acquired_to_write = mode != GPUTASK_READ;
     client->acquisitions++;
-    batch_launch(client, batch, &client->ticketed);
+    batch_mark_submitted(client, batch, &client->ticketed);
     task_added(client);
 
     message.ticket = batch->handle;
@@ -150,7 +151,7 @@ static gputask_status acquire_later(gputask_client *client, gputask_buffer buffe
 {
     const struct batch *batch = NULL;
 
-    if (admit(client) && given(client, ticket, "`ticket`"))
+    if (begin_call(client) && require_pointer(client, ticket, "`ticket`"))
         batch = begin(client, buffer, mode, target);
     if (ticket)
         ticket->id = batch ? batch->handle : 0;
@@ -170,13 +171,13 @@ gputask_status gputask_acquire_device_begin(gputask_client *client, gputask_buff
     return acquire_later(client, buffer, mode, on_device(memory), ticket);
 }
 
-/* The caller has no ticket to come back with, so an acquisition that it gives up is withdrawn. It
- * may have been granted meanwhile. */
+/* Cancels an acquisition whose wait was given up, because the caller has no ticket with which to
+ * wait again. It may have been granted meanwhile. */
 static bool withdraw(gputask_client *client, struct batch *batch, struct wait *wait)
 {
     const struct error reason = client->error;
 
-    wait->patience = UNTIL_OVER;
+    wait->stop_rule = UNTIL_OVER;
     if (!notice_id(client, WIRE__REQUEST__REQUEST_CANCEL, batch->handle) || !wait_for(client, wait))
         return false;
     if (batch_take(client, batch))
@@ -187,15 +188,15 @@ static bool withdraw(gputask_client *client, struct batch *batch, struct wait *w
 }
 
 static bool acquire(gputask_client *client, gputask_buffer buffer, gputask_mode mode,
-                    struct target target, enum patience patience)
+                    struct target target, enum stop_rule stop_rule)
 {
-    if (!wait_for_need(client, NEED_CREDIT, patience))
+    if (!wait_for_need(client, NEED_CREDIT, stop_rule))
         return false;
     struct batch *batch = begin(client, buffer, mode, target);
     if (!batch)
         return false;
 
-    struct wait wait = {.over = batch_is_over, .ticket = batch->handle, .patience = patience};
+    struct wait wait = {.over = batch_is_complete, .ticket = batch->handle, .stop_rule = stop_rule};
     if (wait_for(client, &wait))
         return batch_take(client, batch);
     return client_usable(client) && withdraw(client, batch, &wait);
@@ -222,7 +223,7 @@ bool acquisition_release(gputask_client *client, struct buffer *buffer)
                          "the buffer is being acquired: wait for that ticket first");
     if (buffer->layout.type == GPUTASK_BOOL && buffer->acquired_to_write && buffer->acquired_data)
         bools_copy(buffer->acquired_data, buffer->acquired_data, buffer->layout.elements);
-    let_go(client, buffer);
+    clear_acquisition(client, buffer);
     return notice_id(client, WIRE__REQUEST__REQUEST_RELEASE, handle_id(buffer->handle)) &&
            requests_deliver(client);
 }

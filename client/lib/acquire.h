@@ -1,10 +1,12 @@
-/* Host tasks. An acquisition is a batch of its own, whose end says where the data is. */
+/* Acquiring a buffer, which gives the program direct access to its memory. An acquisition is a
+ * batch of its own, and the reply that completes it says where the data is. */
 #ifndef LIB_ACQUIRE_H
 #define LIB_ACQUIRE_H
 
 #include "client/lib/batch.h"
 
-bool acquisition_settle(gputask_client *client, const struct batch *batch, const Wire__Done *done);
+bool acquisition_complete(gputask_client *client, const struct batch *batch,
+                          const Wire__Done *done);
 bool acquisition_release(gputask_client *client, struct buffer *buffer);
 /* Waits for the writes to a named buffer that is not empty. Fails if they have spoiled it. */
 bool await_writes(gputask_client *client, struct buffer *buffer);

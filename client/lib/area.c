@@ -21,12 +21,12 @@ static int take_memory(gputask_client *client, uint64_t size)
     int fd = channel_take_descriptor(&client->channel);
 
     if (fd < 0) {
-        client_misled(client, "shared memory without its descriptor");
+        client_protocol_error(client, "shared memory without its descriptor");
         return -1;
     }
     if (size > 0 && sealed_check(fd, size))
         return fd;
-    client_misled(client, "shared memory that is too small or not sealed");
+    client_protocol_error(client, "shared memory that is too small or not sealed");
     close(fd);
     return -1;
 }
@@ -73,7 +73,7 @@ void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t
 
     if (area && offset <= area->size && size <= area->size - offset)
         return (writable ? area->memory : area->read_only) + offset;
-    client_misled(client, "a place outside its shared memory");
+    client_protocol_error(client, "a place outside its shared memory");
     return NULL;
 }
 
@@ -98,7 +98,7 @@ void areas_free(gputask_client *client)
 bool on_area(gputask_client *client, const Wire__Area *message)
 {
     if (message->id == 0 || find(client, message->id))
-        return client_misled(client, "shared memory with a bad id");
+        return client_protocol_error(client, "shared memory with a bad id");
 
     int fd = take_memory(client, message->size);
     if (fd < 0)
@@ -127,7 +127,7 @@ bool on_area_gone(gputask_client *client, const Wire__Id *message)
     struct area *area = find(client, message->id);
 
     if (!area || staging_lies_in(client, area->id))
-        return client_misled(client, "the end of shared memory that is unknown or in use");
+        return client_protocol_error(client, "the end of shared memory that is unknown or in use");
     LIST_REMOVE(area, link);
     area_free(client, area);
     return true;

@@ -1,4 +1,4 @@
-/* Memory that the worker shares with the client. */
+/* Areas: host memory that the worker shares with the client, and that the library maps. */
 #ifndef LIB_AREA_H
 #define LIB_AREA_H
 
@@ -6,8 +6,9 @@
 
 /* Maps the descriptor that came with the last reply. A failure ends the client. */
 void *area_map(gputask_client *client, uint64_t size);
-/* NULL, and the end of the client, unless the area has those bytes. Unless `writable`, the address
- * is in a read-only mapping, so that a stray write faults and leaves the daemon's data as it is. */
+/* The address of a range in an area. If the area has no such range, it ends the connection and
+ * returns NULL. Unless `writable`, the address is in a read-only mapping, so that a stray write
+ * faults instead of changing the daemon's data. */
 void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t size,
                   bool writable);
 void areas_free(gputask_client *client);

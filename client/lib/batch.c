@@ -22,7 +22,7 @@ static void move(struct batch *batch, struct batch_list *list)
         TAILQ_INSERT_TAIL(list, batch, link);
 }
 
-void batch_launch(gputask_client *client, struct batch *batch, struct batch_list *list)
+void batch_mark_submitted(gputask_client *client, struct batch *batch, struct batch_list *list)
 {
     batch->position = client->backlog.added + !backlog_is_empty(client);
     move(batch, list);
@@ -34,14 +34,14 @@ bool batch_is_sent(const gputask_client *client, const struct batch *batch)
            client->backlog.removed >= batch->position;
 }
 
-bool batch_is_over(const gputask_client *client, const struct wait *wait)
+bool batch_is_complete(const gputask_client *client, const struct wait *wait)
 {
     const struct batch *batch = table_find(&client->batches, wait->ticket);
 
     return !batch || batch == client->unreported || batch->list == &client->completed;
 }
 
-void batch_finish(void *object)
+void batch_cleanup(void *object)
 {
     struct batch *batch = object;
 
@@ -52,7 +52,7 @@ void batch_finish(void *object)
 static void batch_free(gputask_client *client, struct batch *batch)
 {
     move(batch, NULL);
-    batch_finish(batch);
+    batch_cleanup(batch);
     table_remove(&client->batches, batch);
 }
 
@@ -74,13 +74,15 @@ static void keep_first_failure(gputask_client *client, struct batch *batch)
 static void complete(gputask_client *client, struct batch *batch, gputask_status status,
                      const char *message)
 {
-    /* A refused call passes its status on, and these two would say that the wait is not over. */
-    bool is_passing = status == GPUTASK_INTERRUPTED || status == GPUTASK_DEADLOCK;
+    /* A refused call gives its status to its batch. But these two statuses would tell the caller
+     * that the batch is still running. */
+    bool is_transient = status == GPUTASK_INTERRUPTED || status == GPUTASK_DEADLOCK;
 
-    batch->status = is_passing ? GPUTASK_CANCELLED : status;
+    batch->status = is_transient ? GPUTASK_CANCELLED : status;
     if (status != GPUTASK_OK)
         batch->message = strdup(message);
-    /* The faulty map may be tried again from another place, which its error should then name. */
+    /* The user may try the faulty map again from another line. Forget it, so that the next error
+     * names that line. */
     if (status == GPUTASK_COMPILE && client->locator) {
         map_cache_free(client->maps);
         client->maps = NULL;
@@ -92,18 +94,18 @@ static void complete(gputask_client *client, struct batch *batch, gputask_status
         move(batch, &client->completed);
 }
 
-static bool settle(gputask_client *client, const Wire__Done *message)
+static bool apply_done(gputask_client *client, const Wire__Done *message)
 {
     struct batch *batch = table_find(&client->batches, message->ticket);
 
     if (!batch || !batch_is_sent(client, batch))
-        return client_misled(client, "the end of an unknown batch");
-    /* The user's memory must be filled by now, and is not ours to write afterwards. */
+        return client_protocol_error(client, "the end of an unknown batch");
+    /* Downloads must be complete by now, because the user may free their memory afterwards. */
     if (batch->parts > 0 || (batch->lost_part && message->status == GPUTASK_OK))
-        return client_misled(client, "the end of a batch whose transfers are unfinished");
+        return client_protocol_error(client, "the end of a batch whose transfers are unfinished");
     if (message->status != GPUTASK_OK && !reply_check_failure(client, message->status))
         return false;
-    if (batch->acquired && !acquisition_settle(client, batch, message))
+    if (batch->acquired && !acquisition_complete(client, batch, message))
         return false;
 
     complete(client, batch, reply_status(message->status), message->message);
@@ -113,7 +115,7 @@ static bool settle(gputask_client *client, const Wire__Done *message)
 bool on_done(gputask_client *client, const Wire__Done *message)
 {
     client->last_done = message->ticket;
-    return settle(client, message);
+    return apply_done(client, message);
 }
 
 bool batch_succeed(gputask_client *client, struct batch *batch)
@@ -121,10 +123,10 @@ bool batch_succeed(gputask_client *client, struct batch *batch)
     Wire__Done message = WIRE__DONE__INIT;
 
     message.ticket = batch->handle;
-    return settle(client, &message);
+    return apply_done(client, &message);
 }
 
-void batches_abandon(gputask_client *client)
+void batches_fail_all(gputask_client *client)
 {
     struct batch *batch;
 

@@ -18,7 +18,7 @@ struct buffer *buffer_use_data(gputask_client *client, gputask_buffer handle, gp
 bool buffer_layout_init(gputask_client *client, gputask_layout *layout, gputask_type type,
                         uint32_t rank, const uint64_t *shape)
 {
-    return (rank == 0 || given(client, shape, "the shape")) &&
+    return (rank == 0 || require_pointer(client, shape, "the shape")) &&
            layout_init(layout, type, rank, shape, &client->error);
 }
 
@@ -40,7 +40,7 @@ static bool fill(gputask_client *client, gputask_buffer handle, const void *elem
     Wire__Fill message = WIRE__FILL__INIT;
     const struct buffer *buffer = buffer_use_data(client, handle, GPUTASK_WRITE);
 
-    if (!buffer || !given(client, element, "the element"))
+    if (!buffer || !require_pointer(client, element, "the element"))
         return false;
     message.buffer = handle_id(handle.id);
     memcpy(&message.element, element, type_size(buffer->layout.type));
@@ -64,8 +64,8 @@ static struct buffer *add(gputask_client *client, const gputask_layout *layout)
     return request(client, WIRE__REQUEST__REQUEST_BUFFER_CREATE, &message.base) ? buffer : NULL;
 }
 
-/* Each pass or run of the body finds the buffer as new. The fill takes the label that was meant for
- * the next task, so that is sent again. */
+/* Records a fill with zeros, so that each pass or run finds the buffer as if it were new. The
+ * fill uses up the label that was meant for the next task, so that label is sent again. */
 static bool record_zeroing(gputask_client *client, struct buffer *buffer)
 {
     Wire__Text label = WIRE__TEXT__INIT;
@@ -82,7 +82,7 @@ static bool create(gputask_client *client, gputask_type type, uint32_t rank, con
 {
     gputask_layout layout;
 
-    if (!given(client, handle, "the place for its handle") ||
+    if (!require_pointer(client, handle, "the place for its handle") ||
         !buffer_layout_init(client, &layout, type, rank, shape))
         return false;
     struct buffer *buffer = add(client, &layout);
@@ -114,7 +114,7 @@ gputask_status gputask_buffer_create(gputask_client *client, gputask_type type, 
 {
     if (buffer)
         *buffer = (gputask_buffer){0};
-    return conclude(client, admit(client) && create(client, type, rank, shape, buffer),
+    return end_call(client, begin_call(client) && create(client, type, rank, shape, buffer),
                     "creating a buffer");
 }
 
@@ -137,7 +137,7 @@ static bool destroy(gputask_client *client, gputask_buffer handle)
 
 gputask_status gputask_buffer_destroy(gputask_client *client, gputask_buffer buffer)
 {
-    return conclude(client, admit(client) && destroy(client, buffer), "destroying a buffer");
+    return end_call(client, begin_call(client) && destroy(client, buffer), "destroying a buffer");
 }
 
 bool buffers_end_body(gputask_client *client)
@@ -156,7 +156,7 @@ gputask_status gputask_buffer_layout(gputask_client *client, gputask_buffer buff
 {
     const struct buffer *found = NULL;
 
-    if (client_usable(client) && given(client, layout, "`layout`"))
+    if (client_usable(client) && require_pointer(client, layout, "`layout`"))
         found = table_require(&client->buffers, buffer.id, &client->error);
     if (found)
         *layout = found->layout;
@@ -186,10 +186,11 @@ bool buffer_copy(gputask_client *client, gputask_buffer to_handle, gputask_buffe
 
 gputask_status gputask_copy(gputask_client *client, gputask_buffer to, gputask_buffer from)
 {
-    return conclude_task(client, admit(client) && buffer_copy(client, to, from), "copy", to);
+    return end_task_call(client, begin_call(client) && buffer_copy(client, to, from), "copy", to);
 }
 
 gputask_status gputask_fill(gputask_client *client, gputask_buffer buffer, const void *element)
 {
-    return conclude_task(client, admit(client) && fill(client, buffer, element), "fill", buffer);
+    return end_task_call(client, begin_call(client) && fill(client, buffer, element), "fill",
+                         buffer);
 }

@@ -1,3 +1,4 @@
+/* The library's record of each buffer. */
 #ifndef LIB_BUFFER_H
 #define LIB_BUFFER_H
 
@@ -10,12 +11,13 @@ struct buffer {
     enum { NOT_ACQUIRED, ACQUIRING, ACQUIRED } acquisition;
     bool acquired_to_write;
     void *acquired_data;          /* Unless it is empty, or acquired on the device. */
-    uint64_t used_by, written_by; /* The last plans that were recorded doing so. */
+    uint64_t used_by, written_by; /* The last plans that recorded a use, and a write. */
     uint64_t made_in;             /* The outermost loop or plan whose body made it, from 1. */
     gputask_layout layout;
 };
 
-/* For a task that is being added. NULL if the handle is bad. */
+/* Looks up a buffer for a task that is being added, and notes the use. NULL if the handle is
+ * bad. */
 static inline struct buffer *buffer_use(gputask_client *client, gputask_buffer handle,
                                         gputask_mode mode)
 {
@@ -35,16 +37,18 @@ static inline bool buffer_is_token(const struct buffer *buffer)
     return buffer->layout.type == GPUTASK_TOKEN;
 }
 
-/* Checks what the user gave. */
+/* Makes a layout from the user's arguments, which it checks. */
 bool buffer_layout_init(gputask_client *client, gputask_layout *layout, gputask_type type,
                         uint32_t rank, const uint64_t *shape);
 
 /* Whether the body that is being recorded has made the buffer. */
 bool buffer_is_temporary(const gputask_client *client, gputask_buffer handle);
-/* For an upload to such a buffer. Makes another like it, for the upload to fill once. */
+/* An upload to a temporary buffer must be repeated on each pass. This makes a second buffer of
+ * the same layout, which is uploaded to once and then copied from. */
 bool buffer_add_source(gputask_client *client, gputask_buffer handle, gputask_buffer *source);
 bool buffer_copy(gputask_client *client, gputask_buffer to, gputask_buffer from);
-/* After the end of a loop or a plan. The worker keeps the sources while it needs them. */
+/* Destroys those sources when a loop or a plan has been recorded. The worker keeps them for as
+ * long as it needs them. */
 bool buffers_end_body(gputask_client *client);
 
 /* A scalar argument's value, in the low bytes. */

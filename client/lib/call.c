@@ -50,7 +50,8 @@ static gputask_status refuse_call(gputask_client *client, const struct call *cal
 
 static gputask_status add(gputask_client *client, struct call call)
 {
-    return admit(client) && encode(client, &call) ? task_added(client) : refuse_call(client, &call);
+    return begin_call(client) && encode(client, &call) ? task_added(client)
+                                                       : refuse_call(client, &call);
 }
 
 /* Without a routine that they fit, any of the operands may have been meant as the result. */
@@ -81,7 +82,7 @@ gputask_status gputask_call(gputask_client *client, const char *routine, uint32_
                             const gputask_buffer *operands, size_t operand_count)
 {
     const struct routine *found = routine ? routine_find(routine) : NULL;
-    bool valid = admit(client);
+    bool valid = begin_call(client);
 
     if (valid && !found)
         valid = error_set(&client->error, GPUTASK_NOT_FOUND, "there is no routine '%.*s'",

@@ -1,4 +1,4 @@
-/* A client's beginning and end. */
+/* Connecting and disconnecting. */
 #include "client/lib/client.h"
 
 #include <errno.h>
@@ -53,12 +53,12 @@ bool client_end(gputask_client *client, gputask_status status, const char *forma
         client->state = CLIENT_ENDED;
         /* The worker drops the client's work, and gputask_fd() stays readable. */
         shutdown(client->channel.fd, SHUT_RDWR);
-        batches_abandon(client);
+        batches_fail_all(client);
     }
     return client_usable(client);
 }
 
-bool client_misled(gputask_client *client, const char *what)
+bool client_protocol_error(gputask_client *client, const char *what)
 {
     return client_end(client, GPUTASK_PROTOCOL, "the daemon sent %s", what);
 }
@@ -93,7 +93,7 @@ static bool read_options(const gputask_options *theirs, gputask_options *options
     return true;
 }
 
-/* The daemon's first reply, which lasts as long as the arena. */
+/* Connects and returns the daemon's first reply, which lives in the arena. */
 static void *greet(const gputask_options *options, bool status_only, struct channel *channel,
                    struct arena *arena, struct error *error)
 {
@@ -147,7 +147,8 @@ static bool open_session(gputask_client *client, const gputask_options *their_op
     client->page = area_map(client, sizeof *client->page);
     if (!client->page)
         return false;
-    /* The channel still never waits, since it says so in each call. See sleep_once(). */
+    /* The socket blocks for the sake of sleep_once(). The channel still never waits, because it
+     * passes MSG_DONTWAIT in each call. */
     if (fcntl(client->channel.fd, F_SETFL, 0) < 0)
         return error_set(error, GPUTASK_LOST, "cannot set up the socket: %s", strerror(errno));
 
@@ -175,7 +176,7 @@ static void client_init(gputask_client *client)
 
     channel_init(&client->channel, -1, true);
     client->epoll = -1;
-    client->piece_size = FIRST_PIECE_SIZE;
+    client->send_threshold = FIRST_SEND_THRESHOLD;
     STAILQ_INIT(&client->backlog.entries);
     TAILQ_INIT(&client->ticketed);
     TAILQ_INIT(&client->unticketed);
@@ -185,7 +186,7 @@ static void client_init(gputask_client *client)
 static bool start(gputask_client *client, const gputask_options *options)
 {
     client_init(client);
-    return (fork_enrol(client) && open_session(client, options)) ||
+    return (fork_register(client) && open_session(client, options)) ||
            client_end(client, client->error.status, "%s", client->error.text);
 }
 
@@ -202,7 +203,7 @@ void gputask_disconnect(gputask_client *client)
     if (!client)
         return;
 
-    fork_withdraw(client);
+    fork_unregister(client);
     if (client->page && client->state != CLIENT_FORKED)
         munmap(client->page, sizeof *client->page);
     areas_free(client);
@@ -210,11 +211,11 @@ void gputask_disconnect(gputask_client *client)
     arena_free(&client->arena);
     map_cache_free(client->maps);
     table_free(&client->buffers, NULL);
-    table_free(&client->modules, module_finish);
+    table_free(&client->modules, module_cleanup);
     table_free(&client->kernels, NULL);
-    table_free(&client->plans, plan_finish);
+    table_free(&client->plans, plan_cleanup);
     table_free(&client->saves, NULL);
-    table_free(&client->batches, batch_finish);
+    table_free(&client->batches, batch_cleanup);
     table_free(&client->parts, NULL);
     handle_list_free(&client->uploaded);
     free(client->staging);

@@ -1,8 +1,14 @@
-/* The state of one connection.
+/* The state of one connection to a worker. Start here to read the library.
  *
- * A public call that adds to the batch has three steps: admit() waits for room, the call checks and
- * queues its requests without ever waiting, and conclude() or its like turns the outcome into a
- * status. In between, functions return false and leave the cause in `error`. */
+ * Each public call becomes a request (requests.h), and the requests between two submits form a
+ * batch (batch.h). The library has no thread of its own: it reads the worker's replies
+ * (replies.h) only during a call, and blocks only in wait.c. Users hold handles, which table.h
+ * turns into objects.
+ *
+ * A call that adds to the batch has three steps. begin_call() waits until there is room. The
+ * call then checks its arguments and queues its requests, without waiting. Last, end_call() or
+ * one of its variants in task.h turns the outcome into a status. In between, a function that
+ * fails returns false and leaves the cause in `error`. */
 #ifndef LIB_CLIENT_H
 #define LIB_CLIENT_H
 
@@ -31,7 +37,7 @@ enum need {
     NEED_CREDIT, /* Its first request must go straight to the daemon, which will answer. */
 };
 
-/* Room to encode the largest task. */
+/* Space to encode the largest task, so that adding one allocates nothing. */
 struct scratch {
     uint32_t accesses[3 * WIRE_MAX_ACCESSES];
     uint64_t wide[3 * WIRE_MAX_ACCESSES]; /* A map's operands, or the variables of a run. */
@@ -51,10 +57,10 @@ struct gputask_client {
 
     /* Requests */
     struct channel channel;
-    uint64_t spent, credit; /* Counted bytes queued, and their limit. */
-    size_t piece_size;      /* Send once this much is queued. */
-    bool congested;         /* The socket is full. */
-    int send_errno;         /* Sending has failed for good. */
+    uint64_t counted_bytes, credit; /* Bytes that have used credit, and the limit. */
+    size_t send_threshold;          /* Send once this much is queued. */
+    bool congested;                 /* The socket is full. */
+    int send_errno;                 /* Not 0 once sending has failed for good. */
     struct {
         STAILQ_HEAD(, deferred) entries;
         struct deferred *last; /* Unless it is empty. */
@@ -69,10 +75,10 @@ struct gputask_client {
     struct completion_page *page;
     uint64_t spin_ns;
     uint64_t last_done;        /* The ticket of the last DONE read. */
-    uint64_t waiting_serial;   /* Of the WAITING that stands. */
-    struct deadlock *deadlock; /* Where its answer goes. */
+    uint64_t waiting_serial;   /* Of the last WAITING request. */
+    struct deadlock *deadlock; /* Where the answer to that request goes. */
     bool sliced;               /* See gputask_waits_sliced(). */
-    enum need unmet;           /* Of the last call, if it returned GPUTASK_AGAIN. */
+    enum need unmet_need;      /* Of the last call, if it returned GPUTASK_AGAIN. */
     gputask_tracer *tracer;
     void *tracer_context;
     gputask_printer *printer;
@@ -88,13 +94,13 @@ struct gputask_client {
     void *locator_context;
     LIST_HEAD(, area) areas;
     struct staging *staging;
-    uint64_t parts_ended; /* Staged ones, in all. */
+    uint64_t parts_ended; /* How many staged parts have ended. */
     size_t acquisitions;  /* Held or asked for. */
-    bool filling;         /* A named buffer, which others may be waiting to open. */
+    bool filling;         /* A new named buffer is being filled; others may wait for it. */
 
     /* Batches */
     struct batch *open;
-    bool touched_named;           /* By the open batch. */
+    bool touched_named;           /* The open batch uses a named buffer. */
     struct batch_list ticketed;   /* Submitted, and not complete. */
     struct batch_list unticketed; /* The same for gputask_sync(). */
     struct batch_list completed;  /* Their tickets are yet to be taken. */
@@ -111,17 +117,19 @@ struct gputask_client {
 
 /* False for a client that is NULL, ended or not to be used now. */
 bool client_usable(gputask_client *client);
-/* Fails all that is unfinished, and every later call. The first cause stays. Returns false. */
+/* Ends the connection, which fails all unfinished batches and every later call. If it has ended
+ * already, the first cause is kept. Returns false. */
 bool client_end(gputask_client *client, gputask_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
-/* Ends the client for a reply that makes no sense. */
-bool client_misled(gputask_client *client, const char *what) __attribute__((cold));
+/* Ends the connection because a reply breaks the protocol. Returns false. */
+bool client_protocol_error(gputask_client *client, const char *what) __attribute__((cold));
 
 struct origin {
     char text[WIRE_MAX_ORIGIN + 1];
 };
 
-/* What the locator says; empty without one. False if it has forked, and this is the child. */
+/* Asks the user's locator for the current place in their source. The text is empty if there is
+ * no locator. Returns false if the locator forked and this is the child. */
 bool client_locate(gputask_client *client, struct origin *origin);
 
 static inline void callback_begin(gputask_client *client)
@@ -137,15 +145,15 @@ static inline bool callback_end(gputask_client *client)
     return client_usable(client);
 }
 
-/* Fails if the user left out `what`. */
-static inline bool given(gputask_client *client, const void *pointer, const char *what)
+/* Fails, naming `what`, if the user passed NULL for it. */
+static inline bool require_pointer(gputask_client *client, const void *pointer, const char *what)
 {
     if (!pointer)
         error_set(&client->error, GPUTASK_INVALID, "%s is NULL", what);
     return pointer;
 }
 
-/* Ends a call that is no part of a batch. */
+/* The status to return from a call that does not belong to a batch. */
 static inline gputask_status status_of(const gputask_client *client, bool succeeded)
 {
     if (succeeded)

@@ -45,7 +45,7 @@ static void install_handlers(void)
     handlers_installed = pthread_atfork(lock, unlock, in_child) == 0;
 }
 
-bool fork_enrol(gputask_client *client)
+bool fork_register(gputask_client *client)
 {
     pthread_once(&once, install_handlers);
     lock();
@@ -54,7 +54,7 @@ bool fork_enrol(gputask_client *client)
     return handlers_installed || error_no_memory(&client->error);
 }
 
-void fork_withdraw(gputask_client *client)
+void fork_unregister(gputask_client *client)
 {
     lock();
     LIST_REMOVE(client, in_process);

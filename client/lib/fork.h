@@ -4,8 +4,8 @@
 
 #include "client/lib/client.h"
 
-bool fork_enrol(gputask_client *client);
+bool fork_register(gputask_client *client);
 /* Closes the client's descriptors too, so that no fork comes between the two. */
-void fork_withdraw(gputask_client *client);
+void fork_unregister(gputask_client *client);
 
 #endif

@@ -1,4 +1,8 @@
-/* Kernel launches. This path allocates nothing, and makes a system call only for a full piece. */
+/* Encodes kernel launches. This is the library's hottest path: it allocates nothing, and makes a
+ * system call only when enough requests have collected to send.
+ *
+ * The arguments are packed into one array of values. A buffer's address is known only to the
+ * worker, so a separate list says which buffer belongs at which position. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -59,7 +63,7 @@ static bool add_struct(gputask_client *client, struct launch *launch, const gput
         return error_set(&client->error, GPUTASK_INVALID, "the struct has no size");
     launch->struct_position = launch->message.values.len;
     launch->struct_size = arg->extent;
-    return given(client, arg->bytes, "the struct") &&
+    return require_pointer(client, arg->bytes, "the struct") &&
            add_value(client, &launch->message, WIRE_ARGUMENT_BYTES, arg->bytes, arg->extent,
                      arg->extent);
 }
@@ -190,7 +194,7 @@ static bool encode(gputask_client *client, gputask_kernel kernel, gputask_geomet
 
     if (!table_require(&client->kernels, kernel.id, &client->error) ||
         !spell_out(client, geometry, words) ||
-        (count > 0 && !given(client, args, "the list of arguments")))
+        (count > 0 && !require_pointer(client, args, "the list of arguments")))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!add_argument(client, &launch, &args[i]))
@@ -217,7 +221,7 @@ refuse_launch(gputask_client *client, gputask_kernel handle, const gputask_arg *
 gputask_status gputask_launch(gputask_client *client, gputask_kernel kernel,
                               gputask_geometry geometry, const gputask_arg *args, size_t count)
 {
-    if (admit(client) && encode(client, kernel, geometry, args, count))
+    if (begin_call(client) && encode(client, kernel, geometry, args, count))
         return task_added(client);
     return refuse_launch(client, kernel, args, count);
 }

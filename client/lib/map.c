@@ -1,4 +1,5 @@
-/* Maps. The worker checks their names, and compiles their bodies as they are. */
+/* Encodes maps. The library works out the range of indices. The worker checks the operands'
+ * names, and compiles the body. */
 #include <inttypes.h>
 
 #include "client/lib/buffer.h"
@@ -58,9 +59,9 @@ static bool add_operand(gputask_client *client, Wire__Map *message, const gputas
     return buffer && (arg->mode != GPUTASK_REDUCE || check_reduction(client, arg, &buffer->layout));
 }
 
-/* The layout of an argument that has a say in the range, or NULL. */
-static const gputask_layout *voter(const gputask_client *client, const gputask_arg *arg,
-                                   bool written)
+/* The argument's layout if it helps to decide the range, or else NULL. */
+static const gputask_layout *range_layout(const gputask_client *client, const gputask_arg *arg,
+                                          bool written)
 {
     if (arg->kind != GPUTASK_ARG_BUFFER)
         return NULL;
@@ -71,15 +72,16 @@ static const gputask_layout *voter(const gputask_client *client, const gputask_a
     return counts && map_operand_name(arg, buffer->layout.type)[0] ? &buffer->layout : NULL;
 }
 
-/* Leaves the range's sizes NULL if no argument has a say. */
-static bool agree(gputask_client *client, const gputask_arg *args, size_t count, bool written,
-                  struct range *range)
+/* Takes the range from the buffers that are written, or from those that are read, and fails if
+ * their shapes differ. If there is no such buffer, the range's sizes stay NULL. */
+static bool infer_range(gputask_client *client, const gputask_arg *args, size_t count, bool written,
+                        struct range *range)
 {
     const gputask_layout *first = NULL;
     const char *first_name = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        const gputask_layout *layout = voter(client, &args[i], written);
+        const gputask_layout *layout = range_layout(client, &args[i], written);
 
         if (layout && !first) {
             first = layout;
@@ -96,16 +98,16 @@ static bool agree(gputask_client *client, const gputask_arg *args, size_t count,
     return true;
 }
 
-/* With NULL for `over`, the buffers give the range. With none to give it, the body runs once. */
+/* If `over` is NULL, the buffers decide the range. If none does, the body runs once. */
 static bool encode(gputask_client *client, const struct range *over, const char *body,
                    const gputask_arg *args, size_t count)
 {
     Wire__Map message = WIRE__MAP__INIT;
     struct range range = over ? *over : (struct range){0};
 
-    if (!given(client, body, "the body") ||
-        (count > 0 && !given(client, args, "the list of arguments")) ||
-        (range.rank > 0 && !given(client, range.sizes, "the list of sizes")))
+    if (!require_pointer(client, body, "the body") ||
+        (count > 0 && !require_pointer(client, args, "the list of arguments")) ||
+        (range.rank > 0 && !require_pointer(client, range.sizes, "the list of sizes")))
         return false;
     if (count > WIRE_MAX_ACCESSES)
         return error_set(&client->error, GPUTASK_LIMIT, "%zu arguments are past the limit of %d",
@@ -117,8 +119,8 @@ static bool encode(gputask_client *client, const struct range *over, const char 
         if (!add_operand(client, &message, &args[i]))
             return blame_argument(client, i, args[i].name);
 
-    if (!over && (!agree(client, args, count, true, &range) ||
-                  (!range.sizes && !agree(client, args, count, false, &range))))
+    if (!over && (!infer_range(client, args, count, true, &range) ||
+                  (!range.sizes && !infer_range(client, args, count, false, &range))))
         return false;
     if (range.rank > MAP_MAX_RANK)
         return error_set(&client->error, GPUTASK_LIMIT,
@@ -133,7 +135,7 @@ static bool encode(gputask_client *client, const struct range *over, const char 
 static gputask_status add_map(gputask_client *client, const struct range *over, const char *body,
                               const gputask_arg *args, size_t count)
 {
-    if (admit(client) && encode(client, over, body, args, count))
+    if (begin_call(client) && encode(client, over, body, args, count))
         return task_added(client);
     return refuse_task_with(client, "map", args, count);
 }

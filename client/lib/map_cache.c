@@ -1,4 +1,5 @@
-/* When the ids run out, the oldest definition gives way. */
+/* A hash table of the maps that have been sent, each with a small id. When the ids run out, the
+ * oldest definition is replaced. */
 #include "client/lib/map_cache.h"
 
 #include <stdlib.h>
@@ -24,7 +25,7 @@ struct map_cache {
     LIST_HEAD(bucket, definition) buckets[1 << BUCKET_BITS];
     struct definition *definitions[WIRE_MAX_MAPS]; /* By id - 1. */
     uint32_t last_id;
-    unsigned char *key; /* Of the map at hand. */
+    unsigned char *key; /* Of the map that is being looked up. */
     size_t key_size, key_capacity;
 };
 

@@ -10,7 +10,8 @@ static inline const char *map_operand_name(const gputask_arg *arg, uint32_t type
     return arg->name && arg->kind != GPUTASK_ARG_ACCESS && type != GPUTASK_TOKEN ? arg->name : "";
 }
 
-/* The id of the map, which is defined first if it is new; 0 on failure. The arguments are sound. */
+/* Returns the map's id, or 0 on failure. A new map is sent to the worker first. The arguments
+ * must have been checked. */
 uint32_t map_cache_define(gputask_client *client, const char *body, uint32_t rank,
                           const gputask_arg *args, size_t count);
 void map_cache_free(struct map_cache *cache);

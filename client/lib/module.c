@@ -14,7 +14,7 @@ struct module {
     struct handle_list kernels;
 };
 
-void module_finish(void *object)
+void module_cleanup(void *object)
 {
     struct module *module = object;
 
@@ -59,8 +59,8 @@ static bool create_with(gputask_client *client, const char *name, ProtobufCBinar
     message.n_header_names = message.n_headers = headers->count;
     message.header_names = headers->names;
     message.headers = headers->contents;
-    return given(client, handle, "the place for its handle") && client_locate(client, &origin) &&
-           send_module(client, &message, handle);
+    return require_pointer(client, handle, "the place for its handle") &&
+           client_locate(client, &origin) && send_module(client, &message, handle);
 }
 
 static bool create(gputask_client *client, const char *name, ProtobufCBinaryData data,
@@ -74,13 +74,13 @@ static bool create(gputask_client *client, const char *name, ProtobufCBinaryData
     return created;
 }
 
-static bool admit_data(gputask_client *client, const char *name, const void *data, size_t size,
-                       gputask_module *module)
+static bool begin_data_call(gputask_client *client, const char *name, const void *data, size_t size,
+                            gputask_module *module)
 {
     if (module)
         *module = (gputask_module){0};
-    return admit(client) && given(client, name, "the name") &&
-           (size == 0 || given(client, data, "the data")) &&
+    return begin_call(client) && require_pointer(client, name, "the name") &&
+           (size == 0 || require_pointer(client, data, "the data")) &&
            source_fits(name, size, &client->error);
 }
 
@@ -88,9 +88,9 @@ gputask_status gputask_module_create(gputask_client *client, const char *name, c
                                      size_t size, const char *const *options,
                                      gputask_module *module)
 {
-    bool created = admit_data(client, name, data, size, module) &&
+    bool created = begin_data_call(client, name, data, size, module) &&
                    create(client, name, (ProtobufCBinaryData){size, (void *)data}, options, module);
-    return conclude(client, created, "creating a module");
+    return end_call(client, created, "creating a module");
 }
 
 gputask_status gputask_module_create_with(gputask_client *client, const char *name,
@@ -99,14 +99,14 @@ gputask_status gputask_module_create_with(gputask_client *client, const char *na
                                           const char *const *options, gputask_module *module)
 {
     struct headers copies = {0};
-    bool created = admit_data(client, name, data, size, module) &&
-                   (header_count == 0 || given(client, headers, "`headers`")) &&
+    bool created = begin_data_call(client, name, data, size, module) &&
+                   (header_count == 0 || require_pointer(client, headers, "`headers`")) &&
                    headers_copy(&copies, name, size, headers, header_count, &client->error) &&
                    create_with(client, name, (ProtobufCBinaryData){size, (void *)data}, &copies,
                                options, module);
 
     headers_free(&copies);
-    return conclude(client, created, "creating a module");
+    return end_call(client, created, "creating a module");
 }
 
 gputask_status gputask_module_open(gputask_client *client, const char *path,
@@ -116,11 +116,11 @@ gputask_status gputask_module_open(gputask_client *client, const char *path,
 
     if (module)
         *module = (gputask_module){0};
-    bool created = admit(client) && given(client, path, "the path") &&
+    bool created = begin_call(client) && require_pointer(client, path, "the path") &&
                    source_read(path, 0, &data, &client->error) &&
                    create(client, path, data, options, module);
     free(data.data);
-    return conclude(client, created, "opening a module");
+    return end_call(client, created, "opening a module");
 }
 
 static bool destroy(gputask_client *client, gputask_module handle)
@@ -131,14 +131,14 @@ static bool destroy(gputask_client *client, gputask_module handle)
         return false;
     for (size_t i = 0; i < module->kernels.count; i++)
         table_remove(&client->kernels, table_find(&client->kernels, module->kernels.items[i]));
-    module_finish(module);
+    module_cleanup(module);
     table_remove(&client->modules, module);
     return request_id(client, WIRE__REQUEST__REQUEST_MODULE_DESTROY, handle_id(handle.id));
 }
 
 gputask_status gputask_module_destroy(gputask_client *client, gputask_module module)
 {
-    return conclude(client, admit(client) && destroy(client, module), "destroying a module");
+    return end_call(client, begin_call(client) && destroy(client, module), "destroying a module");
 }
 
 static bool get_kernel(gputask_client *client, gputask_module module_handle, const char *name,
@@ -147,8 +147,8 @@ static bool get_kernel(gputask_client *client, gputask_module module_handle, con
     Wire__KernelGet message = WIRE__KERNEL_GET__INIT;
     struct module *module = table_require(&client->modules, module_handle.id, &client->error);
 
-    if (!module || !given(client, name, "the name") ||
-        !given(client, handle, "the place for its handle"))
+    if (!module || !require_pointer(client, name, "the name") ||
+        !require_pointer(client, handle, "the place for its handle"))
         return false;
     size_t length = strlen(name);
     if (length > MAX_KERNEL_NAME)
@@ -177,6 +177,6 @@ gputask_status gputask_kernel_get(gputask_client *client, gputask_module module,
 {
     if (kernel)
         *kernel = (gputask_kernel){0};
-    return conclude(client, admit(client) && get_kernel(client, module, name, kernel),
+    return end_call(client, begin_call(client) && get_kernel(client, module, name, kernel),
                     "getting a kernel");
 }

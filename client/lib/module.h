@@ -1,3 +1,4 @@
+/* The library's records of modules and kernels. */
 #ifndef LIB_MODULE_H
 #define LIB_MODULE_H
 
@@ -8,6 +9,6 @@ struct kernel {
     char name[];
 };
 
-void module_finish(void *object);
+void module_cleanup(void *object);
 
 #endif

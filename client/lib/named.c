@@ -1,5 +1,5 @@
-/* Named buffers. These calls ask the daemon, and so are no part of a batch, but for the upload that
- * fills a new one. */
+/* Named buffers. Each of these calls waits for the daemon's answer, and is not part of a batch.
+ * The exception is the upload that fills a new buffer. */
 #include "client/lib/acquire.h"
 #include "client/lib/origin.h"
 #include "client/lib/question.h"
@@ -9,7 +9,7 @@
 
 static bool check_name(gputask_client *client, const char *name)
 {
-    if (!given(client, name, "the buffer's name"))
+    if (!require_pointer(client, name, "the buffer's name"))
         return false;
     if (!name[0])
         return error_set(&client->error, GPUTASK_INVALID, "the buffer's name is empty");
@@ -24,7 +24,8 @@ static struct buffer *open_buffer(gputask_client *client, const char *name,
                                   struct question *question)
 {
     *question = (struct question){.type = WIRE__REQUEST__REQUEST_NAMED_OPEN};
-    if (!check_name(client, name) || !given(client, handle, "the place for the buffer's handle"))
+    if (!check_name(client, name) ||
+        !require_pointer(client, handle, "the place for the buffer's handle"))
         return NULL;
     struct buffer *buffer = table_add(&client->buffers, sizeof *buffer, &client->error);
     if (!buffer)
@@ -42,7 +43,7 @@ static struct buffer *open_buffer(gputask_client *client, const char *name,
     return buffer;
 }
 
-/* Gives up the handle of a call that has failed. Returns false. */
+/* Destroys the handle that a failed call has made. Returns false. */
 static bool drop_handle(gputask_client *client, struct buffer *buffer)
 {
     uint32_t id = handle_id(buffer->handle);
@@ -53,8 +54,9 @@ static bool drop_handle(gputask_client *client, struct buffer *buffer)
     return false;
 }
 
-/* An upload that fails or is dropped leaves no buffer. Either end needs no credit, since whoever
- * holds up this client's tasks may be waiting to open the buffer. */
+/* Uploads a new buffer's data, and then lets other clients open it. If the upload fails or is
+ * dropped, the buffer is removed. Neither outcome needs credit, because the client that delays
+ * this one's tasks may itself be waiting to open the buffer. */
 static bool fill_and_publish(gputask_client *client, struct buffer *buffer, const char *name,
                              const void *data)
 {
@@ -97,7 +99,7 @@ static bool create(gputask_client *client, const char *name, gputask_layout *lay
     bool ready = true;
     /* The layout decides how much of the user's memory is read and written. */
     if (!layout_equal(&buffer->layout, layout))
-        ready = client_misled(client, "a named buffer of the wrong layout");
+        ready = client_protocol_error(client, "a named buffer of the wrong layout");
     else if (message.unpublished && answer.created)
         ready = fill_and_publish(client, buffer, name, data);
     else if (message.unpublished)
@@ -116,7 +118,7 @@ gputask_status gputask_named_create(gputask_client *client, const char *name, gp
 
     if (buffer)
         *buffer = (gputask_buffer){0};
-    return status_of(client, admit_for(client, NEED_CREDIT) &&
+    return status_of(client, begin_call_with(client, NEED_CREDIT) &&
                                  buffer_layout_init(client, &layout, type, rank, shape) &&
                                  create(client, name, &layout, data, exist_ok, buffer));
 }
@@ -128,7 +130,7 @@ gputask_status gputask_named_open(gputask_client *client, const char *name, gput
 
     if (buffer)
         *buffer = (gputask_buffer){0};
-    return status_of(client, admit_for(client, NEED_CREDIT) &&
+    return status_of(client, begin_call_with(client, NEED_CREDIT) &&
                                  open_buffer(client, name, &message, buffer, &answer));
 }
 
@@ -138,7 +140,7 @@ gputask_status gputask_named_remove(gputask_client *client, const char *name)
     Wire__Text message = WIRE__TEXT__INIT;
 
     message.text = (char *)name;
-    return status_of(client, admit_for(client, NEED_CREDIT) && check_name(client, name) &&
+    return status_of(client, begin_call_with(client, NEED_CREDIT) && check_name(client, name) &&
                                  ask(client, &question, &message.base));
 }
 
@@ -151,7 +153,7 @@ gputask_status gputask_named_list(gputask_client *client, gputask_lister *lister
     };
 
     return status_of(
-        client, admit_for(client, NEED_CREDIT) &&
+        client, begin_call_with(client, NEED_CREDIT) &&
                     (lister ? ask(client, &question, NULL)
                             : error_set(&client->error, GPUTASK_INVALID, "the lister is NULL")));
 }

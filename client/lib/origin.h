@@ -1,6 +1,7 @@
-/* A named buffer keeps a digest of the data that it was made from, its origin. So a program that
- * asks for it again with that data gets it, whatever tasks have written since, and one that brings
- * other data is refused instead of being given the old values. */
+/* A named buffer keeps a digest of the data that it was created from, which is called its
+ * origin. A program that asks for the buffer again with the same data gets it, whatever tasks
+ * have written since. A program that brings other data is refused, instead of silently getting
+ * the old values. */
 #ifndef LIB_ORIGIN_H
 #define LIB_ORIGIN_H
 

@@ -26,7 +26,7 @@ bool on_output(gputask_client *client, const Wire__Output *message)
 
 gputask_status gputask_printer_set(gputask_client *client, gputask_printer *printer, void *context)
 {
-    if (!admit(client))
+    if (!begin_call(client))
         return status_of(client, false);
     client->printer = printer;
     client->printer_context = context;

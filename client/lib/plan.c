@@ -22,7 +22,7 @@ gputask_status gputask_repeat_begin(gputask_client *client, uint64_t count)
     Wire__LoopBegin message = WIRE__LOOP_BEGIN__INIT;
 
     message.count = count;
-    return conclude_task(client, admit(client) && begin_loop(client, &message), "repeat",
+    return end_task_call(client, begin_call(client) && begin_loop(client, &message), "repeat",
                          (gputask_buffer){0});
 }
 
@@ -50,7 +50,7 @@ static bool begin_while(gputask_client *client, gputask_buffer handle, uint64_t 
 gputask_status gputask_while_begin(gputask_client *client, gputask_buffer condition, uint64_t limit,
                                    uint32_t flags)
 {
-    return conclude_task(client, admit(client) && begin_while(client, condition, limit, flags),
+    return end_task_call(client, begin_call(client) && begin_while(client, condition, limit, flags),
                          "while", (gputask_buffer){0});
 }
 
@@ -64,7 +64,7 @@ static bool end_loop(gputask_client *client)
 
 gputask_status gputask_loop_end(gputask_client *client)
 {
-    return conclude(client, client_usable(client) && end_loop(client), "ending a loop");
+    return end_call(client, client_usable(client) && end_loop(client), "ending a loop");
 }
 
 bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode mode)
@@ -82,7 +82,7 @@ bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode m
     return true;
 }
 
-void plan_finish(void *object)
+void plan_cleanup(void *object)
 {
     struct plan *plan = object;
 
@@ -100,7 +100,7 @@ static bool begin_plan(gputask_client *client)
 
 gputask_status gputask_plan_begin(gputask_client *client)
 {
-    return conclude(client, admit(client) && begin_plan(client), "beginning a plan");
+    return end_call(client, begin_call(client) && begin_plan(client), "beginning a plan");
 }
 
 static bool end_plan(gputask_client *client, gputask_plan *handle)
@@ -109,7 +109,7 @@ static bool end_plan(gputask_client *client, gputask_plan *handle)
         return error_set(&client->error, GPUTASK_INVALID, "no plan has begun");
     if (client->loop_depth > 0)
         return error_set(&client->error, GPUTASK_INVALID, "a loop in it has not ended");
-    if (!given(client, handle, "the place for its handle"))
+    if (!require_pointer(client, handle, "the place for its handle"))
         return false;
     handle->id = client->recording->handle;
     client->recording = NULL;
@@ -121,7 +121,7 @@ gputask_status gputask_plan_end(gputask_client *client, gputask_plan *plan)
 {
     if (plan)
         *plan = (gputask_plan){0};
-    return conclude(client, client_usable(client) && end_plan(client, plan), "ending a plan");
+    return end_call(client, client_usable(client) && end_plan(client, plan), "ending a plan");
 }
 
 static bool bind_buffer(gputask_client *client, const gputask_binding *binding,
@@ -163,7 +163,7 @@ static bool run_plan(gputask_client *client, gputask_plan handle, const gputask_
     const struct plan *plan = table_require(&client->plans, handle.id, &client->error);
 
     if (!plan || !outside_recording(client) ||
-        (count > 0 && !given(client, bindings, "the list of bindings")))
+        (count > 0 && !require_pointer(client, bindings, "the list of bindings")))
         return false;
     if (count > WIRE_MAX_ACCESSES)
         return error_set(&client->error, GPUTASK_LIMIT, "%zu bindings are past the limit of %d",
@@ -207,7 +207,7 @@ static gputask_status refuse_run(gputask_client *client, gputask_plan handle,
 gputask_status gputask_plan_run(gputask_client *client, gputask_plan plan,
                                 const gputask_binding *bindings, size_t count)
 {
-    if (admit(client) && run_plan(client, plan, bindings, count))
+    if (begin_call(client) && run_plan(client, plan, bindings, count))
         return task_added(client);
     return refuse_run(client, plan, bindings, count);
 }
@@ -219,12 +219,12 @@ static bool destroy_plan(gputask_client *client, gputask_plan handle)
     if (!plan || !outside_recording(client))
         return false;
     saves_release(client, &plan->saves);
-    plan_finish(plan);
+    plan_cleanup(plan);
     table_remove(&client->plans, plan);
     return request_id(client, WIRE__REQUEST__REQUEST_PLAN_DESTROY, handle_id(handle.id));
 }
 
 gputask_status gputask_plan_destroy(gputask_client *client, gputask_plan plan)
 {
-    return conclude(client, admit(client) && destroy_plan(client, plan), "destroying a plan");
+    return end_call(client, begin_call(client) && destroy_plan(client, plan), "destroying a plan");
 }

@@ -14,8 +14,8 @@ struct plan {
 
 struct buffer;
 
-/* For the plan that is being recorded. */
+/* Notes that the plan that is being recorded uses the buffer. */
 bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode mode);
-void plan_finish(void *object);
+void plan_cleanup(void *object);
 
 #endif

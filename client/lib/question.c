@@ -11,10 +11,10 @@ static bool is_answered(const gputask_client *client, const struct wait *wait)
     return client->question->answered;
 }
 
-/* A question that is given up is answered all the same, perhaps with success. */
+/* The daemon answers a question even if the caller has given it up, and perhaps with success. */
 static bool await_answer(gputask_client *client, const struct question *question)
 {
-    struct wait wait = {.over = is_answered, .patience = UNTIL_INTERRUPTION};
+    struct wait wait = {.over = is_answered, .stop_rule = UNTIL_INTERRUPTION};
 
     if (question->type == WIRE__REQUEST__REQUEST_NAMED_OPEN) {
         if (wait_for(client, &wait))
@@ -22,7 +22,7 @@ static bool await_answer(gputask_client *client, const struct question *question
         if (client->error.status == GPUTASK_INTERRUPTED)
             notice(client, WIRE__REQUEST__REQUEST_WITHDRAW, NULL);
     }
-    wait.patience = UNTIL_OVER;
+    wait.stop_rule = UNTIL_OVER;
     return wait_for(client, &wait);
 }
 
@@ -52,7 +52,7 @@ static bool take_named(gputask_client *client, struct question *question,
 {
     if (!layout_init(&question->layout, message->type, message->n_shape, message->shape,
                      &client->error))
-        return client_misled(client, "a named buffer with an impossible layout");
+        return client_protocol_error(client, "a named buffer with an impossible layout");
 
     if (question->lister) {
         callback_begin(client);
@@ -65,8 +65,8 @@ static bool take_named(gputask_client *client, struct question *question,
     return true;
 }
 
-static bool take_verdict(gputask_client *client, struct question *question,
-                         const Wire__Answer *message)
+static bool take_answer_status(gputask_client *client, struct question *question,
+                               const Wire__Answer *message)
 {
     question->failed = message->status != GPUTASK_OK;
     if (question->failed) {
@@ -74,7 +74,7 @@ static bool take_verdict(gputask_client *client, struct question *question,
             return false;
         error_set(&client->error, reply_status(message->status), "%s", message->message);
     } else if (question->stats || question->type == WIRE__REQUEST__REQUEST_NAMED_OPEN) {
-        return client_misled(client, "an empty answer");
+        return client_protocol_error(client, "an empty answer");
     }
     question->answered = true;
     return true;
@@ -86,19 +86,19 @@ bool on_answer(gputask_client *client, Wire__Reply type, const void *message)
 
     if (question && !question->answered) {
         if (type == WIRE__REPLY__REPLY_ANSWER)
-            return take_verdict(client, question, message);
+            return take_answer_status(client, question, message);
         if (type == WIRE__REPLY__REPLY_STATS && question->stats)
             return take_stats(question, message);
         if (type == WIRE__REPLY__REPLY_NAMED &&
             (question->lister || question->type == WIRE__REQUEST__REQUEST_NAMED_OPEN))
             return take_named(client, question, message);
     }
-    return client_misled(client, "an answer to nothing that was asked");
+    return client_protocol_error(client, "an answer to nothing that was asked");
 }
 
 static bool get_stats(gputask_client *client, gputask_stats *stats)
 {
-    if (!given(client, stats, "`stats`"))
+    if (!require_pointer(client, stats, "`stats`"))
         return false;
     if (stats->size <= offsetof(gputask_stats, tasks) || stats->size > MAX_STRUCT_SIZE)
         return error_set(&client->error, GPUTASK_INVALID,
@@ -109,5 +109,5 @@ static bool get_stats(gputask_client *client, gputask_stats *stats)
 
 gputask_status gputask_stats_get(gputask_client *client, gputask_stats *stats)
 {
-    return status_of(client, admit_for(client, NEED_CREDIT) && get_stats(client, stats));
+    return status_of(client, begin_call_with(client, NEED_CREDIT) && get_stats(client, stats));
 }

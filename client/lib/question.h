@@ -1,4 +1,5 @@
-/* Requests that the daemon answers. One is open at a time. */
+/* Questions are the requests that have an immediate answer, such as opening a named buffer. A
+ * client has at most one outstanding. */
 #ifndef LIB_QUESTION_H
 #define LIB_QUESTION_H
 
@@ -15,7 +16,8 @@ struct question {
     bool answered, failed;
 };
 
-/* The call was admitted with NEED_CREDIT. A failure in the answer is the client's error. */
+/* Sends the question and waits for its answer. The call must have begun with NEED_CREDIT. A
+ * failure in the answer becomes the client's error. */
 bool ask(gputask_client *client, struct question *question, const ProtobufCMessage *message);
 
 bool on_answer(gputask_client *client, Wire__Reply type, const void *message);

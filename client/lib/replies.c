@@ -35,7 +35,7 @@ static const ProtobufCMessageDescriptor *const descriptors[] = {
 bool reply_check_failure(gputask_client *client, uint32_t status)
 {
     if (status == GPUTASK_OK || status == GPUTASK_AGAIN)
-        return client_misled(client, "a failure whose status is none");
+        return client_protocol_error(client, "a failure whose status is none");
     return true;
 }
 
@@ -61,7 +61,7 @@ static bool dispatch(gputask_client *client, Wire__Reply type, const void *messa
     case WIRE__REPLY__REPLY_DONE:
         return on_done(client, message);
     case WIRE__REPLY__REPLY_TRANSFERRED:
-        /* Its slots are filled again before the next part is copied out. */
+        /* Refill the staging slots that it freed before the next part is copied out. */
         return on_transferred(client, message) &&
                (backlog_is_empty(client) || requests_send(client));
     case WIRE__REPLY__REPLY_AREA:
@@ -90,7 +90,7 @@ bool replies_handle(gputask_client *client)
     while (channel_peek(&client->channel, &header)) {
         if (header.type >= COUNT_OF(descriptors) || !descriptors[header.type] ||
             header.size > WIRE_MAX_FRAME)
-            return client_misled(client, "a reply of an unknown type or size");
+            return client_protocol_error(client, "a reply of an unknown type or size");
 
         const unsigned char *payload = channel_take(&client->channel, &header);
         if (!payload)
@@ -100,11 +100,11 @@ bool replies_handle(gputask_client *client)
         if (!message && client->arena.starved)
             return client_end(client, GPUTASK_NO_MEMORY, "this process is out of memory");
         if (!message)
-            return client_misled(client, "a malformed reply");
+            return client_protocol_error(client, "a malformed reply");
         if (!dispatch(client, header.type, message))
             return false;
     }
-    /* Only a module makes the channel this large. */
+    /* Only a module grows the channel this much, so give that memory back. */
     if (client->channel.out.capacity > WIRE_MAX_FRAME)
         channel_shrink(&client->channel);
     return true;

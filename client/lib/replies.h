@@ -1,4 +1,5 @@
-/* The way in. Nothing here waits, and nothing that the daemon says is taken on trust. */
+/* Reads the worker's replies and acts on them. Nothing here blocks, and every reply is checked
+ * before it is used. */
 #ifndef LIB_REPLIES_H
 #define LIB_REPLIES_H
 

@@ -51,9 +51,9 @@ static bool put(gputask_client *client, Wire__Request type, const ProtobufCMessa
     if (size == 0)
         return end_for_memory(client);
     if (type < WIRE_FIRST_NOTICE)
-        client->spent += size;
-    if (channel_unsent(&client->channel) >= client->piece_size) {
-        client->piece_size = MIN(client->piece_size * 2, MAX_PIECE_SIZE);
+        client->counted_bytes += size;
+    if (channel_unsent(&client->channel) >= client->send_threshold) {
+        client->send_threshold = MIN(client->send_threshold * 2, MAX_SEND_THRESHOLD);
         requests_flush(client);
     }
     return true;
@@ -78,7 +78,8 @@ static void append(gputask_client *client, struct deferred *entry)
     client->backlog.added++;
 }
 
-/* A caller that checks only at the end of its batch may run into one deadlock a million times. */
+/* A caller that checks for errors only at the end of its batch may be refused for the same
+ * deadlock a million times. One copy of that refusal is enough. */
 static bool repeats_a_refusal(const gputask_client *client, const struct deferred *entry)
 {
     const struct deferred *last = client->backlog.last;

@@ -1,19 +1,22 @@
-/* The way out. Nothing here waits.
+/* Sends requests to the worker. Nothing here blocks.
  *
- * A counted request goes into the channel if there is credit, and otherwise into the backlog. So
- * does a large transfer, which leaves it part by part as staging memory comes free. Later requests
- * queue behind, so that a download does not hold up the calls after it. Notices pass them all.
+ * The worker limits how much a client may have outstanding by granting credit, in bytes. While
+ * there is credit, a request goes into the channel, which is the socket's buffer. Otherwise it
+ * waits in the backlog, a queue in this process. A large transfer always goes to the backlog,
+ * and leaves it part by part as staging memory becomes free. Later requests queue behind it,
+ * which keeps their order without blocking the caller.
  *
- * No request is ever left out: want of memory for one ends the client. */
+ * A notice is a request that needs no credit, such as a cancel. It overtakes the backlog.
+ *
+ * No request is ever dropped: if there is no memory for one, the connection ends. */
 #ifndef LIB_REQUESTS_H
 #define LIB_REQUESTS_H
 
 #include "client/lib/client.h"
 
 enum {
-    FIRST_PIECE_SIZE =
-        4 << 10, /* Pieces of a batch start small, so that the worker starts early. */
-    MAX_PIECE_SIZE = 32 << 10,
+    FIRST_SEND_THRESHOLD = 4 << 10, /* Small at first, so that the worker can start early. */
+    MAX_SEND_THRESHOLD = 32 << 10,
     MAX_BACKLOG_BYTES = 256 << 10,
 };
 
@@ -26,7 +29,7 @@ static inline bool backlog_is_empty(const gputask_client *client)
 
 static inline bool has_credit(const gputask_client *client)
 {
-    return client->spent < client->credit;
+    return client->counted_bytes < client->credit;
 }
 
 /* `bound` is no less than the packed size of the message. */
@@ -35,9 +38,9 @@ bool request_bounded(gputask_client *client, Wire__Request type, const ProtobufC
 /* NULL is an empty message. */
 bool request(gputask_client *client, Wire__Request type, const ProtobufCMessage *message);
 bool request_id(gputask_client *client, Wire__Request type, uint64_t id);
-/* The copy lasts until it leaves the backlog. */
+/* Adds a copy of the transfer to the backlog. The copy is freed when it leaves the backlog. */
 struct transfer *request_transfer(gputask_client *client, const struct transfer *transfer);
-/* For the head of the backlog, when there is credit. */
+/* Sends a request for the entry at the head of the backlog. There must be credit. */
 bool request_ahead(gputask_client *client, Wire__Request type, const ProtobufCMessage *message);
 
 /* A request that needs no credit. It is sent at once. */
@@ -46,8 +49,8 @@ bool notice_id(gputask_client *client, Wire__Request type, uint64_t id);
 
 /* Moves what can go from the backlog to the channel, and from there to the socket. */
 bool requests_send(gputask_client *client);
-/* The same for the channel alone. A failure shows when replies are next read, since the last of
- * them may give its cause. */
+/* Moves the channel's bytes to the socket. A failure is reported only when replies are next
+ * read, because the last reply may give its cause. */
 void requests_flush(gputask_client *client);
 
 /* Cancels what is left of the batch's transfers; with NULL, of all. */

@@ -52,7 +52,7 @@ bool on_snapshot(gputask_client *client, const Wire__Snapshot *message)
     const void *data = "";
 
     if (!save || message->size != save->size)
-        return client_misled(client, "a snapshot of an unknown save, or of the wrong size");
+        return client_protocol_error(client, "a snapshot of an unknown save, or of the wrong size");
     if (save->size > 0 &&
         !(data = area_locate(client, message->area, message->offset, save->size, false)))
         return false;
@@ -93,6 +93,6 @@ static bool add_save(gputask_client *client, gputask_buffer handle, gputask_save
 gputask_status gputask_save(gputask_client *client, gputask_buffer buffer, gputask_saver *saver,
                             void *context)
 {
-    return conclude_task(client, admit(client) && add_save(client, buffer, saver, context), "save",
-                         (gputask_buffer){0});
+    return end_task_call(client, begin_call(client) && add_save(client, buffer, saver, context),
+                         "save", (gputask_buffer){0});
 }

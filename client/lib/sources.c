@@ -1,3 +1,5 @@
+/* The worker compiles a module from memory, so the library sends every header that the source
+ * includes in quotes. Each header is named by its path relative to the source's directory. */
 #include "client/lib/sources.h"
 
 #include <errno.h>
@@ -72,7 +74,7 @@ bool source_read(const char *path, uint64_t used, ProtobufCBinaryData *data, str
     return whole;
 }
 
-/* With its last slash. */
+/* The length of the path's directory, with its last slash. */
 static int directory_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -104,7 +106,7 @@ static void normalize(char *path)
     *end = '\0';
 }
 
-/* Takes over the contents, whatever happens. */
+/* Adds a header. It takes ownership of the contents, even on failure. */
 static bool keep(struct headers *headers, const char *name, const char *path,
                  ProtobufCBinaryData contents, struct error *error)
 {
@@ -138,8 +140,9 @@ static bool stat_directory(const char *path, struct stat *status, struct error *
     return stat(directory, status) == 0 || cannot_read(path, error);
 }
 
-/* A name has lost its "..", which leads elsewhere after a symbolic link. Two paths with one name
- * must lead to one directory, since what the file includes depends on that too. */
+/* Normalizing removes "..", which leads elsewhere after a symbolic link. So two paths can get
+ * the same name. They must then lead to the same directory, because the file's own includes
+ * depend on that. */
 static bool check_same_place(const char *path, const char *known, struct error *error)
 {
     struct stat one, other;
@@ -225,7 +228,7 @@ bool headers_gather(struct headers *headers, const char *path, ProtobufCBinaryDa
     headers->bytes = source.len;
     if (!gather_all(headers, path, source, error))
         return false;
-    /* Again, since a later header may have taken the name of one that was missing. */
+    /* Gather once more, because a later header may have taken the name of one that was missing. */
     return headers->count == 0 || gather_all(headers, path, source, error);
 }
 

@@ -1,6 +1,6 @@
-/* The staging memory is a row of slots. A part takes the first run of free ones, however short, so
- * a part that is stuck behind an acquired buffer holds up no other. Each is sent as soon as it is
- * filled, and the device copies one while the client copies the next. */
+/* The staging memory is divided into slots. A part takes the first run of free slots, however
+ * short, so a part that waits for an acquired buffer blocks no other. Each part is sent as soon
+ * as it is filled, so the device copies one part while the client copies the next. */
 #include "client/lib/staging.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ struct staging {
     uint64_t slots[MAX_SLOTS]; /* The part that is in each, or 0. */
 };
 
-/* One that TRANSFERRED will answer. */
+/* A part of a transfer that the worker will answer with TRANSFERRED. */
 struct part {
     uint64_t handle;
     struct batch *batch;
@@ -42,7 +42,8 @@ struct part {
 };
 
 #ifdef __SSE2__
-/* The processor's own prefetching keeps to a page, so one core copies faster in several at once. */
+/* The processor prefetches only within a page, so one core copies faster if it works on several
+ * pages at once. */
 static void stream_stripe(unsigned char *to, const unsigned char *from, const unsigned char *next)
 {
     enum { RUN = 2 * CACHE_LINE };
@@ -60,8 +61,8 @@ static void stream_stripe(unsigned char *to, const unsigned char *from, const un
 }
 #endif
 
-/* memcpy() sees one part at a time, and so would write through the cache. Going around it is
- * about twice as fast. */
+/* memcpy() sees only one part of a large transfer, and so would write through the cache.
+ * Bypassing the cache is about twice as fast. */
 static void copy_part(unsigned char *to, const unsigned char *from, size_t size, bool streaming)
 {
     size_t done = 0;
@@ -145,8 +146,8 @@ static void mark_slots(struct staging *staging, const struct part *part, uint64_
         staging->slots[part->slot + i] = owner;
 }
 
-/* A long download keeps just two parts in flight, so that each is still in the cache when it is
- * copied out. Its end goes at once, since the requests after it wait until that is sent. */
+/* A long download has only two parts outstanding, so that each is still in the cache when it is
+ * copied out. Its last parts are sent without delay, because later requests wait for them. */
 static bool is_far_enough_ahead(const gputask_client *client, const struct transfer *transfer)
 {
     return !is_upload(transfer) && transfer->left > client->staging->slot_count * SLOT_SIZE &&
@@ -255,13 +256,13 @@ bool on_staging(gputask_client *client, const Wire__Staging *message)
     struct staging *staging = client->staging;
 
     if (!staging || staging->state != STAGING_ASKED)
-        return client_misled(client, "staging memory that was not asked for");
+        return client_protocol_error(client, "staging memory that was not asked for");
     if (message->size == 0) {
         staging->state = STAGING_DENIED;
         return true;
     }
     if (message->size < SLOT_SIZE)
-        return client_misled(client, "too little staging memory");
+        return client_protocol_error(client, "too little staging memory");
 
     staging->memory = area_locate(client, message->area, message->offset, message->size, true);
     if (!staging->memory)
@@ -277,13 +278,13 @@ bool on_transferred(gputask_client *client, const Wire__Transferred *message)
     struct part *part = table_find(&client->parts, message->id);
 
     if (!part)
-        return client_misled(client, "the end of an unknown transfer");
+        return client_protocol_error(client, "the end of an unknown transfer");
     if (part->destination && !message->failed) {
         if (part->staged)
             copy_part(part->destination, client->staging->memory + part->slot * SLOT_SIZE,
                       part->size, part->streaming);
         else if (message->data.len != part->size)
-            return client_misled(client, "a download of the wrong size");
+            return client_protocol_error(client, "a download of the wrong size");
         else if (part->size > 0)
             memcpy(part->destination, message->data.data, part->size);
     }

@@ -1,4 +1,6 @@
-/* Carries transfers: inside a message, or in parts through the staging memory. */
+/* Moves the data of uploads and downloads. A small transfer travels inside a message. A large
+ * one is cut into parts, which pass through the staging memory that the worker shares with the
+ * client. */
 #ifndef LIB_STAGING_H
 #define LIB_STAGING_H
 
@@ -12,7 +14,7 @@ struct transfer {
     bool of_bools;
     bool streaming;          /* It is too large to be of any use in the cache. */
     gputask_status dropped;  /* If not GPUTASK_OK, the rest is refused for this reason. */
-    gputask_status *outcome; /* Unless NULL, is told that reason. */
+    gputask_status *outcome; /* Unless NULL, it receives that reason. */
     uint64_t offset, left;
     uint64_t last_parts[2]; /* The handles of those last staged, the older first; or 0. */
     unsigned char *data;

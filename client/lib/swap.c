@@ -1,4 +1,4 @@
-/* A swap is one map, so it stands wherever a map may, and needs no memory of its own. */
+/* A swap is implemented as a map. So it is allowed wherever a map is, and needs no extra memory. */
 #include <stdio.h>
 
 #include "client/lib/buffer.h"
@@ -27,7 +27,7 @@ static const gputask_layout *common_layout(gputask_client *client, const gputask
 gputask_status gputask_swap(gputask_client *client, gputask_buffer a, gputask_buffer b)
 {
     const gputask_arg args[] = {gputask_as("a", gputask_rw(a)), gputask_as("b", gputask_rw(b))};
-    const gputask_layout *layout = admit(client) ? common_layout(client, args) : NULL;
+    const gputask_layout *layout = begin_call(client) ? common_layout(client, args) : NULL;
 
     if (!layout)
         return refuse_task_with(client, "swap", args, 2);

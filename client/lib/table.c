@@ -61,11 +61,11 @@ void table_remove(struct table *table, void *object)
     free(object);
 }
 
-void table_free(struct table *table, void (*finish)(void *object))
+void table_free(struct table *table, void (*cleanup)(void *object))
 {
     for (uint32_t i = 0; i < table->count; i++) {
-        if (finish && table->objects[i])
-            finish(table->objects[i]);
+        if (cleanup && table->objects[i])
+            cleanup(table->objects[i]);
         free(table->objects[i]);
     }
     free(table->objects);

@@ -1,9 +1,9 @@
-/* The objects behind handles.
+/* Tables that turn the user's handles into objects.
  *
- * A handle is a serial number above 24 bits of id. The id is the object's place in its table and
- * its name on the wire, and is reused. The serial is not: a client draws all of them from one
- * series with a random start, so a handle that is stale, foreign or of another kind finds nothing.
- */
+ * A handle's low 24 bits are an id, and the rest is a serial number. The id is the object's
+ * index in its table and its name in requests, and is reused. A serial number is never reused:
+ * each client takes them from one counter with a random start. So a handle finds nothing if it
+ * is stale, belongs to another client, or is for another kind of object. */
 #ifndef LIB_TABLE_H
 #define LIB_TABLE_H
 
@@ -56,8 +56,8 @@ static inline void *table_require(const struct table *table, uint64_t handle, st
 void *table_add(struct table *table, size_t size, struct error *error);
 /* Frees the object. */
 void table_remove(struct table *table, void *object);
-/* `finish`, unless NULL, frees what an object owns. */
-void table_free(struct table *table, void (*finish)(void *object));
+/* `cleanup`, unless it is NULL, frees what an object owns. */
+void table_free(struct table *table, void (*cleanup)(void *object));
 
 bool handle_list_add(struct handle_list *list, uint64_t handle, struct error *error);
 void handle_list_free(struct handle_list *list);

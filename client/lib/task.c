@@ -110,7 +110,7 @@ gputask_status refuse_task_with(gputask_client *client, const char *what, const 
 
 gputask_status gputask_refuse(gputask_client *client, const char *reason)
 {
-    if (!client_usable(client) || !given(client, reason, "the reason"))
+    if (!client_usable(client) || !require_pointer(client, reason, "the reason"))
         return status_of(client, false);
     error_set(&client->error, GPUTASK_CANCELLED, "%s", reason);
     send_refusal(&(struct refusal){.client = client});
@@ -121,7 +121,7 @@ static bool set_label(gputask_client *client, const char *label)
 {
     Wire__Text message = WIRE__TEXT__INIT;
 
-    if (!given(client, label, "the text"))
+    if (!require_pointer(client, label, "the text"))
         return false;
     size_t length = strlen(label);
     if (length > WIRE_MAX_NAME)
@@ -134,7 +134,7 @@ static bool set_label(gputask_client *client, const char *label)
 
 gputask_status gputask_label(gputask_client *client, const char *label)
 {
-    return conclude(client, admit(client) && set_label(client, label), "label");
+    return end_call(client, begin_call(client) && set_label(client, label), "label");
 }
 
 static bool set_priority(gputask_client *client, gputask_priority priority)
@@ -149,5 +149,6 @@ static bool set_priority(gputask_client *client, gputask_priority priority)
 
 gputask_status gputask_priority_set(gputask_client *client, gputask_priority priority)
 {
-    return conclude(client, admit(client) && set_priority(client, priority), "setting a priority");
+    return end_call(client, begin_call(client) && set_priority(client, priority),
+                    "setting a priority");
 }

@@ -1,5 +1,8 @@
-/* How a call that adds to the batch ends. One that failed is sent on as a refusal, which fails the
- * batch and spoils what the call was to write. */
+/* Ends a call that adds to the batch.
+ *
+ * When such a call fails, the library also tells the worker, with a refusal. That fails the
+ * batch and spoils the buffers that the call was to write. So a program that checks only the end
+ * of its batch still sees the error, and never reads a result that was not computed. */
 #ifndef LIB_TASK_H
 #define LIB_TASK_H
 
@@ -13,17 +16,17 @@ static inline bool is_recording(const gputask_client *client)
 /* Fails inside a loop or a plan. */
 bool outside_recording(gputask_client *client);
 
-/* These put `what` was refused before the client's error, and return its status. A client that is
- * NULL or ended, and GPUTASK_AGAIN, send nothing. */
+/* These send a refusal, put `what` in front of the client's error, and return its status. They
+ * send nothing if the client is NULL or has ended, or for GPUTASK_AGAIN. */
 gputask_status refuse(gputask_client *client, const char *what) __attribute__((cold));
-/* The task is known by its label, if it has one. `written` are handles, which need not be good. */
+/* The message names the task's label, if it has one. The handles in `written` may be invalid. */
 gputask_status refuse_task(gputask_client *client, const char *what, const uint64_t *written,
                            size_t count) __attribute__((cold));
 gputask_status refuse_task_with(gputask_client *client, const char *what, const gputask_arg *args,
                                 size_t count) __attribute__((cold));
 
 /* For a call that is not a task. */
-static inline gputask_status conclude(gputask_client *client, bool succeeded, const char *what)
+static inline gputask_status end_call(gputask_client *client, bool succeeded, const char *what)
 {
     return succeeded ? GPUTASK_OK : refuse(client, what);
 }
@@ -35,7 +38,7 @@ static inline gputask_status task_added(gputask_client *client)
 }
 
 /* For a task that writes one buffer at most. */
-static inline gputask_status conclude_task(gputask_client *client, bool succeeded, const char *what,
+static inline gputask_status end_task_call(gputask_client *client, bool succeeded, const char *what,
                                            gputask_buffer written)
 {
     return succeeded ? task_added(client) : refuse_task(client, what, &written.id, 1);

@@ -25,7 +25,7 @@ static bool submit(gputask_client *client, gputask_ticket *ticket)
     message.acknowledge = client->touched_named;
     client->open = next;
     client->touched_named = false;
-    batch_launch(client, batch, ticket ? &client->ticketed : &client->unticketed);
+    batch_mark_submitted(client, batch, ticket ? &client->ticketed : &client->unticketed);
     if (ticket)
         ticket->id = message.ticket;
 
@@ -33,7 +33,7 @@ static bool submit(gputask_client *client, gputask_ticket *ticket)
         message.acknowledge
             ? ask(client, &(struct question){.type = WIRE__REQUEST__REQUEST_SUBMIT}, &message.base)
             : request(client, WIRE__REQUEST__REQUEST_SUBMIT, &message.base);
-    client->piece_size = FIRST_PIECE_SIZE;
+    client->send_threshold = FIRST_SEND_THRESHOLD;
     return sent && requests_deliver(client);
 }
 
@@ -41,7 +41,8 @@ gputask_status gputask_submit(gputask_client *client, gputask_ticket *ticket)
 {
     if (ticket)
         *ticket = (gputask_ticket){0};
-    return status_of(client, admit_for(client, submit_needs(client)) && submit(client, ticket));
+    return status_of(client,
+                     begin_call_with(client, submit_needs(client)) && submit(client, ticket));
 }
 
 /* Results that came before the connection ended can still be taken. */
@@ -66,7 +67,7 @@ static bool wait_and_take(gputask_client *client, gputask_ticket ticket, int tim
 {
     struct batch *batch = require_ticket(client, ticket);
     const struct wait wait = {
-        .over = batch_is_over,
+        .over = batch_is_complete,
         .ticket = ticket.id,
         .limited = timeout_ms >= 0,
         .timeout_ms = timeout_ms,
@@ -86,10 +87,10 @@ static bool sync_all(gputask_client *client)
 
     if (!wait_for_need(client, submit_needs(client), UNTIL_SIGNAL) || !submit(client, NULL))
         return false;
-    client->unmet = NEED_NOTHING;
+    client->unmet_need = NEED_NOTHING;
     watch_update(client);
     while ((batch = TAILQ_FIRST(&client->unticketed)))
-        if (!wait_for(client, &(struct wait){.over = batch_is_over, .ticket = batch->handle}))
+        if (!wait_for(client, &(struct wait){.over = batch_is_complete, .ticket = batch->handle}))
             return false;
     return !client->unreported || batch_take(client, client->unreported);
 }
@@ -120,11 +121,12 @@ gputask_status gputask_poll(gputask_client *client, gputask_ticket *ticket)
 {
     if (ticket)
         *ticket = (gputask_ticket){0};
-    return status_of(client, has_tickets(client) && given(client, ticket, "`ticket`") &&
+    return status_of(client, has_tickets(client) && require_pointer(client, ticket, "`ticket`") &&
                                  take_any(client, ticket));
 }
 
-/* With NULL, every batch. What is still in the backlog is cancelled again from behind it. */
+/* Cancels a batch, or every batch for NULL. If part of it is still in the backlog, a second
+ * cancel is queued behind that part. */
 static bool cancel(gputask_client *client, const struct batch *batch)
 {
     uint64_t ticket = batch ? batch->handle : 0;

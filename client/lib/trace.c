@@ -5,7 +5,7 @@
 bool on_span(gputask_client *client, const Wire__Span *message)
 {
     if (!client->tracer)
-        return client_misled(client, "a span that was not asked for");
+        return client_protocol_error(client, "a span that was not asked for");
     callback_begin(client);
     client->tracer(client->tracer_context, &(gputask_span){message->name, message->stream,
                                                            message->start_ns, message->end_ns});
@@ -23,6 +23,6 @@ static bool trace(gputask_client *client, gputask_tracer *tracer, void *context)
 
 gputask_status gputask_trace(gputask_client *client, gputask_tracer *tracer, void *context)
 {
-    return status_of(client,
-                     admit(client) && outside_recording(client) && trace(client, tracer, context));
+    return status_of(client, begin_call(client) && outside_recording(client) &&
+                                 trace(client, tracer, context));
 }

@@ -12,7 +12,7 @@ struct range {
     uint64_t first, count;
 };
 
-/* With NULL for `range`, of the whole buffer. */
+/* Describes a transfer. If `range` is NULL, it covers the whole buffer. */
 static bool describe(gputask_client *client, Wire__Request type, gputask_buffer handle,
                      const struct range *range, const void *data, struct transfer *transfer)
 {
@@ -42,7 +42,7 @@ static bool describe(gputask_client *client, Wire__Request type, gputask_buffer 
         .data = (void *)data,
         .batch = client->open,
     };
-    return count == 0 || given(client, data, "the data");
+    return count == 0 || require_pointer(client, data, "the data");
 }
 
 static bool nothing_is_deferred(const gputask_client *client, const struct wait *wait)
@@ -60,19 +60,20 @@ static bool start(gputask_client *client, struct transfer *transfer, bool blocki
     if (!deferred || !blocking)
         return deferred && requests_send(client);
 
-    const struct wait wait = {.over = nothing_is_deferred, .patience = UNTIL_INTERRUPTION};
+    const struct wait wait = {.over = nothing_is_deferred, .stop_rule = UNTIL_INTERRUPTION};
     gputask_status outcome = GPUTASK_OK;
     deferred->outcome = &outcome;
     if (wait_for(client, &wait))
         return outcome == GPUTASK_OK ||
                error_set(&client->error, outcome, "%s", transfer_drop_reason(outcome));
-    /* It is still in the backlog, and its data is no longer ours to read. */
+    /* The transfer is still in the backlog, and the user may free its data once this returns. */
     deferred->outcome = NULL;
     deferred->dropped = client->error.status;
     return false;
 }
 
-/* The data goes once to a buffer of its own, and the body copies it from there each time. */
+/* Inside a loop or a plan, the data is uploaded once to a second buffer, and each pass copies it
+ * from there. */
 static bool record_upload(gputask_client *client, gputask_buffer buffer, struct transfer *transfer,
                           bool blocking)
 {
@@ -90,7 +91,7 @@ static gputask_status upload(gputask_client *client, gputask_buffer buffer,
                              const struct range *range, const void *data, bool always_block)
 {
     struct transfer transfer = {0};
-    bool started = (always_block || admit(client)) &&
+    bool started = (always_block || begin_call(client)) &&
                    (buffer_is_temporary(client, buffer) || outside_recording(client)) &&
                    describe(client, WIRE__REQUEST__REQUEST_UPLOAD, buffer, range, data, &transfer);
 
@@ -99,7 +100,7 @@ static gputask_status upload(gputask_client *client, gputask_buffer buffer,
         started = is_recording(client) ? record_upload(client, buffer, &transfer, blocking)
                                        : start(client, &transfer, blocking);
     }
-    return conclude_task(client, started, "upload", buffer);
+    return end_task_call(client, started, "upload", buffer);
 }
 
 static gputask_status download(gputask_client *client, gputask_buffer buffer,
@@ -107,11 +108,11 @@ static gputask_status download(gputask_client *client, gputask_buffer buffer,
 {
     struct transfer transfer = {0};
     bool started =
-        admit(client) && outside_recording(client) &&
+        begin_call(client) && outside_recording(client) &&
         describe(client, WIRE__REQUEST__REQUEST_DOWNLOAD, buffer, range, data, &transfer) &&
         start(client, &transfer, false);
 
-    return conclude_task(client, started, "download", (gputask_buffer){0});
+    return end_task_call(client, started, "download", (gputask_buffer){0});
 }
 
 bool upload_now(gputask_client *client, gputask_buffer buffer, const void *data)

@@ -1,3 +1,11 @@
+/* A wait for a batch first spins for a short time on the completion page, which it shares with
+ * the worker, because that is faster than a reply through the socket. Then it sleeps on the
+ * socket.
+ *
+ * A client that has acquired a buffer can deadlock: it may wait for a task that itself waits for
+ * that buffer's release. Only the worker can see this. So before it sleeps, such a client sends
+ * a WAITING request that says what blocks it, and the worker replies DEADLOCK if that can never
+ * end. */
 #include "client/lib/wait.h"
 
 #include <errno.h>
@@ -14,12 +22,12 @@
 
 enum {
     NS_PER_MS = 1000000,
-    MAX_TRIES = 16, /* So that a stream of replies cannot keep a call that must not block. */
+    MAX_TRIES = 16, /* Keeps a flood of replies from delaying a non-blocking call. */
 };
 
-/* One wait's conversation with the worker about whether it can end. */
+/* What one wait has told the worker, and whether the worker found a deadlock. */
 struct deadlock {
-    Wire__Waiting said;
+    Wire__Waiting reported;
     bool found;
 };
 
@@ -46,7 +54,7 @@ static bool spin(gputask_client *client, struct batch *batch, uint64_t until)
     return atomic_exchange(&page->awaited, 0) == 0 && batch_succeed(client, batch);
 }
 
-/* Spinning is of use only while no reply needs an answer from us. */
+/* Spinning helps only when everything has been sent. Returns NULL otherwise. */
 static struct batch *batch_to_spin_for(const gputask_client *client, const struct wait *wait)
 {
     struct batch *batch = table_find(&client->batches, wait->ticket);
@@ -54,12 +62,12 @@ static struct batch *batch_to_spin_for(const gputask_client *client, const struc
     return batch && backlog_is_empty(client) && !client->congested ? batch : NULL;
 }
 
-static void name_obstacle(const gputask_client *client, const struct wait *wait,
-                          Wire__Waiting *waiting)
+static void describe_blocker(const gputask_client *client, const struct wait *wait,
+                             Wire__Waiting *waiting)
 {
     const struct batch *batch = table_find(&client->batches, wait->ticket);
 
-    if (client->question || wait->patience == UNTIL_OVER)
+    if (client->question || wait->stop_rule == UNTIL_OVER)
         return;
     if (batch && batch_is_sent(client, batch)) {
         waiting->what = WIRE__WAITING__WHAT__TICKET;
@@ -73,17 +81,17 @@ static void name_obstacle(const gputask_client *client, const struct wait *wait,
     }
 }
 
-/* With NULL for `wait`, says that it is over. */
-static bool report_obstacle(gputask_client *client, const struct wait *wait)
+/* Tells the worker what blocks this wait, if that has changed. NULL says that the wait is over. */
+static bool report_blocker(gputask_client *client, const struct wait *wait)
 {
-    Wire__Waiting *said = &client->deadlock->said, waiting = WIRE__WAITING__INIT;
+    Wire__Waiting *reported = &client->deadlock->reported, waiting = WIRE__WAITING__INIT;
 
     if (wait && (!wait->limited || client->sliced) && (client->acquisitions > 0 || client->filling))
-        name_obstacle(client, wait, &waiting);
-    if (waiting.what == said->what && waiting.id == said->id)
+        describe_blocker(client, wait, &waiting);
+    if (waiting.what == reported->what && waiting.id == reported->id)
         return true;
     waiting.serial = ++client->waiting_serial;
-    *said = waiting;
+    *reported = waiting;
     return notice(client, WIRE__REQUEST__REQUEST_WAITING, &waiting.base);
 }
 
@@ -91,26 +99,26 @@ bool on_deadlock(gputask_client *client, const Wire__Deadlock *message)
 {
     struct deadlock *deadlock = client->deadlock;
 
-    if (!deadlock || message->serial != deadlock->said.serial)
+    if (!deadlock || message->serial != deadlock->reported.serial)
         return true;
     deadlock->found = true;
     error_set(&client->error, GPUTASK_DEADLOCK, "%s", message->message);
     return true;
 }
 
-static bool sleep_once(gputask_client *client, enum patience patience, int timeout_ms)
+static bool sleep_once(gputask_client *client, enum stop_rule stop_rule, int timeout_ms)
 {
     struct pollfd socket = {client->channel.fd, POLLIN | (client->congested ? POLLOUT : 0), 0};
     bool interrupted;
     char byte;
 
     /* Unlike poll(), recv() goes on after a signal whose handler has SA_RESTART. */
-    if (patience == UNTIL_INTERRUPTION && !client->congested) {
+    if (stop_rule == UNTIL_INTERRUPTION && !client->congested) {
         ssize_t size = recv(socket.fd, &byte, 1, MSG_PEEK);
         interrupted = size < 0 && errno == EINTR;
     } else {
         interrupted = poll(&socket, 1, timeout_ms) < 0 && errno == EINTR;
-        interrupted &= patience == UNTIL_SIGNAL;
+        interrupted &= stop_rule == UNTIL_SIGNAL;
     }
     return !interrupted ||
            error_set(&client->error, GPUTASK_INTERRUPTED, "a signal interrupted the wait");
@@ -131,7 +139,7 @@ static bool block(gputask_client *client, const struct wait *wait)
     uint64_t spin_until = client->sliced ? start : MIN(start + client->spin_ns, deadline);
 
     for (uint64_t now = start; !wait->over(client, wait); now = now_ns()) {
-        if (!client_usable(client) || (client->deadlock->found && wait->patience != UNTIL_OVER))
+        if (!client_usable(client) || (client->deadlock->found && wait->stop_rule != UNTIL_OVER))
             return false;
         if (now >= deadline)
             return wait_try(client, wait) ||
@@ -142,9 +150,9 @@ static bool block(gputask_client *client, const struct wait *wait)
         if (batch && spin(client, batch, spin_until))
             continue;
         int timeout_ms = wait->limited ? (int)howmany(deadline - now, NS_PER_MS) : -1;
-        if (client->state != CLIENT_LIVE || !report_obstacle(client, wait))
+        if (client->state != CLIENT_LIVE || !report_blocker(client, wait))
             continue;
-        if (!wait->over(client, wait) && !sleep_once(client, wait->patience, timeout_ms))
+        if (!wait->over(client, wait) && !sleep_once(client, wait->stop_rule, timeout_ms))
             return false;
         replies_receive(client);
     }
@@ -153,7 +161,7 @@ static bool block(gputask_client *client, const struct wait *wait)
 
 bool wait_for(gputask_client *client, const struct wait *wait)
 {
-    struct deadlock deadlock = {.said = WIRE__WAITING__INIT};
+    struct deadlock deadlock = {.reported = WIRE__WAITING__INIT};
 
     if (wait->over(client, wait))
         return true;
@@ -161,7 +169,7 @@ bool wait_for(gputask_client *client, const struct wait *wait)
     requests_send(client);
     bool over = block(client, wait);
     if (client->state == CLIENT_LIVE)
-        report_obstacle(client, NULL);
+        report_blocker(client, NULL);
     client->deadlock = NULL;
     return over;
 }
@@ -171,11 +179,11 @@ static bool need_is_met(const gputask_client *client, const struct wait *wait)
     return client->state == CLIENT_LIVE && is_met(client, wait->need);
 }
 
-bool wait_for_need(gputask_client *client, enum need need, enum patience patience)
+bool wait_for_need(gputask_client *client, enum need need, enum stop_rule stop_rule)
 {
-    const struct wait wait = {.over = need_is_met, .need = need, .patience = patience};
+    const struct wait wait = {.over = need_is_met, .need = need, .stop_rule = stop_rule};
 
-    /* Credit may have come long ago, since replies are read only when they are needed. */
+    /* Replies are read only when they are needed, so the credit may be waiting in the socket. */
     return client_usable(client) && (wait_try(client, &wait) || wait_for(client, &wait));
 }
 
@@ -188,7 +196,7 @@ static bool flush(gputask_client *client, int timeout_ms)
         .timeout_ms = timeout_ms,
     };
 
-    client->unmet = NEED_NOTHING;
+    client->unmet_need = NEED_NOTHING;
     return requests_send(client) && (wait_try(client, &wait) || wait_for(client, &wait));
 }
 
@@ -214,7 +222,7 @@ bool requests_deliver(gputask_client *client)
     return wait_for_need(client, NEED_NOTHING, UNTIL_OVER);
 }
 
-bool admit_for(gputask_client *client, enum need need)
+bool begin_call_with(gputask_client *client, enum need need)
 {
     if (!client_usable(client))
         return false;
@@ -224,21 +232,21 @@ bool admit_for(gputask_client *client, enum need need)
         return wait_for_need(client, need, UNTIL_INTERRUPTION);
 
     bool met = wait_try(client, &(struct wait){.over = need_is_met, .need = need});
-    client->unmet = met ? NEED_NOTHING : need;
+    client->unmet_need = met ? NEED_NOTHING : need;
     watch_update(client);
     return met || (client_usable(client) &&
                    error_set(&client->error, GPUTASK_AGAIN, "the daemon has no room for it yet"));
 }
 
-/* The socket is writable but for moments, so watching for that also serves to wake the caller for
- * news that the library has read already. */
+/* The socket is almost always writable. So watching for EPOLLOUT is also a way to make the
+ * descriptor ready when the library has already read something that the caller should collect. */
 void watch_update(gputask_client *client)
 {
     if (client->epoll < 0)
         return;
 
     bool has_news = !TAILQ_EMPTY(&client->completed) ||
-                    (client->unmet != NEED_NOTHING && is_met(client, client->unmet));
+                    (client->unmet_need != NEED_NOTHING && is_met(client, client->unmet_need));
     struct epoll_event event = {.events = EPOLLIN | (client->congested || has_news ? EPOLLOUT : 0)};
     if (event.events != client->epoll_events)
         epoll_ctl(client->epoll, EPOLL_CTL_MOD, client->channel.fd, &event);

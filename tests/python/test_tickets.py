@@ -334,6 +334,6 @@ def test_random_programs(gpu, kernels, seed, cancels):
             over.set()
         cancelling.result()
     assert sum(caller.checked for caller in threads + tasks) > 0
-    assert not gpu._session.holds
+    assert not gpu._session.leases
     if cancels:
         gpu.close()  # Work that nobody waited for has failed.

@@ -1,5 +1,5 @@
-/* A connection that closes without a reply has met a worker or a daemon on its way out. Nothing has
- * been asked of it yet, so it is always safe to try again. */
+/* If a connection closes without a reply, the worker or the daemon was shutting down. Nothing
+ * has been asked of it yet, so it is always safe to try again. */
 #include "client/lib/dial/dial.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Finds or starts the daemon, and says hello. */
+/* Finds or starts the daemon, and opens a connection to it. */
 #ifndef LIB_DIAL_H
 #define LIB_DIAL_H
 

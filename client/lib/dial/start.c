@@ -28,7 +28,8 @@ static const char *find_daemon(char path[static PATH_MAX])
 
     if (given)
         return given;
-    /* That text is in the library, wherever this code is linked. */
+    /* The version string lies in the library, even when this code is linked into a program, so
+     * its address leads to the library's file. */
     if (dladdr(gputask_version(), &info) && realpath(info.dli_fname, library) &&
         snprintf(path, PATH_MAX, "%s/../bin/%s", dirname(library), daemon_name) < PATH_MAX &&
         access(path, X_OK) == 0)
@@ -98,7 +99,8 @@ bool start_private_daemon(const char *socket, struct error *error)
     char *arguments[] = {(char *)find_daemon(path), "--private", "--socket", (char *)socket, NULL};
     pid_t child = 0;
 
-    /* Unlike a pipe's, its end does not wait for whoever else has inherited it. */
+    /* Reading a pipe to its end would wait for every process that has inherited it. Reading a
+     * memfd does not. */
     int messages = memfd_create("gputaskd-messages", MFD_CLOEXEC);
     if (messages < 0)
         return error_set(error, GPUTASK_UNAVAILABLE, "cannot start the private daemon: %s",

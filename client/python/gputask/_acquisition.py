@@ -1,4 +1,9 @@
-"""Host tasks. An Acquisition is what the user keeps; its hold is what the session keeps."""
+"""Acquiring a buffer, which gives the program direct access to its memory.
+
+The user keeps an Acquisition, and the session keeps its Lease. They are separate objects so that
+the Acquisition can be garbage collected, which releases the buffer, while the session can still end
+every lease when it closes.
+"""
 
 import os
 import weakref
@@ -28,7 +33,7 @@ ACQUIRE_MODES = {name: MODES[name] for name in ("read", "write", "rw")}
 WITHDRAWAL_SECONDS = 1.0  # A withdrawal that takes longer finishes in later calls.
 
 
-class Hold(ABC, Generic[T]):
+class Lease(ABC, Generic[T]):
     on_device: bool
 
     def __init__(self, source: "Buffer", mode: str) -> None:
@@ -64,9 +69,9 @@ class Hold(ABC, Generic[T]):
                 session.native.acquire(batch, self.buffer, self.mode, self.on_device)
             finally:  # Ctrl-C arrives as the call returns.
                 if batch.submitted:
-                    session.holds[self.buffer] = self
+                    session.leases[self.buffer] = self
 
-        if (earlier := session.holds.get(self.buffer)) and earlier.ended:
+        if (earlier := session.leases.get(self.buffer)) and earlier.ended:
             earlier.end()  # Its withdrawal may be unfinished.
         session.add(acquire)
 
@@ -75,7 +80,7 @@ class Hold(ABC, Generic[T]):
         session, batch = self.session, self.batch
         with session.lock:
             self.ended = True
-            if session.holds.get(self.buffer) is not self:
+            if session.leases.get(self.buffer) is not self:
                 return
             if waiting := batch.outcome is None:
                 # It may be granted before the cancel arrives.
@@ -92,15 +97,15 @@ class Hold(ABC, Generic[T]):
             if self.granted:
                 self.finish()
         except (Error, MemoryError):
-            self._give_back()
+            self._release_buffer()
             raise
-        self._give_back()
+        self._release_buffer()
 
-    def _give_back(self) -> None:
+    def _release_buffer(self) -> None:
         session, granted = self.session, self.granted
         with session.lock:
-            if session.holds.get(self.buffer) is self:
-                del session.holds[self.buffer]
+            if session.leases.get(self.buffer) is self:
+                del session.leases[self.buffer]
                 if granted:
                     session.native.release(self.buffer)
 
@@ -117,7 +122,7 @@ class Region(_native.Region):
     owner: object
 
 
-class HostHold(Hold[Array]):
+class HostLease(Lease[Array]):
     on_device = False
     _region: "weakref.ref[Region] | None" = None
 
@@ -142,7 +147,7 @@ class HostHold(Hold[Array]):
         self.finish()
 
 
-class DeviceHold(Hold[DeviceView]):
+class DeviceLease(Lease[DeviceView]):
     on_device = True
     _mapping: Mapping | None = None
     _exported = True
@@ -180,23 +185,25 @@ class Acquisition(Generic[T]):
     result() or await; it is then held until release(), or until this and its views are collected.
     """
 
-    def __init__(self, hold: Hold[T], timeout: float | None) -> None:
-        self._hold = hold
+    def __init__(self, lease: Lease[T], timeout: float | None) -> None:
+        self._lease = lease
         self._timeout = timeout
-        self._ticket = Ticket(hold.session, hold.work, hold.session.account(), None, hold.batch)
+        self._ticket = Ticket(
+            lease.session, lease.work, lease.session.caller_state(), None, lease.batch
+        )
 
     def _view(self) -> T:
-        with self._hold.session.lock:
-            if self._hold.ended:
+        with self._lease.session.lock:
+            if self._lease.ended:
                 raise ClosedError("the acquisition has been released")
-            return self._hold.view(self)
+            return self._lease.view(self)
 
     def result(self, timeout: float | None = None) -> T:
         """Waits for the view. After a TimeoutError, the buffer is still being asked for."""
         try:
             self._ticket.result(self._timeout if timeout is None else timeout)
         except CancelledError:
-            if not self._hold.ended:
+            if not self._lease.ended:
                 raise
         return self._view()
 
@@ -218,24 +225,24 @@ class Acquisition(Generic[T]):
     @completes
     def release(self) -> None:
         """Lets later tasks go on, or withdraws the request."""
-        self._hold.end()
+        self._lease.end()
 
     @on_exception(release)
     def _begin(self) -> Self:
-        self._hold.begin()
+        self._lease.begin()
         return self
 
     @on_exception(release)
     def __enter__(self) -> T:
-        self._hold.thread = get_ident()
+        self._lease.thread = get_ident()
         return self.result()
 
     @on_exception(release)
     def __exit__(self, *exception: object) -> None:
-        self._hold.end()
+        self._lease.end()
 
     async def __aenter__(self) -> T:
-        self._hold.thread = get_ident()
+        self._lease.thread = get_ident()
         try:
             return await self
         except BaseException:
@@ -247,6 +254,6 @@ class Acquisition(Generic[T]):
 
     @completes
     def __del__(self) -> None:
-        if (hold := getattr(self, "_hold", None)) and not hold.ended:
-            hold.session.garbage.append((current_caller(), Hold.end, hold))
-            hold.session.try_sweep()
+        if (lease := getattr(self, "_lease", None)) and not lease.ended:
+            lease.session.garbage.append((current_caller(), Lease.end, lease))
+            lease.session.try_destroy_garbage()

@@ -1,3 +1,5 @@
+"""Buffer: an array in the daemon, and the ways to use, read and write it."""
+
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -117,8 +119,8 @@ class Buffer(Unique):
             session.native.download(self._handle.id, start, array)
             return session.open
 
-        batch = session.add_alone((work, session.unseen), add_download)
-        return Ticket(session, work, session.account(), array, batch)
+        batch = session.add_alone((work, session.unreported), add_download)
+        return Ticket(session, work, session.caller_state(), array, batch)
 
     def numpy(self, timeout: float | None = None) -> Array:
         """A copy of the contents. It waits only for the tasks that they depend on."""
@@ -160,28 +162,30 @@ class Buffer(Unique):
 
     def acquire(self, mode: Mode = "rw", timeout: float | None = None) -> "Acquisition[Array]":
         """Asks for the contents in shared memory: `with x.acquire("read") as array:`."""
-        from ._acquisition import Acquisition, HostHold
+        from ._acquisition import Acquisition, HostLease
 
-        return Acquisition(HostHold(self, mode), timeout)._begin()
+        return Acquisition(HostLease(self, mode), timeout)._begin()
 
     def acquire_device(
         self, mode: Mode = "rw", timeout: float | None = None
     ) -> "Acquisition[DeviceView]":
         """Asks for a named buffer's device memory, for torch.from_dlpack() and its like."""
-        from ._acquisition import Acquisition, DeviceHold
+        from ._acquisition import Acquisition, DeviceLease
 
-        return Acquisition(DeviceHold(self, mode), timeout)._begin()
+        return Acquisition(DeviceLease(self, mode), timeout)._begin()
 
     @completes
     def close(self) -> None:
         """Tasks added earlier still finish. A named buffer loses only this handle."""
         session, handle = self._session, self._handle
         with session.lock:
-            if hold := session.holds.get(handle.id):
-                hold.end()
+            if lease := session.leases.get(handle.id):
+                lease.end()
             self._mappings.clear()
-            if hold and hold.batch.outcome is None:  # It cannot be destroyed while it is asked for.
-                hold.batch.waiters.append(handle.close)
+            if (
+                lease and lease.batch.outcome is None
+            ):  # It cannot be destroyed while it is asked for.
+                lease.batch.waiters.append(handle.close)
                 return
         handle.close()
 

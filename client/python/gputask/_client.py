@@ -1,3 +1,5 @@
+"""connect() and Client, whose methods create buffers and add tasks."""
+
 import math
 import os
 import struct
@@ -57,7 +59,7 @@ class Span(NamedTuple):
     end_ns: int
 
 
-def _dial(call: Callable[..., T], *arguments: object) -> T:
+def _retry_after_signal(call: Callable[..., T], *arguments: object) -> T:
     while True:
         with suppress(Again):  # A signal came, and its handler raised nothing.
             return call(*arguments)
@@ -80,7 +82,7 @@ def connect(
     """
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise InvalidError(f"the time limit is {time_limit}: it must be positive, or None")
-    native = _dial(
+    native = _retry_after_signal(
         _native.Connection,
         os.fsencode(socket or ""),
         device,
@@ -90,7 +92,7 @@ def connect(
         isolated,
     )
     session = Session(native)
-    _fork.enrol(session)
+    _fork.register(session)
     client = Client(session)
     if client.device == "host" and not (device or socket or os.environ.get("GPUTASK_SOCKET")):
         message = (
@@ -104,7 +106,9 @@ def daemon_status(socket: Path | None = None) -> dict[str, Any]:
     """What `gputask status --json` prints. It starts no worker."""
     import json
 
-    status: dict[str, Any] = json.loads(_dial(_native.daemon_status, os.fsencode(socket or "")))
+    status: dict[str, Any] = json.loads(
+        _retry_after_signal(_native.daemon_status, os.fsencode(socket or ""))
+    )
     return status
 
 

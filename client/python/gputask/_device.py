@@ -9,7 +9,7 @@ from . import _native
 from ._errors import ClosedError
 
 if TYPE_CHECKING:
-    from ._acquisition import DeviceHold
+    from ._acquisition import DeviceLease
 from ._values import DLPACK_CODES
 
 DLPACK_CPU = 1
@@ -54,13 +54,13 @@ class DeviceView:
         mapping: Mapping,
         dtype: np.dtype[Any],
         shape: tuple[int, ...],
-        hold: "DeviceHold",
+        lease: "DeviceLease",
         owner: object,
     ) -> None:
         self._dtype = dtype
         self._shape = shape
         self._mapping = mapping
-        self._hold = hold
+        self._lease = lease
         self._owner = owner
 
     @property
@@ -83,7 +83,7 @@ class DeviceView:
         copy: bool | None = None,
     ) -> Any:
         """Earlier tasks have finished by now, so no stream has anything to wait for."""
-        if self._hold.ended:
+        if self._lease.ended:
             raise ClosedError("the acquisition has been released")
         if copy or dl_device not in (None, self._mapping.device):
             raise BufferError("a device view is given in place: copy or move it afterwards")
@@ -93,6 +93,6 @@ class DeviceView:
             self._mapping.device,
             (DLPACK_CODES[self.dtype], 8 * self.dtype.itemsize),
             self.shape,
-            not self._hold.writable,
+            not self._lease.writable,
             max_version is not None and max_version[0] >= 1,
         )

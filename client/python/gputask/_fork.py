@@ -14,16 +14,16 @@ _sessions: set[weakref.ref[Session]] = set()
 _pipes: dict[int, tuple[int, int]] = {}  # Of the threads that are forking.
 
 
-def enrol(session: Session) -> None:
+def register(session: Session) -> None:
     _sessions.add(weakref.ref(session, _sessions.discard))
 
 
-def _living() -> list[Session]:
+def _live_sessions() -> list[Session]:
     return [session for reference in _sessions.copy() if (session := reference())]
 
 
 def _before() -> None:
-    if any(session.holds for session in _living()):
+    if any(session.leases for session in _live_sessions()):
         _pipes[threading.get_ident()] = os.pipe()
 
 
@@ -36,8 +36,8 @@ def _in_parent() -> None:
 
 def _in_child() -> None:
     try:
-        for session in _living():
-            session.disown()
+        for session in _live_sessions():
+            session.close_in_child()
     finally:
         if pipe := _pipes.pop(threading.get_ident(), None):
             os.write(pipe[1], b"!")

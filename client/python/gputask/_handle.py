@@ -1,3 +1,5 @@
+"""Ties the lifetime of an object in the daemon to Python's references."""
+
 from collections.abc import Callable
 
 from ._interrupts import completes
@@ -21,6 +23,6 @@ class Handle(Unique):
             garbage = current_caller(), destroy, self.id
             self._destroy = None
             self.session.garbage.append(garbage)
-        self.session.try_sweep()
+        self.session.try_destroy_garbage()
 
     __del__ = close

@@ -1,3 +1,5 @@
+"""Modules, and launching their kernels."""
+
 from collections.abc import Callable
 from typing import Self
 

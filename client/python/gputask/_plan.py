@@ -1,3 +1,5 @@
+"""Plans: recording tasks once, and running them many times."""
+
 from collections.abc import Mapping
 from typing import Any
 

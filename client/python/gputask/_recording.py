@@ -1,4 +1,9 @@
-"""The with block of a loop or a plan."""
+"""The with block of a loop or a plan.
+
+Python runs the block once, and the worker records its tasks. The block keeps the session's lock, so
+that no other thread's tasks are recorded. At its end, _rebinding.py checks that the body did not
+change a variable in a way that the recorded tasks cannot repeat.
+"""
 
 import sys
 from abc import ABC, abstractmethod
@@ -36,14 +41,14 @@ class Recording(ABC, Generic[T]):
 
     @abstractmethod
     def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
-        """Those by which the tasks would differ from the Python that they came from."""
+        """The rebindings that would make the recorded tasks differ from the Python code."""
 
     def _stale_numbers(self, snapshot: Snapshot) -> list[str]:
         """The numbers that a later pass would have seen changed."""
         return []
 
     def _abandon(self) -> None:
-        """None of the tasks runs."""
+        """Ends the recording so that none of its tasks runs."""
         session = self._session
         if self._lock and session.native.depth > self._outer_depth:
             session.note_raised(("cancelled", self._reason))
@@ -88,7 +93,7 @@ class Recording(ABC, Generic[T]):
     def __enter__(self) -> T:
         session = self._session
         with session.lock:
-            session.settle()  # Or a program that only waits for room in here would hoard arrays.
+            session.dispatch_results()  # Otherwise saved arrays could pile up undelivered.
             self._outer_depth = session.native.depth
             self._outermost = session.recorded is None
             self._lock = session.lock

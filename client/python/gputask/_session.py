@@ -1,7 +1,15 @@
-"""A connection that threads share: its lock, its open batch, and what the collector leaves it.
+"""One connection, which threads and asyncio tasks share. Start here to read the package.
 
-The library's client is non-blocking, and is only used under the lock. No thread keeps the lock for
-long while it waits, so another can always release or cancel. _work.py says whose a batch is.
+Client, Buffer and the rest call the C library through Session.add(). The library's client is
+non-blocking, and is used only under the session's lock. A thread waits in short slices and gives
+the lock up between them, so that another thread can always release a buffer or cancel work.
+
+The library has one open batch, but each caller (a thread or an asyncio task) must get only its own
+failures. So the session starts a new batch whenever the caller changes. _work.py keeps track of
+whose each batch is, and _waiting.py waits for them.
+
+Finalizers can run on any thread, in the middle of any call. So they only queue what is to be
+destroyed in `garbage`, and the session destroys it when that is safe.
 """
 
 import sys
@@ -18,7 +26,7 @@ from typing import Any, NoReturn, Protocol, TypeVar, TypeVarTuple
 from . import _native
 from ._bytecode import call_sites
 from ._errors import Again, ArgumentError, Error, InvalidError, Outcome
-from ._work import CANCELLED, Account, Batch, Identity, Saver, Work, current_caller
+from ._work import CANCELLED, Batch, CallerState, Identity, Saver, Work, current_caller
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -31,25 +39,27 @@ STREAMS = {2**64 - 1: "stdout", 2**64 - 2: "stderr"}  # The snapshot keys of wha
 
 
 def growing_slices() -> Iterator[int]:
-    """For a wait that may be a deadlock: a busy daemon's verdict is lost if it misses the slice."""
+    """Ever longer waits, because a busy daemon may take a while to report a deadlock."""
     length = SLICE_MS
     while True:
         yield length
         length = min(2 * length, LONGEST_SLICE_MS)
 
 
-class Hold(Protocol):
-    """An acquisition that is held or asked for."""
+class Lease(Protocol):
+    """An acquisition that has been requested and not yet released."""
 
     batch: Batch
     ended: bool
-    thread: int | None  # The one that will release it, if that is known.
+    thread: int | None  # The thread that will release it, if that is known.
 
     def end(self) -> None: ...
     def forget(self) -> None: ...
 
 
 class Unique:
+    """An object that cannot be pickled or copied."""
+
     def __reduce__(self) -> NoReturn:
         raise ArgumentError(
             "a client and what it owns cannot be pickled or copied: "
@@ -64,15 +74,17 @@ class Session(Unique):
         self.fd = native.fd()
         self.shared = False  # Whether a second thread has added tasks.
         self.closed = False
-        self.holds: dict[int, Hold] = {}  # By buffer.
+        self.leases: dict[int, Lease] = {}  # By buffer.
         self._creator = get_ident()
 
         self.open = Batch(0)  # The latest batch. Once it is submitted, the next call starts one.
-        self._adding: object = None  # A caller that may add to it with no preparation.
+        self._adding: object = None  # The caller that may add to it without _prepare().
         self._collected_at = 0
-        self.unseen = Work()  # All work, without the failures that anybody has been told of.
-        self._accounts: weakref.WeakKeyDictionary[object, Account] = weakref.WeakKeyDictionary()
-        self._last_account: tuple[object, Account] = None, Account()
+        self.unreported = Work()  # All work, minus the failures reported to any caller.
+        self._caller_states: weakref.WeakKeyDictionary[object, CallerState] = (
+            weakref.WeakKeyDictionary()
+        )
+        self._last_caller: tuple[object, CallerState] = None, CallerState()
         # Who dropped it, a function that destroys it, and that function's argument:
         self.garbage: deque[tuple[object, Callable[[Any], None], object]] = deque()
 
@@ -84,7 +96,7 @@ class Session(Unique):
         self._savers: weakref.WeakValueDictionary[int, Saver] = weakref.WeakValueDictionary()
         self._saves = 0
         self._saving = False
-        self._saver_identity = Identity()  # Savers are no part of the thread that they interrupt.
+        self._saver_identity = Identity()  # Savers count as a caller of their own.
         self.saver_errors: list[tuple[Work, Exception]] = []
         self.deliveries = 0  # Calls of savers.
         self._tracer: Saver | None = None
@@ -113,7 +125,7 @@ class Session(Unique):
         def alone() -> T:
             if self.native.depth:
                 return self.add(call, *arguments)
-            self._tidy()
+            self._housekeeping()
             self._start_batch(None)
             self._enter(works)
             try:
@@ -123,11 +135,11 @@ class Session(Unique):
                     del work.running[self.open]
                 raise
 
-        result = self._persist(alone)
-        self._persist(self._submit_if_sealed)
+        result = self._retry(alone)
+        self._retry(self._submit_if_sealed)
         return result
 
-    def _persist(self, call: Callable[[], T]) -> T:
+    def _retry(self, call: Callable[[], T]) -> T:
         while True:
             with self.lock:
                 try:
@@ -139,16 +151,18 @@ class Session(Unique):
     def _caller(self) -> object:
         return self._saver_identity if self._saving else current_caller()
 
-    def account(self) -> Account:
-        """The caller's."""
+    def caller_state(self) -> CallerState:
+        """The state of the thread or asyncio task that is calling."""
         with self.lock:
-            return self._account_of(self._caller())
+            return self._state_of(self._caller())
 
-    def _account_of(self, caller: object) -> Account:
-        if self._last_account[0] is not caller:
-            account = self._accounts.get(caller) or self._accounts.setdefault(caller, Account())
-            self._last_account = caller, account
-        return self._last_account[1]
+    def _state_of(self, caller: object) -> CallerState:
+        if self._last_caller[0] is not caller:
+            caller_state = self._caller_states.get(caller) or self._caller_states.setdefault(
+                caller, CallerState()
+            )
+            self._last_caller = caller, caller_state
+        return self._last_caller[1]
 
     def _prepare(self, arguments: object) -> None:
         """Gives the caller the open batch, or a new one."""
@@ -164,21 +178,21 @@ class Session(Unique):
             self.sites += call_sites(sys._getframe(), self.block)
             if self.native.depth:
                 return
-        self._tidy()
+        self._housekeeping()
         if self.open.caller is not caller:
             self._start_batch(caller)
-        account = self._account_of(caller)
-        self._enter((account.unsubmitted, account.unseen, self.unseen))
+        caller_state = self._state_of(caller)
+        self._enter((caller_state.unsubmitted, caller_state.unreported, self.unreported))
         if self.recorded is None and not self._saving:
             self._adding = caller
 
-    def _tidy(self) -> None:
+    def _housekeeping(self) -> None:
         self.shared |= get_ident() != self._creator
         if self.open.number >= self._collected_at + COLLECT_EVERY:
             self._collected_at = self.open.number
             self.collect()
         if self.garbage:
-            self._sweep()
+            self._destroy_garbage()
 
     def _start_batch(self, caller: object) -> None:
         self.seal()
@@ -195,7 +209,7 @@ class Session(Unique):
             self.open.works = works
 
     def seal(self) -> None:
-        """Lets nothing more join the open batch. Submitting it now might have to wait for room."""
+        """Closes the open batch to new calls. It is submitted later, since that may block."""
         self._adding = self.open.caller = None
 
     def _submit_if_sealed(self) -> None:
@@ -214,9 +228,9 @@ class Session(Unique):
         return self.add(submit_open)
 
     def note_raised(self, failure: Outcome) -> None:
-        """A call that is refused fails its batch too, which should not raise that again.
+        """Notes a failure that a call has raised, so that its batch does not raise it again.
 
-        A batch has only its first failure, so later calls go to another.
+        A batch reports only its first failure, so later calls go to a new batch.
         """
         if failure not in self.open.raised:
             self.open.raised += (failure,)
@@ -245,21 +259,21 @@ class Session(Unique):
 
     # Garbage
 
-    def try_sweep(self) -> None:
+    def try_destroy_garbage(self) -> None:
         """For finalizers, which run on any thread and between any two steps. It never waits."""
         have_lock = self.lock._is_owned  # type: ignore[attr-defined]
         if have_lock():
             return
         try:
             if self.lock.acquire(blocking=False):
-                self._sweep()
+                self._destroy_garbage()
         finally:
             try:  # noqa: SIM105 (Ctrl-C could strike inside suppress().)
                 self.lock.release()
             except RuntimeError:
-                pass  # Another thread has it, and will sweep.
+                pass  # Another thread has it, and will destroy the garbage.
 
-    def _sweep(self) -> None:
+    def _destroy_garbage(self) -> None:
         if self.native.depth or not self.garbage:
             return
         while self.garbage:
@@ -268,7 +282,7 @@ class Session(Unique):
                 # A batch waits for the tasks on the buffers that it destroys.
                 if self.open.caller is not caller and not self.closed:
                     self._start_batch(caller)
-                    self._enter((self.unseen,))
+                    self._enter((self.unreported,))
             except Again:
                 break
             except Error:
@@ -286,9 +300,9 @@ class Session(Unique):
 
     # Completions
 
-    def holds_all(self, awaited: Batch | None = None) -> bool:
-        """Whether there are acquisitions, and none can be released while this thread waits."""
-        holders = (hold.thread for hold in self.holds.values() if hold.batch is not awaited)
+    def may_deadlock(self, awaited: Batch | None = None) -> bool:
+        """Whether buffers are acquired, and no other thread could release any of them."""
+        holders = (lease.thread for lease in self.leases.values() if lease.batch is not awaited)
         for first in holders:
             me = get_ident()
             return threading.active_count() == 1 or (
@@ -303,22 +317,22 @@ class Session(Unique):
             with self.lock:
                 if self.native.flush(0, False):
                     return
-                may_deadlock = self.holds_all()
+                may_deadlock = self.may_deadlock()
                 if self.native.flush(next(slices) if may_deadlock else SLICE_MS, may_deadlock):
                     return
                 self.collect()
             time.sleep(PAUSE)
 
     def collect(self) -> None:
-        """Does all that the connection has ready, without waiting."""
+        """Handles everything that has arrived, without waiting."""
         with self.lock:
-            self._sweep()
+            self._destroy_garbage()
             while self.native.poll():
                 pass
-            self.settle()
+            self.dispatch_results()
 
-    def settle(self) -> None:
-        """Passes on what the library's calls have brought: saved arrays first, then completions."""
+    def dispatch_results(self) -> None:
+        """Delivers the saved arrays that have arrived, and then retires completed batches."""
         if self._saving:
             return  # A saver is using the client, and the next must wait its turn.
         completed = self.native.completed
@@ -331,7 +345,7 @@ class Session(Unique):
                     if completed and completed[-1] is batch:  # Ctrl-C leaves it for next time.
                         del completed[-1]
         finally:
-            # The descriptor will not tell of what is left, so their waiters must settle it.
+            # The descriptor will not become ready for those that are left, so wake their waiters.
             for batch in completed:
                 batch.wake()
 
@@ -351,9 +365,9 @@ class Session(Unique):
                 self._saving = False
 
     def _hand_over(self, saver: Saver, error: Exception) -> bool:
-        """Keeps what a saver has raised in another caller's wait, for the ticket of its save."""
-        batch = next((batch for batch in self.unseen.running if saver in batch.savers), None)
-        if not batch or self._account_of(current_caller()).unseen in batch.works:
+        """If a saver raised during another caller's wait, keeps that for its own ticket."""
+        batch = next((batch for batch in self.unreported.running if saver in batch.savers), None)
+        if not batch or self._state_of(current_caller()).unreported in batch.works:
             return False
         work = batch.works[0]
         self.saver_errors.append((work, error))
@@ -362,7 +376,7 @@ class Session(Unique):
         return True
 
     def raise_saver_error(self, work: Work | None) -> None:
-        """Raises the first that was kept for this work; with None, for any."""
+        """Raises the first saver's error that was kept for this work, or with None for any."""
         with self.lock:
             for i, (owner, _) in enumerate(self.saver_errors):
                 if work in (None, owner):
@@ -376,15 +390,15 @@ class Session(Unique):
         batch.wake()
         batch.waiters.clear()
 
-    def note_seen(self, account: Account, failures: Iterable[Outcome]) -> None:
+    def mark_reported(self, caller_state: CallerState, failures: Iterable[Outcome]) -> None:
         """sync() need not raise these failures for the work so far."""
         self.seal()
         for failure in failures:
-            account.unseen.dismiss(failure, self.open.number)
-            self.unseen.dismiss(failure, self.open.number)
+            caller_state.unreported.dismiss(failure, self.open.number)
+            self.unreported.dismiss(failure, self.open.number)
 
     def cancel(self, work: Work) -> None:
-        """Only the ticket of that work then says that it was cancelled."""
+        """Cancels the work. Only its own ticket reports the cancellation."""
         with self.lock:
             for batch in list(work.running):
                 if batch.outcome is None:
@@ -394,19 +408,19 @@ class Session(Unique):
                     self.native.cancel(batch)
 
     def cancel_all(self) -> None:
-        """The caller knows of it. Every other caller learns of it from its own ticket or sync()."""
+        """Cancels all work. Only the other callers' tickets and sync() report that."""
         with self.lock:
-            account = self.account()
+            caller_state = self.caller_state()
             self.native.cancel_all()
-            self.note_seen(account, [CANCELLED])
-            account.unsubmitted.dismiss(CANCELLED, self.open.number)
+            self.mark_reported(caller_state, [CANCELLED])
+            caller_state.unsubmitted.dismiss(CANCELLED, self.open.number)
 
-    # The end
+    # Closing
 
     def release_all(self) -> None:
         with self.lock:
-            for hold in list(self.holds.values()):
-                hold.end()
+            for lease in list(self.leases.values()):
+                lease.end()
 
     def close(self) -> None:
         with self.lock:
@@ -414,13 +428,13 @@ class Session(Unique):
                 self.release_all()
             self.closed = True
             self.native.close("closed", "the client is closed")
-            self.settle()
+            self.dispatch_results()
 
-    def disown(self) -> None:
+    def close_in_child(self) -> None:
         """In a forked child, where the thread that had the lock does not exist."""
         self.lock = threading.RLock()
         self.closed = True
         self.native.close("lost", "the client belongs to the parent of this process: connect anew")
         self.native.completed.clear()  # Their waiters are the parent's.
-        while self.holds:
-            self.holds.popitem()[1].forget()
+        while self.leases:
+            self.leases.popitem()[1].forget()

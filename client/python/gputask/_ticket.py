@@ -1,10 +1,16 @@
+"""Tickets and sync(): waiting for submitted work, and raising its failures.
+
+A ticket raises its failure each time that it is asked. sync() raises only the failures that have
+not been reported yet, so whatever raises a failure also marks it as reported.
+"""
+
 from collections.abc import Generator, Iterable
 from typing import Any, Generic, TypeVar
 
 from ._errors import Outcome, TimeoutError, error_of
 from ._session import Session
 from ._waiting import deadline_of, wait, wait_async
-from ._work import Account, Batch, Failure, Work
+from ._work import Batch, CallerState, Failure, Work
 
 T = TypeVar("T")
 
@@ -35,22 +41,22 @@ def _first_error(failures: Iterable[Failure]) -> Exception:
 
 
 def _report(
-    session: Session, account: Account, failures: dict[Outcome, Failure], read: int | None
+    session: Session, caller_state: CallerState, failures: dict[Outcome, Failure], read: int | None
 ) -> Exception:
-    """Gives the exception to raise, and spares sync() these failures.
+    """Returns the exception to raise, and marks these failures as reported.
 
-    A failed read also spares the next ticket, for the batches up to number `read`: they hold the
-    task that spoiled the buffer.
+    After a failed read, the next ticket does not raise them either for the batches up to number
+    `read`, which contain the task that spoiled the buffer.
     """
     error = _first_error(failures.values())
     try:
         with session.lock:
-            session.note_seen(account, failures)
+            session.mark_reported(caller_state, failures)
             if read is not None:
                 for cause in failures:
-                    account.unsubmitted.dismiss(cause, read)
+                    caller_state.unsubmitted.dismiss(cause, read)
     except BaseException:  # Ctrl-C is raised in their place.
-        session.unseen.failures.update(failures)
+        session.unreported.failures.update(failures)
         raise
     return error
 
@@ -59,12 +65,17 @@ class Ticket(Generic[T]):
     """Reports the end of submitted work, by result() or by await, as often as it is asked."""
 
     def __init__(
-        self, session: Session, work: Work, account: Account, value: T, read: Batch | None = None
+        self,
+        session: Session,
+        work: Work,
+        caller_state: CallerState,
+        value: T,
+        read: Batch | None = None,
     ) -> None:
         """`read` is the one batch of a download or an acquisition."""
         self._session = session
         self._work = work
-        self._account = account
+        self._caller_state = caller_state
         self._value = value
         self._read = read
         self._reported = False
@@ -72,7 +83,7 @@ class Ticket(Generic[T]):
     def _running(self) -> list[Batch]:
         with self._session.lock:
             if not self._work.running:
-                self._session.settle()
+                self._session.dispatch_results()
             return list(self._work.running)
 
     def result(self, timeout: float | None = None) -> T:
@@ -90,7 +101,7 @@ class Ticket(Generic[T]):
         if self._reported:
             raise _first_error(work.failures.values())
         read = self._read.number if self._read else None
-        error = _report(session, self._account, work.failures, read)
+        error = _report(session, self._caller_state, work.failures, read)
         self._reported = True
         try:
             raise error
@@ -117,27 +128,27 @@ class Ticket(Generic[T]):
 
 def submit(session: Session) -> Ticket[None]:
     session.submit()
-    account = session.account()
-    work = account.unsubmitted
-    ticket = Ticket(session, work, account, None)
+    caller_state = session.caller_state()
+    work = caller_state.unsubmitted
+    ticket = Ticket(session, work, caller_state, None)
     work.has_ticket = True  # Last, so that Ctrl-C leaves the work to the next ticket.
     return ticket
 
 
 def sync(session: Session, timeout: float | None) -> None:
-    """Raises what nobody has seen, and any failure of its own that the caller has not seen."""
+    """Raises the failures reported to nobody, and the caller's own not yet reported to it."""
     last = session.submit()
     with session.lock:
-        batches = [batch for batch in session.unseen.running if batch.number <= last]
+        batches = [batch for batch in session.unreported.running if batch.number <= last]
     _wait_for_all(session, None, batches, timeout)
     with session.lock:
-        account = session.account()
+        caller_state = session.caller_state()
         failures: dict[Outcome, Failure] = {}
-        for work in session.unseen, account.unseen:
+        for work in session.unreported, caller_state.unreported:
             for batch in batches:
                 work.finish(batch)
             failures |= {cause: each for cause, each in work.failures.items() if each.first <= last}
         if not failures:
-            account.unsubmitted.has_ticket = True
+            caller_state.unsubmitted.has_ticket = True
             return
-    raise _report(session, account, failures, last)
+    raise _report(session, caller_state, failures, last)

@@ -64,14 +64,14 @@ def wait(
     with session.lock:
         if batch.outcome is None and not session.shared:
             session.native.wait(batch, _left_ms(deadline, SPIN_MS), False)
-        session.settle()
+        session.dispatch_results()
         if batch.outcome:
             return True
     slices = growing_slices()
     while True:
         with session.lock:
             # Only a wait in the library lets the daemon see a deadlock.
-            may_deadlock = deadline == math.inf and session.holds_all(batch)
+            may_deadlock = deadline == math.inf and session.may_deadlock(batch)
             if may_deadlock and batch.outcome is None:
                 session.native.wait(batch, next(slices), True)
             session.collect()
@@ -139,7 +139,7 @@ async def wait_async(session: Session, batch: Batch) -> None:
 
     with ExitStack() as stack:
         with session.lock:
-            session.settle()
+            session.dispatch_results()
             if batch.outcome:
                 return
             stack.enter_context(_waking(session, batch, wake))

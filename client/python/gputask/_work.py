@@ -22,7 +22,7 @@ Saver = Callable[[bytearray], None]
 
 
 class Identity:
-    """Stands for a caller that is no asyncio task. A thread's number would be reused."""
+    """Identifies a thread as a caller. Its number would not do, because those are reused."""
 
 
 class _Thread(threading.local):
@@ -53,8 +53,8 @@ class Batch(_native.Batch):
     def __init__(self, number: int) -> None:
         self.number = number
         self.caller: object = None  # Who may add to it.
-        self.works: tuple[Work, ...] = ()  # Those that it is part of.
-        self.raised: tuple[Outcome, ...] = ()  # By the calls that failed it.
+        self.works: tuple[Work, ...] = ()  # The sets that it belongs to.
+        self.raised: tuple[Outcome, ...] = ()  # Failures that its calls have raised already.
         self.savers: list[Saver] = []
         self.waiters: list[Callable[[], object]] = []  # Called once it completes.
 
@@ -73,11 +73,11 @@ class Work:
     """A set of batches: those that have not completed, and the failures of those that have."""
 
     def __init__(self) -> None:
-        # Oldest first, each with a cause that is no failure in its case.
+        # Oldest first. Each may have a cause of failure that is not to be reported for it.
         self.running: OrderedDict[Batch, Outcome | None] = OrderedDict()
         self.failures: dict[Outcome, Failure] = {}  # By cause.
         self.has_ticket = False
-        # Causes, for the running batches up to a number:
+        # Causes that are not to be reported for the running batches up to a number:
         self._dismissed: OrderedDict[Outcome, int] = OrderedDict()
 
     def finish(self, batch: Batch) -> None:
@@ -110,11 +110,11 @@ class Work:
         return bool(self.running) and next(iter(self.running)).number <= number
 
 
-class Account:
+class CallerState:
     """What a session keeps for one caller."""
 
     def __init__(self) -> None:
-        self.unseen = Work()  # All its work, without the failures that it has been told of.
+        self.unreported = Work()  # All its work, minus the failures reported to it.
         self._unsubmitted = Work()
 
     @property

@@ -1,4 +1,5 @@
-/* What stands behind one of the library's tickets. Its connection keeps it until it completes. */
+/* The Python object for one of the library's tickets. Its connection keeps it alive until it
+ * completes. */
 #ifndef NATIVE_BATCH_H
 #define NATIVE_BATCH_H
 

@@ -21,19 +21,19 @@ struct connection *connection_current(void)
     return current;
 }
 
-struct absence connection_leave(struct connection *self)
+struct unlocked connection_release_gil(struct connection *self)
 {
     gputask_client *client = client_of(self);
 
     self->client = NULL;
-    return (struct absence){client, PyEval_SaveThread()};
+    return (struct unlocked){client, PyEval_SaveThread()};
 }
 
-void connection_return(struct connection *self, struct absence absence)
+void connection_restore_gil(struct connection *self, struct unlocked unlocked)
 {
-    PyEval_RestoreThread(absence.thread);
-    if (absence.client)
-        self->client = absence.client;
+    PyEval_RestoreThread(unlocked.thread);
+    if (unlocked.client)
+        self->client = unlocked.client;
 }
 
 bool succeeded(const struct connection *self, gputask_status status)
@@ -120,11 +120,11 @@ static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py
     STAILQ_INIT(&self->snapshots);
     if ((self->pending = PyDict_New()) && (self->completed = PyList_New(0)) &&
         (self->uploads = PyList_New(0))) {
-        struct absence absence = connection_leave(self);
-        sigset_t mask = signals_hold();
-        gputask_status status = gputask_connect(&options, &absence.client);
+        struct unlocked unlocked = connection_release_gil(self);
+        sigset_t mask = signals_block();
+        gputask_status status = gputask_connect(&options, &unlocked.client);
         signals_restore(&mask);
-        connection_return(self, absence);
+        connection_restore_gil(self, unlocked);
         if (succeeded(self, status) &&
             succeeded(self, gputask_printer_set(self->client, keep_output, NULL)) &&
             succeeded(self, gputask_locator_set(self->client, locate_caller, NULL)))
@@ -186,10 +186,10 @@ static PyObject *do_fd(struct connection *self, PyObject *Py_UNUSED(args))
 static PyObject *do_stats(struct connection *self, PyObject *Py_UNUSED(args))
 {
     gputask_stats stats = {.size = sizeof stats};
-    struct absence absence = connection_leave(self);
-    gputask_status status = gputask_stats_get(absence.client, &stats);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_status status = gputask_stats_get(unlocked.client, &stats);
 
-    connection_return(self, absence);
+    connection_restore_gil(self, unlocked);
     if (!succeeded(self, status))
         return NULL;
 #define FIELD(name) #name, (wide)stats.name

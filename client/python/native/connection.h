@@ -7,7 +7,7 @@
 
 #include "client/python/native/native.h"
 
-/* One run of a save, or one span of a trace, until Python takes it. */
+/* The data from one run of a save, or one span of a trace, queued until Python takes it. */
 struct snapshot {
     STAILQ_ENTRY(snapshot) link;
     uint64_t key;
@@ -21,29 +21,31 @@ struct connection {
     gputask_client *client;
     PyObject *ending;  /* Once closed: the outcome of every call. */
     PyObject *pending; /* Batches by ticket. */
-    /* Ctrl-C strikes as a call returns, and would lose its result. So these are kept here: */
+    /* Ctrl-C is raised as a call returns, which loses the call's result. So these results are
+     * kept here: */
     PyObject *completed; /* A list of batches, for Python to empty. */
     int depth;           /* Of the loops and plans that have begun. */
 
     PyObject *uploads;   /* Arrays that the library may still read. */
     PyObject *downloads; /* Those of the open batch. */
     STAILQ_HEAD(, snapshot) snapshots;
-    bool snapshot_lost; /* For lack of memory. */
+    bool snapshot_lost; /* A snapshot was dropped for lack of memory. */
 };
 
-/* A call into the library without the GIL. */
-struct absence {
+/* The state of a call into the library that runs without the GIL. */
+struct unlocked {
     gputask_client *client;
     PyThreadState *thread;
 };
 
-/* Begins every use of the client. It tells savers, whose context is a key, whom they work for. */
+/* Returns the client, and must precede every use of it. It also makes this the current
+ * connection, which is how the library's callbacks find it. */
 gputask_client *client_of(struct connection *self);
 /* The connection whose call this thread is in. */
 struct connection *connection_current(void);
 
-struct absence connection_leave(struct connection *self);
-void connection_return(struct connection *self, struct absence absence);
+struct unlocked connection_release_gil(struct connection *self);
+void connection_restore_gil(struct connection *self, struct unlocked unlocked);
 
 /* These raise unless `status` is GPUTASK_OK. */
 bool succeeded(const struct connection *self, gputask_status status);

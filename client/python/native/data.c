@@ -43,8 +43,9 @@ static uint64_t elements_in(struct connection *self, gputask_buffer buffer, cons
     return size ? (uint64_t)view->len / size : 0;
 }
 
-/* The array joins `keeper` first, since the call cannot be undone. */
-static PyObject *transfer(struct connection *self, PyObject *args, PyObject *keeper, bool uploads)
+/* The array is added to `kept_alive` first, because the library's call cannot be undone. */
+static PyObject *transfer(struct connection *self, PyObject *args, PyObject *kept_alive,
+                          bool uploads)
 {
     gputask_buffer buffer;
     uint64_t first;
@@ -54,13 +55,13 @@ static PyObject *transfer(struct connection *self, PyObject *args, PyObject *kee
     if (!PyArg_ParseTuple(args, uploads ? "O&O&y*" : "O&O&w*", to_u64, &buffer.id, to_u64, &first,
                           &view))
         return NULL;
-    if (PyList_Append(keeper, view.obj) == 0) {
+    if (PyList_Append(kept_alive, view.obj) == 0) {
         uint64_t count = elements_in(self, buffer, &view);
-        struct absence absence = connection_leave(self);
+        struct unlocked unlocked = connection_release_gil(self);
         gputask_status status =
-            uploads ? gputask_upload_part(absence.client, buffer, first, count, view.buf)
-                    : gputask_download_part(absence.client, buffer, first, count, view.buf);
-        connection_return(self, absence);
+            uploads ? gputask_upload_part(unlocked.client, buffer, first, count, view.buf)
+                    : gputask_download_part(unlocked.client, buffer, first, count, view.buf);
+        connection_restore_gil(self, unlocked);
         result = none_if(self, status);
     }
     PyBuffer_Release(&view);
@@ -194,12 +195,12 @@ PyObject *do_named_create(struct connection *self, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "siO&z*p", &name, &type, to_shape, &shape, &data, &exist_ok))
         return NULL;
-    struct absence absence = connection_leave(self);
-    sigset_t mask = signals_hold();
-    gputask_status status = gputask_named_create(absence.client, name, type, shape.rank,
+    struct unlocked unlocked = connection_release_gil(self);
+    sigset_t mask = signals_block();
+    gputask_status status = gputask_named_create(unlocked.client, name, type, shape.rank,
                                                  shape.sizes, data.buf, exist_ok, &buffer);
     signals_restore(&mask);
-    connection_return(self, absence);
+    connection_restore_gil(self, unlocked);
     PyBuffer_Release(&data);
     return handle_if(self, status, &buffer.id);
 }
@@ -211,9 +212,9 @@ PyObject *do_named_open(struct connection *self, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "s", &name))
         return NULL;
-    struct absence absence = connection_leave(self);
-    gputask_status status = gputask_named_open(absence.client, name, &buffer);
-    connection_return(self, absence);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_status status = gputask_named_open(unlocked.client, name, &buffer);
+    connection_restore_gil(self, unlocked);
     return handle_if(self, status, &buffer.id);
 }
 
@@ -223,9 +224,9 @@ PyObject *do_named_remove(struct connection *self, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "s", &name))
         return NULL;
-    struct absence absence = connection_leave(self);
-    gputask_status status = gputask_named_remove(absence.client, name);
-    connection_return(self, absence);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_status status = gputask_named_remove(unlocked.client, name);
+    connection_restore_gil(self, unlocked);
     return none_if(self, status);
 }
 
@@ -250,9 +251,9 @@ PyObject *do_named_list(struct connection *self, PyObject *Py_UNUSED(args))
 
     if (!list)
         return NULL;
-    struct absence absence = connection_leave(self);
-    gputask_status status = gputask_named_list(absence.client, add_name, list);
-    connection_return(self, absence);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_status status = gputask_named_list(unlocked.client, add_name, list);
+    connection_restore_gil(self, unlocked);
     if (PyErr_Occurred() || !succeeded(self, status))
         Py_CLEAR(list);
     return list;

@@ -115,14 +115,14 @@ PyObject *from_layout(const gputask_layout *layout)
     return Py_BuildValue("iN", layout->type, shape);
 }
 
-sigset_t signals_hold(void)
+sigset_t signals_block(void)
 {
-    sigset_t held, before;
+    sigset_t blocked, before;
 
-    sigfillset(&held);
-    sigdelset(&held, SIGINT);
-    sigdelset(&held, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &held, &before);
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGINT);
+    sigdelset(&blocked, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     return before;
 }
 
@@ -147,7 +147,7 @@ static PyObject *daemon_status(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "y", &options.socket))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    sigset_t mask = signals_hold();
+    sigset_t mask = signals_block();
     gputask_status status = gputask_daemon_status(&options, &text);
     signals_restore(&mask);
     PyEval_RestoreThread(thread);

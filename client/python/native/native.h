@@ -39,9 +39,9 @@ PyObject *raise_outcome(PyObject *outcome);
 PyObject *raise_status(gputask_status status, const char *text);
 PyObject *raise_error(const char *class_name, const char *format, ...);
 
-/* Around a call that a signal would undo: under a profiler's timer, it would never get through.
- * SIGINT and SIGTERM still arrive. */
-sigset_t signals_hold(void);
+/* Blocks signals around a call that a signal would abort, and that would never finish under a
+ * profiler's timer. SIGINT and SIGTERM still arrive. */
+sigset_t signals_block(void);
 void signals_restore(const sigset_t *mask);
 
 /* The end of a tp_dealloc. */

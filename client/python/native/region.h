@@ -1,8 +1,8 @@
 /* The memory behind the NumPy view of an acquired buffer.
  *
- * An array cannot be taken back, and the library's mapping is reused after the release and is gone
- * after a disconnect. So a region maps the same pages again, at addresses of its own, and before
- * the release puts a private copy in their place. */
+ * A NumPy array cannot be revoked, but the library reuses its mapping after the release, and
+ * unmaps it on a disconnect. So a region maps the same pages a second time, at addresses of its
+ * own. Just before the release, it replaces them with a private copy. */
 #ifndef NATIVE_REGION_H
 #define NATIVE_REGION_H
 

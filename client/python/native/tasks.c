@@ -57,16 +57,16 @@ PyObject *do_module_create(struct connection *self, PyObject *args)
     if (headers) {
         gputask_module module;
         gputask_status status;
-        struct absence absence = connection_leave(self);
+        struct unlocked unlocked = connection_release_gil(self);
         if (!data)
-            status = gputask_module_open(absence.client, name, options, &module);
+            status = gputask_module_open(unlocked.client, name, options, &module);
         else if (count == 0)
             status =
-                gputask_module_create(absence.client, name, data, (size_t)size, options, &module);
+                gputask_module_create(unlocked.client, name, data, (size_t)size, options, &module);
         else
-            status = gputask_module_create_with(absence.client, name, data, (size_t)size, headers,
+            status = gputask_module_create_with(unlocked.client, name, data, (size_t)size, headers,
                                                 count, options, &module);
-        connection_return(self, absence);
+        connection_restore_gil(self, unlocked);
         result = handle_if(self, status, &module.id);
     }
     PyMem_Free(headers);
@@ -118,8 +118,8 @@ static int to_sizes(PyObject *object, void *result)
     return true;
 }
 
-/* For a kernel of which only the parameters' sizes are known, and which would take an int's bits
- * for a double. */
+/* Refuses a plain int for a kernel whose parameter types are unknown, because the kernel might
+ * take its bits for a double. */
 static bool has_no_bare_int(PyObject *tuple)
 {
     for (Py_ssize_t i = 0, count = PyTuple_Size(tuple); i < count; i++) {
@@ -168,16 +168,16 @@ static bool add_operands(struct arguments *list, PyObject *dictionary)
 
 PyObject *do_map(struct connection *self, PyObject *args)
 {
-    PyObject *over, *unseen, *operands, *result = NULL;
+    PyObject *over, *unnamed, *operands, *result = NULL;
     struct arguments list;
     struct shape range = {0};
     const char *body;
 
-    if (!PyArg_ParseTuple(args, "sOOO!", &body, &over, &unseen, &PyDict_Type, &operands) ||
+    if (!PyArg_ParseTuple(args, "sOOO!", &body, &over, &unnamed, &PyDict_Type, &operands) ||
         (over != Py_None && !to_shape(over, &range)))
         return NULL;
     arguments_init(&list);
-    if (add_operands(&list, operands) && arguments_add_all(&list, unseen)) {
+    if (add_operands(&list, operands) && arguments_add_all(&list, unnamed)) {
         gputask_client *client = client_of(self);
         result = none_if(self, over == Py_None ? gputask_map(client, body, list.items, list.count)
                                                : gputask_map_over(client, range.rank, range.sizes,

@@ -2,14 +2,15 @@
 
 #include "client/python/native/batch.h"
 
-/* Without this record the library would write to freed memory, so failing to make it ends all. */
-static PyObject *enrol(struct connection *self, struct batch *batch)
+/* Keeps the batch alive until it completes. Otherwise the library would write to freed memory,
+ * so a failure here closes the connection. */
+static PyObject *add_pending(struct connection *self, struct batch *batch)
 {
     PyObject *key = PyLong_FromUnsignedLongLong(batch->ticket.id);
-    bool enrolled = key && PyDict_SetItem(self->pending, key, &batch->base) == 0;
+    bool added = key && PyDict_SetItem(self->pending, key, &batch->base) == 0;
 
     Py_XDECREF(key);
-    if (enrolled)
+    if (added)
         Py_RETURN_NONE;
     gputask_disconnect(self->client);
     self->client = NULL;
@@ -42,15 +43,15 @@ PyObject *do_submit(struct connection *self, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "O!", batch_type, &batch))
         return NULL;
-    struct absence absence = connection_leave(self);
-    gputask_status status = gputask_submit(absence.client, &batch->ticket);
-    connection_return(self, absence);
-    /* A batch that got its ticket learns of a failure by that. */
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_status status = gputask_submit(unlocked.client, &batch->ticket);
+    connection_restore_gil(self, unlocked);
+    /* If the batch has a ticket, a failure is reported through that. */
     if (!batch->ticket.id)
         return none_if(self, status);
     batch->downloads = self->downloads;
     self->downloads = NULL;
-    return enrol(self, batch);
+    return add_pending(self, batch);
 }
 
 PyObject *do_acquire(struct connection *self, PyObject *args)
@@ -67,7 +68,7 @@ PyObject *do_acquire(struct connection *self, PyObject *args)
         on_device
             ? gputask_acquire_device_begin(client, buffer, mode, &batch->export, &batch->ticket)
             : gputask_acquire_begin(client, buffer, mode, &batch->data, &batch->ticket);
-    return succeeded(self, status) ? enrol(self, batch) : NULL;
+    return succeeded(self, status) ? add_pending(self, batch) : NULL;
 }
 
 PyObject *do_release(struct connection *self, PyObject *args)
@@ -93,10 +94,10 @@ PyObject *do_wait(struct connection *self, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "O!ip", batch_type, &batch, &timeout_ms, &sliced))
         return NULL;
-    struct absence absence = connection_leave(self);
-    gputask_waits_sliced(absence.client, sliced);
-    gputask_status status = gputask_wait(absence.client, batch->ticket, timeout_ms);
-    connection_return(self, absence);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_waits_sliced(unlocked.client, sliced);
+    gputask_status status = gputask_wait(unlocked.client, batch->ticket, timeout_ms);
+    connection_restore_gil(self, unlocked);
 
     if (is_not_yet(status))
         Py_RETURN_FALSE;
@@ -109,10 +110,10 @@ PyObject *do_wait(struct connection *self, PyObject *args)
 PyObject *do_poll(struct connection *self, PyObject *Py_UNUSED(args))
 {
     gputask_ticket ticket;
-    struct absence absence = connection_leave(self);
-    gputask_status status = gputask_poll(absence.client, &ticket);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_status status = gputask_poll(unlocked.client, &ticket);
 
-    connection_return(self, absence);
+    connection_restore_gil(self, unlocked);
     return ticket.id ? complete(self, ticket, status) : Py_NewRef(Py_False);
 }
 
@@ -123,10 +124,10 @@ PyObject *do_flush(struct connection *self, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "ip", &timeout_ms, &sliced))
         return NULL;
-    struct absence absence = connection_leave(self);
-    gputask_waits_sliced(absence.client, sliced);
-    gputask_status status = gputask_flush(absence.client, timeout_ms);
-    connection_return(self, absence);
+    struct unlocked unlocked = connection_release_gil(self);
+    gputask_waits_sliced(unlocked.client, sliced);
+    gputask_status status = gputask_flush(unlocked.client, timeout_ms);
+    connection_restore_gil(self, unlocked);
 
     if (is_not_yet(status))
         Py_RETURN_FALSE;
