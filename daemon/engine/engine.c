@@ -1,95 +1,45 @@
-#include "daemon/engine/engine.h"
-
+/* The engine's one loop: engine_run() schedules, places and launches, and engine_poll() retires. */
 #include <utlist.h>
 
-#include "daemon/engine/chain.h"
-#include "daemon/engine/state.h"
-#include "daemon/engine/trace.h"
-#include "daemon/engine/unload.h"
+#include "daemon/engine/task/task.h"
 
 struct engine *engine_create(uv_loop_t *loop, struct device *device, struct account *account,
                              const uint64_t limits[MEMORY_KINDS],
                              const struct engine_events *events, void *owner)
 {
     struct engine *engine = must(calloc(1, sizeof *engine));
-    engine->loop = loop;
-    engine->device = device;
-    engine->events = events;
-    engine->owner = owner;
-    engine->trace = trace_create();
-    streams_init(engine);
-    segment_init(engine);
-    memory_setup(engine, limits[MEMORY_DEVICE]);
-    host_setup(engine, limits[MEMORY_HOST]);
-    for (int kind = 0; kind < MEMORY_KINDS; kind++)
-        engine->allowances[kind].spare = &account->spare[kind];
+    engine->services = (struct services){.loop = loop, .events = events, .owner = owner};
+    engine->device.device = device;
+    exec_init(&engine->device.exec, device);
+    device_memory_init(&engine->device.memory, &engine->host, device, &engine->services, account,
+                       limits);
     return engine;
-}
-
-void engine_limit(struct engine *engine, const uint64_t limits[MEMORY_KINDS])
-{
-    engine->memory.limit = limits[MEMORY_DEVICE];
-    engine->host.limit = limits[MEMORY_HOST];
-    for (int kind = 0; kind < MEMORY_KINDS; kind++)
-        failure_replace(&engine->allowances[kind].refusal, NULL);
-    engine->retry = true;
-}
-
-void engine_share(struct engine *engine, bool contended, bool held)
-{
-    engine->contended = contended;
-    engine->held = held;
-    if (held || !engine->wanting)
-        return;
-    engine->wanting = false;
-    for (struct client *client = engine->clients; client; client = client->next)
-        if (client->ready.count)
-            client_wake(client);
 }
 
 void engine_destroy(struct engine *engine)
 {
-    if (engine->routines)
-        kernel_release(engine->routines);
-    graphs_free(engine);
-    chains_free(engine);
-    streams_free(engine);
-    flights_free(engine);
-    memory_trim(engine, 0);
-    host_free(engine);
-    for (int kind = 0; kind < MEMORY_KINDS; kind++)
-        failure_release(engine->allowances[kind].refusal);
-    segment_free(&engine->segment);
-    timings_free(&engine->timings);
+    if (engine->device.libraries)
+        kernel_release(engine->device.libraries);
+    exec_free(&engine->device.exec);
+    submissions_free(engine);
+    device_memory_free(&engine->device.memory);
     task_store_free(&engine->tasks);
-    trace_destroy(engine->trace);
-    free(engine->memory.placing.items);
-    free(engine->router.legs.items);
-    free(engine->router.waits.items);
     free(engine->parked.items);
     free(engine);
 }
 
-enum progress engine_poll(struct engine *engine, struct error *error)
+static void review_unloads(struct engine *engine)
 {
-    allowances_relax(engine);
-    if (!engine->flights)
-        return PROGRESS_NONE;
-    if (!engine->device->ops->poll(engine->device, error))
-        return PROGRESS_FAILED;
-    if (!streams_poll(engine))
-        return PROGRESS_NONE;
-    engine->retry = true;
-    allowances_relax(engine);
-    unloads_review(engine);
-    return PROGRESS_MADE;
+    if (engine->device.exec.unloads)
+        unloads_review(&engine->device.exec,
+                       engine->submissions ? engine->submissions->work.serial : UINT64_MAX);
 }
 
 void engine_run(struct engine *engine)
 {
-    if (engine->retry)
-        queue_unpark(engine);
-    engine->retry = false;
+    if (engine->services.retry)
+        ready_unpark(engine);
+    engine->services.retry = false;
 
     /* Those that wake meanwhile wait for the next call, so that sockets are read in between. */
     const struct client *last = engine->turns ? engine->turns->prev_turn : NULL;
@@ -97,37 +47,53 @@ void engine_run(struct engine *engine)
         struct client *client = engine->turns;
         more = client != last;
         turn_take(client);
-        DL_DELETE2(engine->turns, client, prev_turn, next_turn);
-        client->prev_turn = NULL;
-        engine->wanting |= engine->held && client->ready.count && !client->paused;
-        if (turn_is_due(client))
+        if (client_is_due(client))
             client_wake(client);
-        else
-            client_settle(client);
+        else if (client_is_gone(client))
+            session_free(client);
     }
-    memory_review(engine);
-    homes_review(engine);
+    placement_review(engine);
+    shared_review(&engine->device.memory, &engine->device.exec);
+}
+
+enum progress engine_poll(struct engine *engine, struct error *error)
+{
+    struct device *device = engine->device.device;
+    struct work *finished = NULL;
+    budgets_relax(engine);
+    if (!engine->submissions)
+        return PROGRESS_NONE;
+    if (!device->ops->poll(device, error))
+        return PROGRESS_FAILED;
+    if (exec_poll(&engine->device.exec, &finished) && engine->reports.used)
+        checks_review(engine);
+    if (!finished)
+        return PROGRESS_NONE;
+    for (struct work *work = finished, *next; work; work = next) {
+        next = work->next_finished;
+        submission_retire(CONTAINER_OF(work, struct submission, work));
+    }
+    engine->services.retry = true;
+    review_unloads(engine);
+    budgets_relax(engine);
+    return PROGRESS_MADE;
 }
 
 bool engine_runnable(const struct engine *engine)
 {
-    /* A hunger has to be reviewed even if its task is not parked. */
-    return engine->turns || (engine->retry && (engine->parked.count || engine->memory.hungry));
+    /* A task's wait for memory has to be reviewed even if the task is not parked. */
+    return engine->turns ||
+           (engine->services.retry && (engine->parked.count || engine->device.alloc_waiter));
 }
 
 bool engine_flying(const struct engine *engine)
 {
-    return engine->flights;
+    return engine->submissions;
 }
 
 bool engine_busy(const struct engine *engine)
 {
-    return engine->clients || engine->errands;
-}
-
-void engine_watch(struct engine *engine, bool watched)
-{
-    engine->watched = watched;
+    return engine->clients || engine->services.async_work;
 }
 
 bool engine_wanting(const struct engine *engine)
@@ -135,49 +101,83 @@ bool engine_wanting(const struct engine *engine)
     return engine->wanting;
 }
 
+void engine_watch(struct engine *engine, bool watched)
+{
+    engine->device.exec.watched = watched;
+}
+
+void engine_share(struct engine *engine, bool contended, bool throttled)
+{
+    engine->contended = contended;
+    engine->throttled = throttled;
+    if (throttled || !engine->wanting)
+        return;
+    engine->wanting = false;
+    for (struct client *client = engine->clients; client; client = client->next)
+        if (client->ready.entries.count)
+            client_wake(client);
+}
+
 uint64_t engine_progress(const struct engine *engine)
 {
-    return engine->streams.position + engine->streams.advances;
+    return exec_progress(&engine->device.exec);
 }
 
 struct oldest engine_oldest(const struct engine *engine)
 {
-    const struct flight *flight = engine->flights;
-    if (!flight)
+    const struct submission *oldest = engine->submissions;
+    if (!oldest)
         return (struct oldest){0};
-    const struct client *client = flight->client;
-    struct oldest oldest = {.progress = flight->serial,
-                            .kernels = MAX(flight->silent, 1),
-                            .abandoned = flight->abandoned || (!client->owner && !client->internal),
-                            .owner = client->owner};
-    FOR_EACH_STREAM (index, flight->awaited)
-        oldest.progress += engine->streams.all[index].reached;
-    return oldest;
+    const struct client *client = oldest->client;
+    return (struct oldest){.progress = work_progress(&oldest->work),
+                           .kernels = MAX(oldest->work.silent, 1),
+                           .abandoned = oldest->abandoned || (!client->owner && !client->internal),
+                           .owner = client->owner};
+}
+
+void engine_unload(struct engine *engine, struct unloading *unloading)
+{
+    exec_unload(&engine->device.exec, &engine->services, unloading);
+    review_unloads(engine);
+}
+
+void engine_limit(struct engine *engine, const uint64_t limits[MEMORY_KINDS])
+{
+    engine->device.memory.limit = limits[MEMORY_DEVICE];
+    engine->host.limit = limits[MEMORY_HOST];
+    failure_replace(&engine->device.memory.budget.refusal, NULL);
+    failure_replace(&engine->host.budget.refusal, NULL);
+    engine->services.retry = true;
+}
+
+void engine_grant(struct engine *engine, enum memory_kind kind, uint64_t bytes, const char *refusal)
+{
+    budget_grant(kind == MEMORY_HOST ? &engine->host.budget : &engine->device.memory.budget, bytes,
+                 refusal);
 }
 
 void engine_trim(struct engine *engine)
 {
-    memory_trim(engine, engine->memory.pool.piece_size);
+    memory_trim(&engine->device.memory, engine->device.memory.pool.slab_size);
     task_store_free(&engine->tasks);
-    streams_trim(engine);
-    host_loosen(engine);
-    /* These take long to make again, so they stay while they may be wanted. */
-    if (!engine->clients) {
-        host_trim(engine, engine->host.pool.piece_size);
-        chains_free(engine);
-    }
+    host_drop_spare_copies(&engine->host);
+    budgets_relax(engine);
+    /* Chain graphs and host slabs take long to make again, so they stay while there are clients. */
+    exec_trim(&engine->device.exec, engine->clients);
+    if (!engine->clients)
+        host_trim(&engine->host, engine->host.pool.slab_size);
 }
 
 void engine_shed(struct engine *engine)
 {
-    const struct allowance *allowances = engine->allowances;
-    memory_trim(engine,
-                engine->memory.used - engine->memory.named + *allowances[MEMORY_DEVICE].spare);
-    host_trim(engine, engine->host.used + *allowances[MEMORY_HOST].spare);
+    struct device_memory *memory = &engine->device.memory;
+    memory_trim(memory, memory->used - memory->shared + *memory->budget.spare);
+    host_trim(&engine->host, engine->host.used + *engine->host.budget.spare);
 }
 
 struct engine_usage engine_usage(const struct engine *engine)
 {
-    return (struct engine_usage){engine->streams.event_count, engine->memory.used,
-                                 engine->memory.pool.reserved + engine->memory.named};
+    const struct device_memory *memory = &engine->device.memory;
+    return (struct engine_usage){exec_event_count(&engine->device.exec), memory->used,
+                                 memory->pool.reserved + memory->shared};
 }

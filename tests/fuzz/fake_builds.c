@@ -1,7 +1,6 @@
 #include "tests/fuzz/fake_builds.h"
 
-#include "daemon/engine/kernel.h"
-#include "daemon/engine/task.h"
+#include "daemon/engine/task/internal.h"
 #include "daemon/worker/compile/build.h"
 #include "proto/wire.h"
 #include "tests/fuzz/target.h"
@@ -32,18 +31,18 @@ void REPLACED(expected_init)(struct expected *expected, const struct code *code)
 /* A function has the parameters that it is first launched with. */
 bool REPLACED(arguments_convert)(struct task *task, struct error *error)
 {
-    struct device_function *function = (struct device_function *)task->kernel->function;
+    struct device_function *function = (struct device_function *)launch_of(task)->kernel->function;
 
     if (!function->parameter_sizes) {
-        uint32_t *sizes = must(calloc(task->launch.argument_count + 1, sizeof *sizes));
+        uint32_t *sizes = must(calloc(launch_of(task)->argument_count + 1, sizeof *sizes));
 
-        for (uint32_t i = 0; i < task->launch.argument_count; i++)
-            sizes[i] = argument_size(task->launch.sizes[i]);
-        function->parameter_count = task->launch.argument_count;
+        for (uint32_t i = 0; i < launch_of(task)->argument_count; i++)
+            sizes[i] = argument_size(launch_of(task)->sizes[i]);
+        function->parameter_count = launch_of(task)->argument_count;
         function->parameter_sizes = sizes;
     }
-    expected_free(&task->kernel->expected);
-    ORIGINAL(expected_init)(&task->kernel->expected, task->kernel->code);
+    expected_free(&launch_of(task)->kernel->expected);
+    ORIGINAL(expected_init)(&launch_of(task)->kernel->expected, launch_of(task)->kernel->code);
     return ORIGINAL(arguments_convert)(task, error);
 }
 

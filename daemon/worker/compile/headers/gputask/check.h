@@ -5,7 +5,7 @@
 namespace gputask
 {
 
-/* In host memory, one for each task. daemon/engine/checks.c lays it out likewise, and reads it. */
+/* In host memory, one for each task. daemon/engine/sched/sched.h lays it out likewise. */
 struct report {
     enum { CLEAR, CLAIMED, WRITTEN };
     unsigned state;

@@ -1,0 +1,94 @@
+/* Runs brief steps one after another by refilling ready-made graphs, which costs the host a
+ * fraction of what launching them does. One after another is an order that suits any DAG. */
+#include "daemon/engine/exec/internal.h"
+
+static struct device_graph *make_chain(struct device *device, const struct device_op *ops,
+                                       uint32_t count, bool eager)
+{
+    struct device_node nodes[LONGEST_CHAIN] = {0};
+    uint32_t indices[LONGEST_CHAIN];
+    for (uint32_t i = 0; i < count; i++) {
+        indices[i] = i - 1;
+        nodes[i] = (struct device_node){&ops[i], i > 0, &indices[i], eager};
+    }
+    return must(device->ops->graph_create(device, nodes, count));
+}
+
+/* An update does not touch the launches already made, so one chain of each sort is enough.
+ * Returns whether it had to be made first. */
+static bool refill(struct device *device, struct stream *stream, const struct device_op *ops,
+                   unsigned length)
+{
+    struct device_update updates[LONGEST_CHAIN];
+    uint32_t count = SHORTEST_CHAIN << length;
+    bool eager = true;
+    for (uint32_t i = 0; i < count; i++) {
+        updates[i] = (struct device_update){i, &ops[i]};
+        eager &= ops[i].kernel.function->eager;
+    }
+    struct device_graph **chain = &stream->chains[2 * length + eager];
+    bool made = !*chain;
+    if (made)
+        *chain = make_chain(device, ops, count, eager);
+    device->ops->graph_launch(stream->handle, *chain, updates, made ? 0 : count);
+    return made;
+}
+
+static size_t count_kernels(const struct device_op *op, const struct device_op *end)
+{
+    size_t count = 0;
+    while (count < LONGEST_CHAIN && op + count < end && op[count].kind == DEVICE_KERNEL)
+        count++;
+    return count;
+}
+
+void chains_take(struct exec *exec, chain_list *list)
+{
+    for (size_t index = 0; index < MAX_STREAMS; index++) {
+        struct stream *stream = &exec->streams->all[index];
+        for (size_t i = 0; i < COUNT_OF(stream->chains); i++) {
+            if (stream->chains[i])
+                VECTOR_PUSH(list, stream->chains[i]);
+            stream->chains[i] = NULL;
+        }
+    }
+}
+
+void chains_destroy(struct exec *exec, chain_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        exec->device->ops->graph_destroy(exec->device, list->items[i]);
+    free(list->items);
+}
+
+void chain_run(struct work *work)
+{
+    /* The sample also takes in the host's time, here in steps, for a call and for making a node. */
+    enum { CALL_COST = 3, MAKING_COST = 8 };
+    struct exec *exec = work->exec;
+    const struct steps *steps = &exec->segment.body;
+    const struct device_op *op = steps->ops.items, *end = op + steps->ops.count;
+    trace_push(exec->trace, TRACE_CHAIN);
+    struct stream *stream = &exec->streams->all[assign_whole(work, steps, ANY_STREAM)];
+
+    struct sample *sample = sample_start(work, stream->handle, NULL, steps->ops.count);
+    for (size_t count; op < end; op += count, sample->count += CALL_COST) {
+        count = count_kernels(op, end);
+        if (count < SHORTEST_CHAIN) {
+            count = 1;
+            exec->device->ops->run(stream->handle, op);
+            continue;
+        }
+        unsigned length = 0;
+        while ((size_t)SHORTEST_CHAIN << (length + 1) <= count)
+            length++;
+        count = (size_t)SHORTEST_CHAIN << length;
+        if (refill(exec->device, stream, op, length))
+            sample->count += count * MAKING_COST;
+        work->client->stats.graphs_refilled++;
+    }
+    /* Other clients' work takes turns with it, in the driver and on the device. */
+    sample->count *= exec->busy_clients + (work->client->works == 0);
+    exec->device->ops->record(stream->handle, sample->end);
+    trace_pop(exec->trace);
+}

@@ -1,0 +1,111 @@
+/* The ways in which a segment can reach the device, and the table of them. */
+#include "daemon/engine/exec/internal.h"
+
+enum {
+    FEW_STEPS = 8, /* Fewer are launched directly, and not sampled. */
+    MAX_SAMPLES = 16,
+    /* Building a graph costs about 10 us a step, so it waits for this many sightings: the second
+     * figure where it would still have to be patched, and so saves least over a chain. */
+    FAMILIAR = 3,
+    VERY_FAMILIAR = 16,
+};
+
+/* Once in a work for each function and grid, roughly. */
+static bool wants_sample(const struct work *work, struct timing *timing, uint64_t blocks)
+{
+    uint64_t key = work->serial << 32 ^ blocks;
+    if (work->samples.count >= MAX_SAMPLES || timing->sampled == key)
+        return false;
+    timing->sampled = key;
+    return true;
+}
+
+void run_on_streams(struct work *work, const struct steps *steps, bool sample)
+{
+    struct exec *exec = work->exec;
+    trace_push(exec->trace, TRACE_STREAMS);
+    assign_steps(work, steps);
+    for (size_t i = 0; i < steps->ops.count; i++) {
+        const struct device_op *op = &steps->ops.items[i];
+        struct timing *timing = sample ? steps->timings.items[i] : NULL;
+        uint64_t blocks = timing ? geometry_blocks(&op->kernel.geometry) : 0;
+        struct device_stream *stream = stream_op_begin(exec, i);
+        const struct sample *taken = timing && wants_sample(work, timing, blocks)
+                                         ? sample_start(work, stream, timing, blocks)
+                                         : NULL;
+        if (work->client->traced)
+            span_run(work, steps, i, stream);
+        else
+            exec->device->ops->run(stream, op);
+        if (taken)
+            exec->device->ops->record(stream, taken->end);
+        stream_op_end(exec, i);
+        /* Work that shows progress is not taken for a kernel that never ends. */
+        bool may_not_end = op->kind == DEVICE_KERNEL || op->kind == DEVICE_CALL;
+        if ((may_not_end && exec->watched) || (sample && exec->segment.longest >= DURATION_SLOW)) {
+            stream_signal(exec, stream_op_fence(exec, i));
+            work->silent -= may_not_end;
+        }
+    }
+    trace_pop(exec->trace);
+}
+
+static void run_streams(struct work *work)
+{
+    const struct steps *body = &work->exec->segment.body;
+    run_on_streams(work, body, body->ops.count >= FEW_STEPS);
+}
+
+static void run_graph(struct work *work)
+{
+    graph_run(work, steps_hash_structure(&work->exec->segment.body), NULL);
+}
+
+/* Brief kernels go to a graph that has come before with these very arguments, or else to a chain.
+ */
+static void run_brief(struct work *work, uint64_t structure)
+{
+    const struct steps *body = &work->exec->segment.body;
+    if (graph_run_if_familiar(work, hash_word(structure, steps_hash_contents(body)), FAMILIAR))
+        return;
+    /* Steps on so few buffers are close to a chain already, so patching their own gains nothing. */
+    if (body->touches.count < FEW_STEPS || !graph_run_if_familiar(work, structure, VERY_FAMILIAR))
+        chain_run(work);
+}
+
+static void run_auto(struct work *work)
+{
+    struct exec_client *client = work->client;
+    const struct segment *segment = &work->exec->segment;
+    if (segment->body.ops.count < FEW_STEPS || segment->longest >= DURATION_SLOW) {
+        run_streams(work);
+        return;
+    }
+    bool brief = segment->longest == DURATION_BRIEF && client->chain_backoff == 0;
+    client->chain_backoff -= client->chain_backoff > 0;
+    uint64_t structure = steps_hash_structure(&segment->body);
+    if (brief)
+        run_brief(work, structure);
+    else if (!graph_run_if_familiar(work, structure, FAMILIAR))
+        run_streams(work);
+}
+
+/* `auto` begins a batch with a short segment, so that the device starts early. `graph` does not
+ * shorten its segments for slow kernels, so it may have fewer on the device. */
+const struct executor executors[] = {
+    [GPUTASK_AUTO] = {run_auto, true, true, 64, 4 * SEGMENT_STEPS},
+    [GPUTASK_STREAM] = {run_streams, false, true, SEGMENT_STEPS, 4 * SEGMENT_STEPS},
+    [GPUTASK_GRAPH] = {run_graph, true, false, SEGMENT_STEPS, 2 * SEGMENT_STEPS},
+};
+
+void execute(struct work *work)
+{
+    const struct segment *segment = &work->exec->segment;
+    /* A graph shows progress only at its end, which a time limit may not wait for. */
+    bool may_seem_stuck = work->exec->watched && segment->longest >= DURATION_SLOW &&
+                          segment->body.ops.count > ACCOUNT_MAX_UNSEEN;
+    if (segment->graphable && !may_seem_stuck)
+        work->client->executor->run(work);
+    else
+        run_streams(work);
+}

@@ -1,0 +1,210 @@
+/* Puts work on streams, with no more waits than its dependencies need.
+ *
+ * Each stream has a vector clock, which says how far it is known to follow every other. A wait that
+ * the clock implies is dropped. A whole segment is planned before any of it is issued, so that an
+ * event is recorded only where something waits. */
+#include "daemon/engine/exec/internal.h"
+
+/* One position on one stream. */
+struct stream_op {
+    unsigned stream;
+    uint32_t first_wait, wait_count;
+    struct device_event *event; /* To be recorded after it. */
+    fence seen[MAX_STREAMS];
+};
+
+struct assigner {
+    uint64_t first_position;
+    VECTOR(struct stream_op) ops;
+    VECTOR(struct device_event *) waits;
+    /* For the streams in `entered`, where they stood before the segment, and the event that is
+     * recorded there if anything waits for it. */
+    uint64_t entered;
+    struct entry {
+        fence tail;
+        struct device_event *event;
+    } entries[MAX_STREAMS];
+};
+
+struct assigner *assigner_create(void)
+{
+    return must(calloc(1, sizeof(struct assigner)));
+}
+
+void assigner_free(struct assigner *assigner)
+{
+    free(assigner->ops.items);
+    free(assigner->waits.items);
+    free(assigner);
+}
+
+/* The latest unfinished fence on each stream that an op must follow. */
+struct needs {
+    uint64_t streams;
+    fence latest[MAX_STREAMS];
+};
+
+static void need(struct needs *needs, const struct streams *streams, const struct dep_node *node,
+                 unsigned mode)
+{
+    size_t count;
+    const fence *fences = history_before(&node->history, mode, &count);
+    for (size_t i = 0; i < count; i++) {
+        unsigned index = fence_stream(fences[i]);
+        if (fences[i] <= streams->all[index].reached)
+            continue;
+        if (!(needs->streams & stream_bit(index)) || fences[i] > needs->latest[index])
+            needs->latest[index] = fences[i];
+        needs->streams |= stream_bit(index);
+    }
+}
+
+/* A chain stays on its stream. Of several that could be continued, the oldest is taken, which
+ * leaves the others to the steps that come next. */
+static unsigned choose(const struct work *work, const struct needs *needs, bool is_call)
+{
+    uint64_t among = streams_of(work->priority, is_call);
+    const struct streams *streams = work->exec->streams;
+    fence oldest = UINT64_MAX;
+    FOR_EACH_STREAM (index, needs->streams & among)
+        if (needs->latest[index] == streams->all[index].tail)
+            oldest = MIN(oldest, needs->latest[index]);
+    return oldest == UINT64_MAX ? stream_choose(work, among) : fence_stream(oldest);
+}
+
+static struct entry *entry_of(struct exec *exec, unsigned index)
+{
+    struct assigner *assigner = exec->assigner;
+    if (!(assigner->entered & stream_bit(index)))
+        assigner->entries[index] = (struct entry){exec->streams->all[index].tail, NULL};
+    assigner->entered |= stream_bit(index);
+    return &assigner->entries[index];
+}
+
+static void follow(struct work *work, struct stream *stream, fence before)
+{
+    struct exec *exec = work->exec;
+    struct assigner *assigner = exec->assigner;
+    struct device_event *event;
+    if (before / MAX_STREAMS >= assigner->first_position) {
+        struct stream_op *op =
+            &assigner->ops.items[before / MAX_STREAMS - assigner->first_position];
+        if (!op->event)
+            op->event = event_borrow(work, false);
+        event = op->event;
+        for (unsigned index = 0; index < MAX_STREAMS; index++)
+            stream->seen[index] = MAX(stream->seen[index], op->seen[index]);
+    } else {
+        unsigned index = fence_stream(before);
+        struct entry *entry = entry_of(exec, index);
+        if (!entry->event) {
+            entry->event = event_borrow(work, false);
+            exec->device->ops->record(exec->streams->all[index].handle, entry->event);
+        }
+        event = entry->event;
+        stream->seen[index] = entry->tail;
+    }
+    VECTOR_PUSH(&assigner->waits, event);
+    work->client->stats.edges++;
+}
+
+static fence plan_op(struct work *work, struct needs *needs, unsigned chosen)
+{
+    struct exec *exec = work->exec;
+    struct assigner *assigner = exec->assigner;
+    struct stream *stream = &exec->streams->all[chosen];
+
+    /* The latest first, since it may imply the others. */
+    size_t first_wait = assigner->waits.count;
+    for (;;) {
+        fence latest = 0;
+        FOR_EACH_STREAM (index, needs->streams)
+            if (needs->latest[index] > stream->seen[index])
+                latest = MAX(latest, needs->latest[index]);
+        if (!latest)
+            break;
+        follow(work, stream, latest);
+    }
+
+    entry_of(exec, chosen);
+    fence at = stream_extend(work, chosen);
+    struct stream_op *op = VECTOR_EXTEND(&assigner->ops, 1);
+    op->stream = chosen;
+    op->first_wait = (uint32_t)first_wait;
+    op->wait_count = (uint32_t)(assigner->waits.count - first_wait);
+    op->event = NULL;
+    memcpy(op->seen, stream->seen, sizeof op->seen);
+    return at;
+}
+
+static void begin(struct exec *exec)
+{
+    struct assigner *assigner = exec->assigner;
+    assigner->first_position = exec->streams->position + 1;
+    assigner->ops.count = assigner->waits.count = 0;
+    assigner->entered = 0;
+}
+
+void assign_steps(struct work *work, const struct steps *steps)
+{
+    struct exec *exec = work->exec;
+    const struct touch *touches = steps->touches.items;
+    const uint32_t *uses = steps->structure.uses.items;
+    struct needs needs;
+    begin(exec);
+    for (size_t i = 0; i < steps->structure.steps.count; i++) {
+        uint32_t first = steps->structure.steps.items[i].first_use;
+        uint32_t end = first + steps->structure.steps.items[i].use_count;
+        needs.streams = 0;
+        for (uint32_t u = first; u < end; u++)
+            need(&needs, exec->streams, touches[uses[u] / USE_MODES].node, uses[u] % USE_MODES);
+        fence at =
+            plan_op(work, &needs,
+                    choose(work, &needs, steps->structure.steps.items[i].kind == DEVICE_CALL));
+        for (uint32_t u = first; u < end; u++)
+            history_add(&touches[uses[u] / USE_MODES].node->history, uses[u] % USE_MODES, at);
+    }
+}
+
+struct device_stream *stream_op_begin(struct exec *exec, size_t index)
+{
+    const struct stream_op *op = &exec->assigner->ops.items[index];
+    struct device_stream *stream = exec->streams->all[op->stream].handle;
+    for (uint32_t i = 0; i < op->wait_count; i++)
+        exec->device->ops->wait(stream, exec->assigner->waits.items[op->first_wait + i]);
+    return stream;
+}
+
+void stream_op_end(struct exec *exec, size_t index)
+{
+    const struct stream_op *op = &exec->assigner->ops.items[index];
+    if (op->event)
+        exec->device->ops->record(exec->streams->all[op->stream].handle, op->event);
+}
+
+fence stream_op_fence(const struct exec *exec, size_t index)
+{
+    return fence_at(exec->assigner->first_position + index,
+                    exec->assigner->ops.items[index].stream);
+}
+
+fence segment_first_fence(const struct exec *exec)
+{
+    return stream_op_fence(exec, 0);
+}
+
+unsigned assign_whole(struct work *work, const struct steps *steps, unsigned index)
+{
+    struct exec *exec = work->exec;
+    const struct touch *touches = steps->touches.items;
+    struct needs needs;
+    needs.streams = 0;
+    begin(exec);
+    for (size_t i = 0; i < steps->touches.count; i++)
+        need(&needs, exec->streams, touches[i].node, touches[i].mode);
+    fence at = plan_op(work, &needs, index == ANY_STREAM ? choose(work, &needs, false) : index);
+    for (size_t i = 0; i < steps->touches.count; i++)
+        history_add(&touches[i].node->history, touches[i].mode, at);
+    stream_op_begin(exec, 0);
+    return fence_stream(at);
+}

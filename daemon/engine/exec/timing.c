@@ -1,0 +1,87 @@
+/* Samples how long kernels and chains take. */
+#include "daemon/engine/exec/internal.h"
+
+/* A sample includes the gaps that the host leaves around the launch. */
+enum { BRIEF_NS = 20000, SLOW_NS = ENGINE_SLOW_MS * 1000000 };
+
+/* A chain that takes longer than CHAINED_NS for each step would have gained from overlap, unless a
+ * pause of the host lengthened the sample. So only with a second such one among the next STRIKES
+ * does its client get no chain for BACKOFF segments. */
+enum { CHAINED_NS = 4000, STRIKES = 3, BACKOFF = 256 };
+
+struct timing *timing_of(struct exec *exec, const struct device_function *function)
+{
+    struct timing *timing;
+    HASH_FIND_PTR(exec->timings, &function, timing);
+    if (!timing) {
+        timing = must(calloc(1, sizeof *timing));
+        timing->function = function;
+        HASH_ADD_PTR(exec->timings, function, timing);
+    }
+    return timing;
+}
+
+static void learn_function(struct timing *timing, uint64_t blocks, uint64_t ns)
+{
+    if (ns < BRIEF_NS) {
+        timing->outlier = false;
+        if (blocks > timing->brief_blocks)
+            timing->brief_blocks = blocks;
+        return;
+    }
+    /* Noise only ever lengthens a sample, so it takes two to overturn a brief one. */
+    if (blocks <= timing->brief_blocks) {
+        timing->outlier = !timing->outlier;
+        if (timing->outlier)
+            return;
+        timing->brief_blocks = blocks - 1;
+    }
+    if (timing->long_blocks <= timing->brief_blocks || blocks < timing->long_blocks)
+        timing->long_blocks = blocks;
+    timing->slow = ns > SLOW_NS;
+}
+
+struct sample *sample_start(struct work *work, struct device_stream *stream, struct timing *timing,
+                            uint64_t count)
+{
+    struct sample sample = {event_borrow(work, true), event_borrow(work, true), timing, count};
+    VECTOR_PUSH(&work->samples, sample);
+    work->exec->device->ops->record(stream, sample.start);
+    return &work->samples.items[work->samples.count - 1];
+}
+
+void sample_learn(struct work *work, const struct sample *sample)
+{
+    struct exec_client *client = work->client;
+    struct device *device = work->exec->device;
+    uint64_t ns = device->ops->elapsed_ns(device, sample->start, sample->end);
+    if (sample->timing) {
+        learn_function(sample->timing, sample->count, ns);
+    } else if (ns <= sample->count * CHAINED_NS) {
+        client->slow_strikes -= client->slow_strikes > 0;
+    } else {
+        if (client->slow_strikes)
+            client->chain_backoff = BACKOFF;
+        client->slow_strikes = STRIKES;
+    }
+}
+
+void timing_forget(struct exec *exec, const struct device_function *function)
+{
+    struct timing *timing;
+    HASH_FIND_PTR(exec->timings, &function, timing);
+    if (timing)
+        HASH_DEL(exec->timings, timing);
+    free(timing);
+}
+
+void timings_free(struct exec *exec)
+{
+    struct timing *timing = exec->timings;
+    HASH_CLEAR(hh, exec->timings);
+    while (timing) {
+        struct timing *next = timing->hh.next;
+        free(timing);
+        timing = next;
+    }
+}

@@ -1,0 +1,84 @@
+/* What the files of this folder share. */
+#ifndef ENGINE_SCHED_INTERNAL_H
+#define ENGINE_SCHED_INTERNAL_H
+
+#include "daemon/engine/sched/sched.h"
+
+static inline struct pace *pace_of(struct client *client, int priority)
+{
+    return &client->paces[priority - GPUTASK_LOW];
+}
+
+/* ---- ready.c ---- */
+
+struct task *heap_pop(struct heap *heap);
+/* As ready_push(), but behind the tasks of its priority that are there now. */
+void ready_push_last(struct task *task);
+/* For a task that cannot go on yet. `aside` is NULL, or as in struct turn. */
+void ready_park(struct task *task, struct heap *aside);
+void ready_recall_all(struct client *client);
+/* The task that waited for memory wants no more. */
+void alloc_waiter_clear(struct engine *engine);
+
+/* ---- batch.c ---- */
+
+/* Keeps the failure of the task that is first in program order. */
+void batch_fail(struct batch *batch, const struct task *task);
+
+/* ---- task.c ---- */
+
+/* Frees it, at once or when its last keeper ends. */
+void task_release(struct task *task);
+
+/* ---- queue.c ---- */
+
+void task_admit(struct task *task);
+
+/* ---- submission.c ---- */
+
+/* Whether its client has little enough on the device, at its priority, for one more submission. */
+bool submission_has_room(const struct task *task);
+struct submission *submission_open(const struct task *task);
+void submission_launch(struct submission *submission);
+
+/* ---- pace.c ---- */
+
+void pace_init(struct client *client);
+/* The most steps for a new submission of this task's; 0 if it has to wait. */
+uint64_t pace_room(const struct task *task);
+void pace_launch(struct submission *submission);
+void pace_retire(struct submission *submission);
+
+/* ---- manifest.c ---- */
+
+enum { MANIFEST_NAMES = 8 };
+
+void manifest_clear(struct manifest *manifest);
+void manifest_add_name(struct manifest *manifest, const struct task *task);
+
+static inline void manifest_add(struct manifest *manifest, const struct task *task)
+{
+    if (task->number > manifest->last)
+        manifest->last = task->number;
+    if (task->number && task->number < manifest->first)
+        manifest->first = task->number;
+    if (manifest->changes <= MANIFEST_NAMES && (task->label || task->name != manifest->name))
+        manifest_add_name(manifest, task);
+}
+
+/* ---- reports.c and checks.c ---- */
+
+enum { REPORT_TABLE_SIZE = REPORT_COUNT * sizeof(struct report) };
+
+static inline struct report *report_at(const struct engine *engine, size_t number)
+{
+    return (struct report *)host_pointer(engine->reports.table) + number;
+}
+
+/* There must be a table, and a free report in it. */
+void report_take(struct task *task);
+void report_release(struct task *task);
+/* Gives the turn's task a report, unless it has one. */
+enum outcome checks_reserve(struct turn *turn);
+
+#endif

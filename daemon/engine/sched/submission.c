@@ -1,0 +1,117 @@
+/* Opens, launches and retires submissions. */
+#include <utlist.h>
+
+#include "daemon/engine/sched/internal.h"
+
+enum { LEAST_WEIGHT = 8, MAX_SPARE_SUBMISSIONS = 64 };
+
+bool submission_has_room(const struct task *task)
+{
+    struct client *client = task->client;
+    return !client->paused && !client->engine->throttled &&
+           pace_of(client, task->priority)->weight < client->exec.executor->window &&
+           pace_room(task) > 0;
+}
+
+bool client_is_due(const struct client *client)
+{
+    const struct task *task =
+        client->ready.entries.count ? client->ready.entries.items[0].task : NULL;
+    return task && (task->failure || submission_has_room(task));
+}
+
+struct submission *submission_open(const struct task *task)
+{
+    struct engine *engine = task->client->engine;
+    struct submission *submission = engine->spare_submissions;
+    if (submission) {
+        engine->spare_submissions = submission->next;
+        engine->spare_submission_count--;
+    } else {
+        submission = must(calloc(1, sizeof *submission));
+    }
+    submission->client = task->client;
+    submission->batch = batch_retain(task->batch);
+    submission->awaiter = NULL;
+    submission->most_steps = pace_room(task);
+    submission->closed = submission->abandoned = false;
+    manifest_clear(&submission->manifest);
+    work_open(&submission->work, &engine->device.exec, &task->client->exec,
+              (gputask_priority)task->priority, task->label);
+    return submission;
+}
+
+void submission_launch(struct submission *submission)
+{
+    struct work *work = &submission->work;
+    bool waits = work_launch(work);
+    if (work->spans.count && submission->batch)
+        submission->batch->completion.has_replies = true;
+    work->weight = MIN(MAX(work->weight, LEAST_WEIGHT), SEGMENT_STEPS);
+    pace_of(submission->client, work->priority)->weight += work->weight;
+    pace_launch(submission);
+    DL_APPEND(submission->client->engine->submissions, submission);
+    if (!waits)
+        submission_retire(submission);
+}
+
+static void submission_free(struct submission *submission)
+{
+    work_free(&submission->work);
+    free(submission->follow_ups.items);
+    free(submission->kept.items);
+    free(submission);
+}
+
+static void let_go(struct submission *submission)
+{
+    struct work *work = &submission->work;
+    for (size_t i = 0; i < work->pins.count; i++)
+        if (--work->pins.items[i]->pins == 0)
+            buffer_settle(CONTAINER_OF(work->pins.items[i], struct buffer, node));
+    for (size_t i = 0; i < submission->kept.count; i++) {
+        struct task *task = submission->kept.items[i].task;
+        if (--task->keepers == 0 && task->finished)
+            task_free(task);
+    }
+    work->pins.count = submission->kept.count = 0;
+}
+
+void submission_retire(struct submission *submission)
+{
+    struct client *client = submission->client;
+    struct engine *engine = client->engine;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list.
+    DL_DELETE(engine->submissions, submission);
+    pace_retire(submission);
+    pace_of(client, submission->work.priority)->weight -= submission->work.weight;
+
+    for (size_t i = 0; i < submission->follow_ups.count; i++)
+        submission->follow_ups.items[i].run(submission, &submission->follow_ups.items[i]);
+    submission->follow_ups.count = 0;
+    work_retire(&submission->work, engine->services.events, client->owner);
+    let_go(submission);
+    shared_review(&engine->device.memory, &engine->device.exec);
+
+    struct task *awaiter = submission->awaiter;
+    if (awaiter)
+        (awaiter->kind->resume ? awaiter->kind->resume : ready_push)(awaiter);
+    if (submission->batch)
+        batch_release(submission->batch);
+    if (client->ready.entries.count || !client->owner)
+        client_wake(client);
+
+    if (engine->spare_submission_count == MAX_SPARE_SUBMISSIONS) {
+        submission_free(submission);
+    } else {
+        LL_PREPEND(engine->spare_submissions, submission);
+        engine->spare_submission_count++;
+    }
+}
+
+void submissions_free(struct engine *engine)
+{
+    struct submission *submission, *next;
+    LL_FOREACH_SAFE (engine->spare_submissions, submission, next)
+        submission_free(submission);
+}

@@ -1,0 +1,231 @@
+/* Launches the passes of a `while` loop before the host knows whether they are wanted.
+ *
+ * Reading the condition on the host costs a round trip for each pass. Instead, a small kernel tests
+ * it on the device before each pass. Once the condition is false, that kernel sets a word that
+ * turns off all the loop's later steps, and tells the host how many passes ran. The host launches a
+ * group of passes in each submission, keeps two such submissions on the device, and stops when it
+ * sees the report.
+ *
+ * The passes are ordinary steps, so they go to streams, chains or cached graphs like any others. */
+#include <stdatomic.h>
+
+#include "daemon/engine/task/internal.h"
+
+enum { MAX_SUBMISSIONS = 2, MOST_STEPS = 256, MOST_UNTIMED_STEPS = 32 };
+
+/* Passes that are turned off still take time. So a submission gets only a share of the passes that
+ * the loop has had so far, but at least so many steps. Longer kernels keep the device busy with
+ * less.
+ */
+static const struct {
+    uint64_t share, least_steps;
+} growth[] = {
+    [DURATION_BRIEF] = {4, 32},
+    [DURATION_LONG] = {16, 16},
+    [DURATION_UNKNOWN] = {UINT64_MAX, 16},
+};
+
+struct lookahead {
+    size_t references;
+    struct client *client;
+    struct task *placement; /* Never run. It has the loop's accesses, and last that of `state`. */
+    struct buffer *state;   /* A device_loop_state. */
+    struct block *report;
+    uint64_t launched;   /* Passes. */
+    uint64_t pass_tasks; /* What one pass counts for in the statistics. */
+    unsigned submissions;
+    bool confirmed;      /* One of its submissions has ended. */
+    struct task *waiter; /* To be made ready when a submission ends. */
+};
+
+static uint64_t read_report(const struct lookahead *lookahead)
+{
+    return atomic_load((_Atomic uint64_t *)host_pointer(lookahead->report));
+}
+
+/* Whether every step of a body can be turned off, and none is slow enough to hide a round trip. */
+static bool can_turn_off(const struct body *body, enum duration *longest)
+{
+    for (size_t i = 0; i < body->tasks.count; i++) {
+        const struct task *task = body->tasks.items[i];
+        if (task_is(task, TASK_LOOP)) {
+            if (!body_does_nothing(body_of(task)) &&
+                (body_of(task)->test || !can_turn_off(body_of(task), longest)))
+                return false;
+        } else if (step_duration(task) == DURATION_SLOW ||
+                   (task_is(task, TASK_LAUNCH) && !launch_of(task)->kernel->function->guarded)) {
+            return false;
+        } else {
+            *longest = MAX(*longest, step_duration(task));
+        }
+    }
+    return true;
+}
+
+/* How many passes the submission should get, of `left`. A power of two, so that graphs are reused.
+ */
+static uint64_t group_size(const struct turn *turn, const struct task *loop, uint64_t launched,
+                           uint64_t left)
+{
+    const struct body *body = body_of(loop);
+    uint64_t steps = body->pass_steps + 1, most = MIN(MOST_STEPS, turn->submission->most_steps);
+    enum duration longest = DURATION_BRIEF;
+    if (left == 0 || !turn->client->exec.executor->uses_graphs || !body->graphable ||
+        steps > most || !can_turn_off(body, &longest) || !placement_suits_all(turn->engine, loop))
+        return 0;
+    if (longest == DURATION_UNKNOWN && !work_is_sampled(turn->work))
+        longest = DURATION_BRIEF;
+    if (longest == DURATION_UNKNOWN && steps > MOST_UNTIMED_STEPS)
+        return 0;
+    uint64_t wanted = MAX(launched / growth[longest].share * steps, growth[longest].least_steps);
+    uint64_t count = 1;
+    while (2 * count * steps <= MIN(wanted, most))
+        count *= 2;
+    return MIN(count, left);
+}
+
+static struct lookahead *create(struct client *client, const struct task *loop,
+                                struct block *report)
+{
+    const gputask_layout layout = {
+        GPUTASK_U8, 1, {sizeof(struct device_loop_state)}, sizeof(struct device_loop_state)};
+    struct lookahead *lookahead = must(malloc(sizeof *lookahead));
+    *lookahead = (struct lookahead){.references = 1,
+                                    .client = client,
+                                    .state = buffer_create(client->engine, &layout, 0),
+                                    .report = report};
+    atomic_store((_Atomic uint64_t *)host_pointer(report), 0);
+
+    struct use *uses = must(calloc(loop->access_count + 1, sizeof *uses));
+    for (uint32_t i = 0; i < loop->access_count; i++)
+        uses[i] = (struct use){loop->accesses[i].buffer, loop->accesses[i].mode, NOT_PASSED, false};
+    uses[loop->access_count] = (struct use){lookahead->state, GPUTASK_WRITE, NOT_PASSED, true};
+    lookahead->placement =
+        task_create(client, &task_kinds[TASK_PLACEMENT], NULL, uses, loop->access_count + 1, 0);
+    buffer_release(lookahead->state, NULL);
+    free(uses);
+    return lookahead;
+}
+
+void lookahead_release(struct lookahead *lookahead)
+{
+    if (--lookahead->references > 0)
+        return;
+    task_free(lookahead->placement);
+    host_give(&lookahead->client->engine->host, lookahead->report, sizeof(uint64_t));
+    free(lookahead);
+}
+
+/* Returns what the body counts for in the statistics. */
+static uint64_t emit_body(struct turn *turn, const struct body *body)
+{
+    uint64_t tasks = body->counted;
+    for (size_t i = 0; i < body->tasks.count; i++) {
+        const struct task *task = body->tasks.items[i];
+        if (!task_is(task, TASK_LOOP))
+            task->kind->emit(turn, task);
+        else if (!body_does_nothing(body_of(task)))
+            for (uint64_t pass = 0; pass < body_of(task)->count; pass++)
+                tasks += emit_body(turn, body_of(task));
+    }
+    return tasks;
+}
+
+static void emit_test(struct turn *turn, struct storage *condition, struct lookahead *lookahead)
+{
+    struct storage *state = &lookahead->state->storage;
+    const gputask_geometry geometry = gputask_threads(1, 1);
+    const struct device_loop_test test = {state->address, condition->address,
+                                          lookahead->report->address, (uint32_t)condition->size,
+                                          lookahead->launched++ == 0};
+    segment_kernel(turn->work, turn->work->exec->device->loop_test, &geometry, &test, sizeof test,
+                   DURATION_BRIEF, NULL);
+    storage_use(turn->segment, condition, GPUTASK_READ);
+    storage_use(turn->segment, state, GPUTASK_WRITE);
+}
+
+/* For the `count` passes from number `id` on. */
+static void retire_passes(struct submission *submission, const struct follow_up *passes)
+{
+    struct lookahead *lookahead = passes->context;
+    uint64_t report = read_report(lookahead), first = passes->id, end = first + passes->count;
+    uint64_t ran = (report ? MAX(MIN(report - 1, end), first) : end) - first;
+    submission->work.untimed = ran == 0;
+    lookahead->client->exec.stats.tasks += ran * lookahead->pass_tasks;
+    lookahead->confirmed = true;
+    lookahead->submissions--;
+    if (lookahead->waiter)
+        ready_push(lookahead->waiter);
+    lookahead->waiter = NULL;
+    lookahead_release(lookahead);
+}
+
+static void emit_passes(struct turn *turn, const struct task *loop, struct lookahead *lookahead,
+                        uint64_t count)
+{
+    VECTOR_PUSH(
+        &turn->submission->follow_ups,
+        (struct follow_up){retire_passes, lookahead->launched, count, .context = lookahead});
+    lookahead->references++;
+    lookahead->submissions++;
+    turn->guard = lookahead->state;
+    for (uint64_t i = 0; i < count; i++) {
+        emit_test(turn, &task_buffer(body_of(loop)->test, 0)->storage, lookahead);
+        lookahead->pass_tasks = emit_body(turn, body_of(loop));
+    }
+    turn->guard = NULL;
+}
+
+static enum outcome suspend(struct turn *turn, struct lookahead *lookahead)
+{
+    lookahead->waiter = turn->task;
+    return OUTCOME_SUSPENDED;
+}
+
+static enum outcome launch_group(struct turn *turn, const struct task *loop,
+                                 struct lookahead **current, uint64_t count)
+{
+    if (!*current) {
+        struct block *report;
+        enum outcome outcome = place_block(turn, loop, sizeof(uint64_t), &report);
+        if (outcome != OUTCOME_DONE)
+            return outcome;
+        *current = create(turn->client, loop, report);
+    }
+    struct lookahead *lookahead = *current;
+    enum outcome outcome = place(turn, lookahead->placement, lookahead->launched == 0);
+    if (outcome != OUTCOME_DONE)
+        return outcome;
+    emit_passes(turn, loop, lookahead, count);
+    /* Many loops end within their first submission, so the second waits for that. */
+    return lookahead->confirmed && lookahead->submissions < MAX_SUBMISSIONS
+               ? OUTCOME_UNFINISHED
+               : suspend(turn, lookahead);
+}
+
+enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
+                               struct lookahead **lookahead, uint64_t *passes, bool *ended)
+{
+    uint64_t launched = *lookahead ? (*lookahead)->launched : 0;
+    uint64_t report = *lookahead ? read_report(*lookahead) : 0;
+    uint64_t count =
+        report ? 0 : group_size(turn, loop, launched, body_of(loop)->count - *passes - launched);
+    if (count) {
+        enum outcome outcome = submission_is_full(turn->submission)
+                                   ? OUTCOME_UNFINISHED
+                                   : launch_group(turn, loop, lookahead, count);
+        if (outcome != OUTCOME_FAILED)
+            return outcome;
+        /* There is no memory for the whole body at once, but there may be for each task. */
+        failure_replace(&turn->task->failure, NULL);
+    }
+    *ended = report != 0;
+    if (!*lookahead)
+        return OUTCOME_DONE;
+    if (!report && (*lookahead)->submissions > 0)
+        return suspend(turn, *lookahead);
+    *passes += report ? report - 1 : launched;
+    lookahead_release(*lookahead);
+    *lookahead = NULL;
+    return OUTCOME_DONE;
+}

@@ -1,0 +1,72 @@
+/* Makes clients, and names and appends their tasks. */
+#include "daemon/engine/task/internal.h"
+
+enum { MAX_RECORDED_BYTES = 512 << 20 };
+
+struct client *client_create(struct engine *engine, void *owner, gputask_executor executor)
+{
+    struct session *session = must(calloc(1, sizeof *session));
+    client_init(&session->client, engine, owner, executor);
+    return &session->client;
+}
+
+struct client *session_create_internal(struct engine *engine)
+{
+    struct client *client = client_create(engine, NULL, GPUTASK_STREAM);
+    client->internal = true;
+    return client;
+}
+
+void client_label(struct client *client, const char *label)
+{
+    free(session_of(client)->label);
+    session_of(client)->label = label ? must(strdup(label)) : NULL;
+}
+
+void session_name(struct client *client, struct task *task)
+{
+    struct session *session = session_of(client);
+    task->number = ++session->numbered;
+    task->label = session->label;
+    session->label = NULL;
+}
+
+static void record(struct session *session, struct task *task)
+{
+    struct recording *recording = &session->recordings.items[session->recordings.count - 1];
+    if (!recording->failure)
+        recording->failure = failure_retain(task->failure);
+    if (session->recorded <= MAX_RECORDED_BYTES) {
+        session->recorded += task->size;
+        VECTOR_PUSH(&recording->body->tasks, task);
+        return;
+    }
+    struct error error;
+    error_set(&error, GPUTASK_LIMIT, "the loop or plan is past the limit of %d MiB of tasks",
+              MAX_RECORDED_BYTES >> 20);
+    if (!recording->failure)
+        recording->failure = failure_create(&error);
+    /* It is not kept, so it poisons its buffers by itself. */
+    failure_replace(&task->failure, recording->failure);
+    client_enqueue(&session->client, task, session->client.open);
+}
+
+void session_append(struct client *client, struct task *task)
+{
+    if (session_of(client)->recordings.count)
+        record(session_of(client), task);
+    else
+        client_enqueue(client, task, client->open);
+}
+
+void add_refusal(struct client *client, const struct error *error, const struct use *uses,
+                 size_t count)
+{
+    struct task *task = task_create(client, &task_kinds[TASK_REFUSAL], NULL, uses, count, 0);
+    struct error named = *error;
+    session_name(client, task);
+    if (task->label)
+        error_set(&named, error->status, "%s: %s", task->label, error->text);
+    task->failure = failure_create(&named);
+    session_append(client, task);
+}
