@@ -13,11 +13,11 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/folder.h"
-#include "daemon/supervisor/log.h"
+#include "daemon/supervisor/base/folder.h"
+#include "daemon/supervisor/base/log.h"
+#include "daemon/supervisor/base/trust.h"
 #include "daemon/supervisor/private.h"
 #include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/trust.h"
 
 #define SYSTEM_STATE "/var/lib/gputask"
 

@@ -1,4 +1,7 @@
-subdir('queue')
+subdir('base')
+subdir('accounting')
+subdir('workers')
+subdir('jobs')
 
 supervisor_needs = [
   proto,
@@ -15,39 +18,17 @@ supervisor = declare_dependency(
   dependencies: supervisor_needs,
   link_with: static_library(
     'supervisor',
-    'background.c',
-    'cgroup.c',
-    'child.c',
-    'config.c',
-    'confine.c',
-    'connection.c',
-    'descriptors.c',
-    'devices.c',
-    'endpoint.c',
-    'folder.c',
-    'gauge.c',
-    'grants.c',
-    'identity.c',
-    'ini_file.c',
-    'ledger.c',
     'listener.c',
-    'log.c',
     'placement.c',
     'private.c',
     'reload.c',
-    'reports.c',
-    'saved.c',
-    'share.c',
     'socket_watch.c',
     'status.c',
     'supervisor.c',
-    'tenant.c',
-    'trust.c',
-    'users.c',
-    'vault.c',
-    'worker.c',
-    'workers.c',
-    queue_sources,
+    supervisor_base,
+    supervisor_accounting,
+    supervisor_workers,
+    supervisor_jobs,
     dependencies: supervisor_needs,
   ),
 )

@@ -4,10 +4,10 @@
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/ledger.h"
-#include "daemon/supervisor/queue/queue.h"
+#include "daemon/supervisor/accounting/ledger.h"
+#include "daemon/supervisor/jobs/queue.h"
 #include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/worker.h"
+#include "daemon/supervisor/workers/worker.h"
 #include "proto/process.h"
 
 enum {

@@ -2,8 +2,8 @@
 #ifndef SUPERVISOR_PLACEMENT_H
 #define SUPERVISOR_PLACEMENT_H
 
-#include "daemon/supervisor/connection.h"
-#include "daemon/supervisor/devices.h"
+#include "daemon/supervisor/base/connection.h"
+#include "daemon/supervisor/base/devices.h"
 
 struct supervisor;
 

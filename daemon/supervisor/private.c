@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/supervisor/trust.h"
+#include "daemon/supervisor/base/trust.h"
 
 enum { CLAIM_PATIENCE_MS = 60000, BEACON_PATIENCE_MS = 3000 };
 

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "daemon/supervisor/background.h"
-#include "daemon/supervisor/grants.h"
+#include "daemon/supervisor/base/background.h"
 #include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/workers/grants.h"
 
 struct reading {
     struct background call;

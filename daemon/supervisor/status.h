@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "daemon/supervisor/connection.h"
+#include "daemon/supervisor/base/connection.h"
 
 struct supervisor;
 

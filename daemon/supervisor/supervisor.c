@@ -7,11 +7,11 @@
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/background.h"
-#include "daemon/supervisor/folder.h"
+#include "daemon/supervisor/base/background.h"
+#include "daemon/supervisor/base/folder.h"
+#include "daemon/supervisor/jobs/queue.h"
 #include "daemon/supervisor/private.h"
-#include "daemon/supervisor/queue/queue.h"
-#include "daemon/supervisor/workers.h"
+#include "daemon/supervisor/workers/workers.h"
 
 /* For the client that has started a private daemon to connect to it. */
 enum { FIRST_CLIENT_PATIENCE_MS = 10000 };

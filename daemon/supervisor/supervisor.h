@@ -2,12 +2,12 @@
 #ifndef SUPERVISOR_SUPERVISOR_H
 #define SUPERVISOR_SUPERVISOR_H
 
-#include "daemon/supervisor/endpoint.h"
-#include "daemon/supervisor/gauge.h"
+#include "daemon/supervisor/accounting/fair_share.h"
+#include "daemon/supervisor/accounting/nvml_monitor.h"
+#include "daemon/supervisor/base/endpoint.h"
 #include "daemon/supervisor/listener.h"
 #include "daemon/supervisor/placement.h"
 #include "daemon/supervisor/reload.h"
-#include "daemon/supervisor/share.h"
 #include "daemon/supervisor/socket_watch.h"
 #include "daemon/supervisor/status.h"
 

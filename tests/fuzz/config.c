@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/supervisor/config.h"
+#include "daemon/supervisor/base/config.h"
 #include "tests/fuzz/target.h"
 
 static bool load(struct config *config, const void *data, size_t size)

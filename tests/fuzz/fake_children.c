@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/supervisor/child.h"
+#include "daemon/supervisor/base/child.h"
 #include "proto/control.pb-c.h"
 #include "proto/process.h"
 #include "tests/fuzz/target.h"

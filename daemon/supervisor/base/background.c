@@ -1,0 +1,33 @@
+#include "daemon/supervisor/base/background.h"
+
+#include <signal.h>
+
+enum { QUICK_NS = 20000000, SECOND_NS = 1000000000 };
+
+void background_start(struct background *call, void *(*work)(void *), void *argument)
+{
+    sigset_t all, before;
+
+    /* Signals are for the loop's thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    call->is_running = pthread_create(&call->thread, NULL, work, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    /* With no thread to be had, waiting is better than serving nobody. */
+    if (!call->is_running)
+        work(argument);
+
+    clock_gettime(CLOCK_REALTIME, &call->quick_until);
+    call->quick_until.tv_nsec += QUICK_NS;
+    call->quick_until.tv_sec += call->quick_until.tv_nsec / SECOND_NS;
+    call->quick_until.tv_nsec %= SECOND_NS;
+}
+
+bool background_has_ended(struct background *call)
+{
+    if (call->is_running && pthread_timedjoin_np(call->thread, NULL, &call->quick_until) == 0)
+        call->is_running = false;
+    /* So that setting the clock back cannot make a later look wait. */
+    call->quick_until = (struct timespec){0};
+    return !call->is_running;
+}

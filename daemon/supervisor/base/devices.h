@@ -1,0 +1,52 @@
+/* The devices that the daemon serves. */
+#ifndef SUPERVISOR_BASE_DEVICES_H
+#define SUPERVISOR_BASE_DEVICES_H
+
+#include "daemon/supervisor/base/child.h"
+#include "proto/control.pb-c.h"
+
+struct device {
+    char name[32];               /* "cuda:N", "host", or "host:N" for one more. */
+    const Control__Device *info; /* Its uuid is empty unless it is a GPU. */
+    /* It takes no new client, and its workers end as soon as they are idle. */
+    bool drained;
+    bool drained_with_all, drained_by_name; /* Why. Both may be true. */
+    bool wanted; /* A job waits for memory here, so idle workers end at once too. */
+
+    struct tenant *tenants;
+    const Control__Usage *usage; /* NVML's latest word, or NULL. */
+    uint64_t outside;            /* Bytes that then belonged to no worker and no reservation. */
+    double share_clock;
+    struct tenant *turn;
+    uint64_t turn_at_ns;
+};
+
+struct devices {
+    Control__Devices *found;
+    VECTOR(struct device) served;
+};
+
+#define FOR_EACH_DEVICE(devices, each)                                                             \
+    for (struct device * (each) = (devices)->served.items;                                         \
+         (each) < (devices)->served.items + (devices)->served.count; (each)++)
+
+/* Checks the spelling of a list such as "cuda:0, host". */
+bool devices_check_list(const char *list, struct error *error);
+
+/* Has `program` look for the devices of a checked list, and waits for it. An empty list means the
+ * GPUs if there are any, else the host. Free the result on failure too. */
+bool devices_load(struct devices *devices, const char *list, const struct program *program,
+                  struct error *error);
+void devices_free(struct devices *devices);
+
+bool device_is_gpu(const struct device *device);
+/* Whether a client that asks for `name` may mean this one. "" is any, and "cuda" any GPU. */
+bool device_matches(const struct device *device, const char *name);
+/* Whether work that asked for `name` may go to that device, which matches it. The host does not
+ * stand in for a broken GPU unless it is named, and some GPUs can serve only commands. */
+bool devices_allow(const struct devices *devices, const struct device *device, const char *name,
+                   bool runs_tasks, struct error *error);
+/* The first that matches, or NULL. */
+struct device *devices_find(const struct devices *devices, const char *name, struct error *error);
+
+#endif

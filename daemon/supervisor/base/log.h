@@ -1,0 +1,21 @@
+/* Lines on standard error, with their priority if that is the journal. */
+#ifndef SUPERVISOR_BASE_LOG_H
+#define SUPERVISOR_BASE_LOG_H
+
+#include <stdint.h>
+#include <syslog.h>
+
+/* Bounds the lines that one user can cause. All zeros is a full one. */
+struct log_budget {
+    uint64_t since_ns;
+    unsigned lines;
+};
+
+/* Each writes one line, whatever control characters the arguments hold. */
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Drops the line once the budget is spent. */
+void log_within(struct log_budget *budget, int priority, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif

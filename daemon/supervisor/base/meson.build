@@ -1,0 +1,17 @@
+supervisor_base = files(
+  'background.c',
+  'cgroup.c',
+  'child.c',
+  'config.c',
+  'confine.c',
+  'connection.c',
+  'descriptors.c',
+  'devices.c',
+  'endpoint.c',
+  'folder.c',
+  'identity.c',
+  'ini_file.c',
+  'log.c',
+  'trust.c',
+  'users.c',
+)

@@ -1,0 +1,243 @@
+#include "daemon/supervisor/jobs/admission.h"
+
+#include <inttypes.h>
+
+#include "common/util.h"
+#include "daemon/supervisor/jobs/fairness.h"
+#include "daemon/supervisor/jobs/inspect.h"
+#include "daemon/supervisor/jobs/job_state.h"
+#include "daemon/supervisor/jobs/requirements.h"
+#include "daemon/supervisor/jobs/runner.h"
+#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/workers/workers.h"
+
+enum {
+    /* Of each user's ready jobs, so that a long queue costs no more than a short one. */
+    LOOK_AHEAD = 128,
+    DENIAL_MS = 2000, /* Until the user database is asked again. */
+    MAX_GPUS = QUEUE__LIMIT__LIMIT_GPUS,
+};
+
+static bool is_free_of_rivals(const struct job *job, const struct device *device, struct error *why)
+{
+    bool exclusive = job->record->spec->exclusive;
+
+    for (const struct job *other = job->owner->queue->running; other; other = other->next)
+        if ((exclusive || other->record->spec->exclusive) && demand_is_on(other, device))
+            return error_set(why, GPUTASK_LIMIT,
+                             exclusive ? "it needs all the memory of %s, where job %" PRIu64 " runs"
+                                       : "all the memory of %s belongs to job %" PRIu64,
+                             device->name, other->record->id);
+    return !exclusive || !workers_hold(device, NULL) ||
+           error_set(why, GPUTASK_LIMIT,
+                     "it needs all the memory of %s, which has clients or named buffers",
+                     device->name);
+}
+
+/* A GPU in exclusive-process mode would refuse the job's process while another has it. A job with
+ * named buffers starts none, since it joins its user's worker. */
+static bool admits_process(const struct job *job, const struct device *device, struct error *why)
+{
+    if (!device->info->one_process)
+        return true;
+
+    bool is_taken =
+        workers_hold(device, job->record->spec->uses_named_buffers ? job->owner->user : NULL);
+    for (const struct job *other = job->owner->queue->running; other; other = other->next)
+        is_taken |= demand_is_on(other, device);
+    return !is_taken || error_set(why, GPUTASK_LIMIT, "%s is in exclusive-process mode, and in use",
+                                  device->name);
+}
+
+static bool fits_on(const struct job *job, struct device *device, struct error *why)
+{
+    struct reservation reservation = demand_reservation(job, device, demand_bytes(job, device));
+
+    if (device->drained)
+        return error_set(why, GPUTASK_LIMIT, "%s is drained", device->name);
+    if (!runner_may_start(job, why) || !is_free_of_rivals(job, device, why) ||
+        !admits_process(job, device, why))
+        return false;
+    if (!ledger_fits(job->owner->queue->supervisor, &reservation, why))
+        return error_set(why, GPUTASK_LIMIT, "waiting for memory: %s", why->text);
+
+    const struct job *objector = fairness_objector(job, device);
+    return !objector ||
+           error_set(why, GPUTASK_LIMIT,
+                     "the free memory of %s is kept for job %" PRIu64 ", which has waited longer",
+                     device->name, objector->record->id);
+}
+
+/* Leaves `why` alone if no device suits the job at all. */
+static bool place(const struct job *job, struct device **devices, struct error *why)
+{
+    struct choice choice = {.job = job, .devices = devices};
+
+    FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
+        if (demand_suits(job, device) && fits_on(job, device, why))
+            choice_offer(&choice, device);
+    return choice_is_complete(&choice);
+}
+
+static bool has_turn(const struct owner *owner)
+{
+    return owner->ready && !owner->user->lookup && owner->running < owner->user->limits.running &&
+           loop_ms(owner->queue) >= owner->denied_until_ms;
+}
+
+/* The jobs of a user who has lost access stay, since the user database may only be out of reach. */
+static bool is_still_allowed(struct owner *owner)
+{
+    const struct users *users = &owner->queue->supervisor->users;
+    struct error ignored;
+
+    if (!users_refresh(users, owner->user))
+        return false;
+
+    bool allowed = users_allow(users, &owner->user->identity, &ignored);
+    owner->denied_until_ms = allowed ? 0 : loop_ms(owner->queue) + DENIAL_MS;
+    return allowed;
+}
+
+/* The owner's first job that waits only for other jobs to give back memory, or NULL. */
+static struct job *first_short_of_memory(const struct owner *owner, struct device **devices)
+{
+    struct job *job = has_turn(owner) ? owner->ready : NULL;
+    struct error ignored;
+
+    for (int i = 0; job && i < LOOK_AHEAD; job = job->next, i++)
+        if ((i == 0 || !demand_is_alike(job, job->prev)) && !place(job, devices, &ignored) &&
+            fairness_has_hope(job, devices))
+            return job;
+    return NULL;
+}
+
+static bool suits_any(const struct job *job, struct device *const *devices, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (demand_suits(job, devices[i]))
+            return true;
+    return false;
+}
+
+static void count_passes(const struct job *starter, struct device *const *taken)
+{
+    const struct queue *queue = starter->owner->queue;
+    struct device *devices[MAX_GPUS];
+
+    for (size_t i = 0; i < queue->owners.count; i++) {
+        struct job *job = first_short_of_memory(queue->owners.items[i], devices);
+
+        /* A user's jobs pass only those that they submitted earlier. */
+        if (job && suits_any(job, taken, starter->record->spec->gpus) &&
+            (job->owner != starter->owner || job->record->id < starter->record->id))
+            fairness_pass(job);
+    }
+}
+
+/* Whether the queue has changed. */
+static bool try_to_start(struct job *job)
+{
+    struct device *devices[MAX_GPUS];
+    struct error ignored;
+    uint64_t bytes = UINT64_MAX;
+
+    if (!place(job, devices, &ignored))
+        return false;
+    if (!running_check_keeper(job) || !is_still_allowed(job->owner))
+        return true;
+    job->turn = ++job->owner->queue->turns;
+    count_passes(job, devices);
+    for (size_t i = 0; i < job->record->spec->gpus; i++)
+        bytes = MIN(bytes, demand_bytes(job, devices[i]));
+    life_start(job, devices, bytes);
+    return true;
+}
+
+static bool start_one(struct queue *queue)
+{
+    fairness_review(queue);
+    fairness_sort(queue);
+    for (size_t i = 0; i < queue->owners.count; i++) {
+        const struct owner *owner = queue->owners.items[i];
+
+        if (owner->owed && has_turn(owner) && try_to_start(owner->owed))
+            return true;
+    }
+    for (size_t i = 0; i < queue->owners.count; i++) {
+        struct job *job = has_turn(queue->owners.items[i]) ? queue->owners.items[i]->ready : NULL;
+
+        for (int seen = 0; job && seen < LOOK_AHEAD; job = job->next, seen++)
+            if ((seen == 0 || !demand_is_alike(job, job->prev)) && try_to_start(job))
+                return true;
+    }
+    return false;
+}
+
+/* Has idle workers give up their contexts where a job waits for memory. */
+static void mark_wanted(struct queue *queue)
+{
+    struct device *devices[MAX_GPUS];
+
+    for (size_t i = 0; i < queue->owners.count; i++) {
+        const struct job *job = first_short_of_memory(queue->owners.items[i], devices);
+
+        for (size_t j = 0; job && j < job->record->spec->gpus; j++)
+            devices[j]->wanted = true;
+    }
+}
+
+void admission_review(struct queue *queue)
+{
+    struct supervisor *supervisor = queue->supervisor;
+    bool has_jobs = false, has_devices = false;
+
+    if (!queue->may_admit || supervisor->stopping)
+        return;
+    for (size_t i = 0; i < queue->owners.count; i++) {
+        struct owner *owner = queue->owners.items[i];
+
+        /* Not only once a job fits, since no room is kept for a user who is denied. */
+        has_jobs |= has_turn(owner) && (!owner->denied_until_ms || is_still_allowed(owner));
+    }
+    FOR_EACH_DEVICE (&supervisor->devices, device) {
+        has_devices |= !device->drained;
+        device->wanted = false;
+    }
+    if (has_jobs && has_devices) {
+        if (!gauge_is_fresh(&supervisor->gauge))
+            return;
+        while (start_one(queue))
+            continue;
+        mark_wanted(queue);
+    }
+    queue->may_admit = false;
+}
+
+static void explain_after(const struct job *job, struct error *reason)
+{
+    const Queue__Spec *spec = job->record->spec;
+    const struct job *earlier = NULL;
+
+    for (size_t i = spec->n_after; i-- > 0 && (!earlier || job_has_ended(earlier));)
+        earlier = job_find(job->owner->queue, spec->after[i]);
+    error_set(reason, GPUTASK_AGAIN, "waiting for job %" PRIu64, earlier ? earlier->record->id : 0);
+    if (job->unmet > 1)
+        error_set(reason, GPUTASK_AGAIN, "%s and %zu more", reason->text, job->unmet - 1);
+}
+
+void admission_explain(const struct job *job, struct error *reason)
+{
+    const struct owner *owner = job->owner;
+    struct device *devices[MAX_GPUS];
+
+    if (job->unmet > 0)
+        explain_after(job, reason);
+    else if (owner->denied_until_ms)
+        error_set(reason, GPUTASK_DENIED, "its user is no longer allowed to use this daemon");
+    else if (owner->running >= owner->user->limits.running)
+        error_set(reason, GPUTASK_LIMIT, "its user is at the running limit of %" PRIu64 " job%s",
+                  owner->user->limits.running, owner->user->limits.running == 1 ? "" : "s");
+    else if (demand_can_be_met(job, reason) && place(job, devices, reason))
+        error_set(reason, GPUTASK_AGAIN, "waiting for its turn");
+}

@@ -1,0 +1,159 @@
+#include "daemon/supervisor/jobs/inspect.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "common/util.h"
+#include "daemon/supervisor/jobs/job_state.h"
+#include "daemon/supervisor/jobs/journal.h"
+#include "daemon/supervisor/jobs/quota.h"
+#include "daemon/supervisor/jobs/runner.h"
+#include "daemon/supervisor/jobs/table.h"
+
+enum { KEEPERS_PER_TICK = 64 };
+
+static void apply_time_limit(struct job *job)
+{
+    const Queue__Job *record = job->record;
+    uint64_t limit = job->owner->user->limits.time_ms;
+    bool is_own = record->spec->timeout_ms > 0 && record->spec->timeout_ms <= limit;
+    struct error error;
+
+    if (is_own)
+        limit = record->spec->timeout_ms;
+    if (elapsed_ms(record->started_ms) >= limit) {
+        error_set(&error, GPUTASK_TIMEOUT, "the job ran past %s of %g s",
+                  is_own ? "its --timeout" : "the time limit", (double)limit / 1e3);
+        life_stop(job, error.status, error.text);
+    }
+}
+
+static void lose_keeper(struct job *job)
+{
+    if (!job_is_command(job))
+        life_fail(job, GPUTASK_LOST,
+                  "the gputask process that was to read its inputs is gone: the machine "
+                  "restarted, or it was killed");
+    else if (job->record->process)
+        life_stop(job, GPUTASK_LOST,
+                  "the command is gone, and so is the gputask process that would have learnt its "
+                  "exit status: the machine restarted, or they were killed");
+    else
+        life_fail(job,
+                  job->record->spec->kind == QUEUE__KIND__KIND_DETACHED ? GPUTASK_LOST
+                                                                        : GPUTASK_CANCELLED,
+                  "the gputask process that was to start the command is gone: the machine "
+                  "restarted, or it was killed");
+}
+
+/* False if the command's own process has ended, and its keeper has yet to say how. */
+static bool inspect_command(struct job *job)
+{
+    const Queue__Job *record = job->record;
+
+    if (process_lives(record->process)) {
+        if (job->kill_at_ms || family_note(&job->family, record))
+            return true;
+        family_gather(&job->family, record);
+        /* The id of a keeper that was killed may be given to another process. */
+        for (size_t i = 0; i < job->reservations.count && !process_lives(record->keeper); i++)
+            job->reservations.items[i].keeper = 0;
+        return true;
+    }
+    if (record->outcome)
+        life_wind_up(job, record->outcome);
+    else if (!process_lives(record->keeper))
+        lose_keeper(job);
+    else if (record->process && !family_gather(&job->family, record))
+        life_release(job);
+    return !record->process || record->outcome;
+}
+
+static void kill_now(struct job *job)
+{
+    if (job->runner) {
+        child_kill(job->runner, SIGKILL);
+        return;
+    }
+    if (family_gather(&job->family, job->record))
+        family_signal(&job->family, SIGKILL);
+    else if (process_is_out_of_reach(job->record->process, job->record->uid))
+        life_give_up(job, "its command has become another user, and may still be running");
+}
+
+static void inspect(struct job *job)
+{
+    struct error error;
+
+    if (!quota_apply(job, job->record->spec->input_size, &error))
+        life_stop(job, error.status, error.text);
+    if (job_is_running(job) && job_is_command(job) && !inspect_command(job))
+        return;
+    if (!job_is_running(job))
+        return;
+    if (job->kill_at_ms && loop_ms(job->owner->queue) >= job->kill_at_ms)
+        kill_now(job);
+    else if (!job->record->outcome)
+        apply_time_limit(job);
+    else if (!job->kill_at_ms) /* The daemon before this one began to stop it. */
+        life_wind_up(job, job->record->outcome);
+}
+
+bool running_check_keeper(struct job *job)
+{
+    if (job_needs_keeper(job) && job_is_pending(job) && !process_lives(job->record->keeper))
+        lose_keeper(job);
+    return !job_has_ended(job);
+}
+
+void running_inspect(struct queue *queue)
+{
+    for (struct job *job = queue->running, *next; job; job = next) {
+        next = job->next;
+        inspect(job);
+    }
+    for (size_t left = MIN(queue->keepers.count, KEEPERS_PER_TICK); left > 0; left--) {
+        uint64_t *id = &queue->keepers.items[queue->next_keeper++ % queue->keepers.count];
+        struct job *job = job_find(queue, *id);
+
+        if (!job || !job_is_pending(job) || !job_needs_keeper(job) || !running_check_keeper(job))
+            *id = queue->keepers.items[--queue->keepers.count];
+    }
+}
+
+bool running_attach(struct job *job, pid_t pid, struct error *error)
+{
+    Queue__Job *record = job->record;
+
+    if (!job_is_running(job) || (record->process && record->process->pid != (uint32_t)pid))
+        return error_set(error, GPUTASK_CANCELLED, "job %" PRIu64 " is not waiting for its command",
+                         record->id);
+    if (!record->process)
+        record->process = process_identify(pid);
+    if (!record->process)
+        return error_set(error, GPUTASK_UNAVAILABLE, "the daemon cannot see your processes");
+    for (size_t i = 0; i < job->reservations.count; i++)
+        job->reservations.items[i].pid = pid;
+    journal_note(job);
+    return true;
+}
+
+void running_finish(struct job *job, const Queue__Outcome *outcome)
+{
+    struct error ignored;
+
+    if (job_is_running(job)) {
+        quota_apply(job, 0, &ignored);
+        life_wind_up(job, outcome);
+    }
+}
+
+void running_recover(struct queue *queue)
+{
+    for (struct job *job = queue->running, *next; job; job = next) {
+        next = job->next;
+        if (!job_is_command(job))
+            runner_lose(job);
+    }
+    running_inspect(queue);
+}

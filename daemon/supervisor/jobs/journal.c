@@ -1,0 +1,153 @@
+#include "daemon/supervisor/jobs/journal.h"
+
+#include <stdlib.h>
+
+#include "daemon/supervisor/jobs/drain.h"
+#include "daemon/supervisor/jobs/session.h"
+#include "daemon/supervisor/jobs/spool.h"
+#include "daemon/supervisor/jobs/table.h"
+
+enum { RETRY_MS = 200 };
+
+void journal_note(struct job *job)
+{
+    struct journal *journal = &job->owner->queue->journal;
+
+    if (!job->is_dirty)
+        VECTOR_PUSH(&journal->dirty, job->record->id);
+    job->is_dirty = true;
+    job->commit = journal->begun + 1;
+}
+
+void journal_note_drained(struct queue *queue)
+{
+    queue->journal.drained_is_dirty = true;
+}
+
+static bool has_changes(const struct journal *journal)
+{
+    return journal->dirty.count > 0 || journal->drained_is_dirty;
+}
+
+uint64_t journal_horizon(const struct queue *queue)
+{
+    return queue->journal.begun + has_changes(&queue->journal);
+}
+
+bool journal_has(const struct job *job)
+{
+    return job->commit <= job->owner->queue->journal.ended;
+}
+
+bool journal_is_busy(const struct queue *queue)
+{
+    return journal_horizon(queue) > queue->journal.ended;
+}
+
+static void add_change(struct store_batch *batch, uint64_t id, struct job *job)
+{
+    struct store_change change = {.id = id, .obsolete_files = SPOOL_ALL};
+
+    if (job) {
+        change.record.data = must(malloc(queue__job__get_packed_size(job->record)));
+        change.record.len = queue__job__pack(job->record, change.record.data);
+        change.obsolete_files &= ~job_files(job);
+        change.shorten_log = job->log_is_over;
+        batch->has_new_files |= !job_is_running(job);
+        job->is_dirty = job->log_is_over = false;
+    }
+    VECTOR_PUSH(&batch->changes, change);
+}
+
+/* A batch may be stored only up to any point, and a job waits only for lower ids. So records go
+ * upwards: a restart draws the consequences of each end anew. Deletions come last and go downwards,
+ * since a pending job takes one that is gone for completed. */
+static int compare_changes(const void *left, const void *right)
+{
+    const struct store_change *a = left, *b = right;
+    int upwards = (a->id > b->id) - (a->id < b->id);
+
+    if (!a->record.data != !b->record.data)
+        return a->record.data ? -1 : 1;
+    return a->record.data ? upwards : -upwards;
+}
+
+static void commit(uv_work_t *work)
+{
+    struct queue *queue = work->data;
+    struct journal *journal = &queue->journal;
+    struct store_batch *batch = &journal->batch;
+
+    if (batch->changes.count > 1)
+        qsort(batch->changes.items, batch->changes.count, sizeof *batch->changes.items,
+              compare_changes);
+    journal->batch_is_stored = store_commit(&queue->store, batch, &journal->batch_failure);
+}
+
+static void take_back(struct queue *queue, const struct store_batch *batch)
+{
+    for (size_t i = 0; i < batch->changes.count; i++) {
+        struct job *job = job_find(queue, batch->changes.items[i].id);
+
+        if (job)
+            journal_note(job);
+        else
+            VECTOR_PUSH(&queue->journal.dirty, batch->changes.items[i].id);
+    }
+    queue->journal.drained_is_dirty |= batch->drains.count > 0;
+}
+
+static void on_committed(uv_work_t *work, int status)
+{
+    struct queue *queue = work->data;
+    struct journal *journal = &queue->journal;
+    struct store_batch *batch = &journal->batch;
+
+    (void)status;
+    if (journal->batch_is_stored) {
+        *queue->failure.text = '\0';
+    } else {
+        if (!journal->is_failing)
+            log_at(LOG_ERR, "%s", journal->batch_failure.text);
+        queue->failure = journal->batch_failure;
+        journal->retry_at_ms = loop_ms(queue) + RETRY_MS;
+        take_back(queue, batch);
+    }
+    journal->is_failing = !journal->batch_is_stored;
+    journal->ended++;
+
+    for (size_t i = 0; i < batch->changes.count; i++)
+        free(batch->changes.items[i].record.data);
+    free(batch->changes.items);
+    free(batch->drains.items);
+    *batch = (struct store_batch){0};
+    sessions_review(queue);
+}
+
+void journal_flush(struct queue *queue)
+{
+    struct journal *journal = &queue->journal;
+    struct store_batch *batch = &journal->batch;
+
+    if (journal->begun > journal->ended || !has_changes(journal) ||
+        loop_ms(queue) < journal->retry_at_ms)
+        return;
+    for (size_t i = 0; i < journal->dirty.count; i++)
+        add_change(batch, journal->dirty.items[i], job_find(queue, journal->dirty.items[i]));
+    FOR_EACH_DEVICE (&queue->supervisor->devices, device)
+        if (journal->drained_is_dirty)
+            VECTOR_PUSH(&batch->drains,
+                        (struct store_drain){drain_key(device), device->drained_with_all,
+                                             device->drained_by_name});
+
+    journal->dirty.count = 0;
+    journal->drained_is_dirty = false;
+    journal->begun++;
+    journal->work.data = queue;
+    uv_queue_work(&queue->supervisor->loop, &journal->work, commit, on_committed);
+}
+
+void journal_free(struct journal *journal)
+{
+    free(journal->dirty.items);
+}

@@ -1,0 +1,48 @@
+#include "daemon/supervisor/jobs/late_input.h"
+
+#include "common/util.h"
+#include "daemon/supervisor/jobs/job_state.h"
+#include "daemon/supervisor/jobs/quota.h"
+#include "daemon/supervisor/jobs/requirements.h"
+#include "daemon/supervisor/jobs/spool.h"
+#include "daemon/supervisor/jobs/submission.h"
+#include "daemon/supervisor/jobs/table.h"
+
+bool supply_is_due(const struct job *job)
+{
+    return job_is_pending(job) && job->record->spec->awaits_input && job->unmet == 0;
+}
+
+static int begin(struct job *job, struct error *error)
+{
+    int spool = job->owner->queue->store.spool;
+
+    spool_remove(spool, job->record->id, SPOOL_BIT(SPOOL_INPUT));
+    job_charge(job, 0);
+    if (!demand_can_be_met(job, error) || !quota_admits(job, error))
+        return -1;
+    job_charge(job, job->record->spec->input_size);
+    return spool_create(spool, job->record->id, SPOOL_INPUT, error);
+}
+
+int supply_take(struct job *job, const Queue__Supply *request)
+{
+    Queue__Spec *spec = job->record->spec;
+    struct error error;
+    int fd = -1;
+
+    if (!supply_is_due(job))
+        return -1;
+    if (request->failure && request->failure->status != GPUTASK_OK) {
+        life_end(job, request->failure);
+        return -1;
+    }
+    spec->memory = MIN(request->memory, INT64_MAX);
+    spec->least_memory = MIN(request->least_memory, spec->memory);
+    spec->input_size = MIN(request->input_size, INT64_MAX);
+    if (request->is_written ? !submission_check(job, &error) : (fd = begin(job, &error)) < 0)
+        life_fail(job, error.status, error.text);
+    else if (request->is_written)
+        life_take_input(job);
+    return fd;
+}

@@ -1,0 +1,232 @@
+#include "daemon/supervisor/jobs/requirements.h"
+
+#include <inttypes.h>
+
+#include "common/util.h"
+#include "daemon/supervisor/jobs/table.h"
+
+static uint64_t most_on(const struct job *job, const struct device *device)
+{
+    return ledger_most(job->owner->queue->supervisor, job->owner->user, device, MEMORY_DEVICE);
+}
+
+/* Named buffers and the user's other clients may stay for ever, so a job file that has a worker of
+ * its own does not wait for what they hold. */
+static uint64_t most_for_job_file(const struct job *job, const struct device *device)
+{
+    uint64_t most = most_on(job, device);
+    uint64_t held = job->record->spec->uses_named_buffers
+                        ? 0
+                        : ledger_held(tenant_find(device, job->owner->user));
+
+    return most - MIN(most, held);
+}
+
+uint64_t demand_bytes(const struct job *job, const struct device *device)
+{
+    const Queue__Spec *spec = job->record->spec;
+
+    if (spec->exclusive)
+        return MAX(spec->memory, ledger_limit(job->owner->queue->supervisor, device));
+    /* A job file that has less than its buffers still runs, by evicting those of other tasks. */
+    return job_is_command(job)
+               ? spec->memory
+               : MAX(spec->least_memory, MIN(spec->memory, most_for_job_file(job, device)));
+}
+
+/* The context comes out of the buffers' part where the user's limit leaves no room for it, but not
+ * out of what one task needs. */
+static uint64_t with_context(const struct job *job, const struct device *device, uint64_t bytes)
+{
+    uint64_t context = ledger_context(job->owner->queue->supervisor, device);
+    uint64_t least = MIN(most_on(job, device), job->record->spec->least_memory + context);
+
+    return MAX(MAX(bytes, least), MIN(bytes + context, most_for_job_file(job, device)));
+}
+
+uint64_t demand_footprint(const struct job *job, const struct device *device)
+{
+    uint64_t bytes = demand_bytes(job, device);
+
+    return job_is_command(job) ? bytes : with_context(job, device, bytes);
+}
+
+struct reservation demand_reservation(const struct job *job, struct device *device, uint64_t bytes)
+{
+    const Queue__Job *record = job->record;
+    bool is_shared = record->spec->uses_named_buffers;
+
+    return (struct reservation){
+        .job = record->id,
+        .user = job->owner->user,
+        .device = device,
+        .bytes = job_is_command(job) || is_shared ? bytes : with_context(job, device, bytes),
+        .is_command = job_is_command(job),
+        .is_exclusive = record->spec->exclusive,
+        .is_shared = is_shared,
+        .pid = record->process ? (pid_t)record->process->pid : 0,
+        .keeper = record->keeper ? (pid_t)record->keeper->pid : 0,
+    };
+}
+
+/* A job that names no device never goes to the host while there are GPUs, or the reverse. */
+static bool is_asked_for(const struct job *job, const struct device *device)
+{
+    const char *name = job->record->spec->device;
+    const struct device *first = job->owner->queue->supervisor->devices.served.items;
+
+    return *name ? device_matches(device, name) : device_is_gpu(device) == device_is_gpu(first);
+}
+
+/* Where the job would meet its user's named buffers, be they there or yet to be made by a job that
+ * runs. NULL if that could be anywhere. */
+static const struct device *home_of(const struct job *job)
+{
+    const struct queue *queue = job->owner->queue;
+    const struct device *home = placement_home(queue->supervisor, job->owner->user);
+    bool has_buffers = home && tenant_has_buffers(tenant_find(home, job->owner->user));
+
+    for (const struct job *other = queue->running; other && !has_buffers; other = other->next)
+        if (other->owner == job->owner && other->record->spec->uses_named_buffers &&
+            other->reservations.count > 0)
+            home = other->reservations.items[0].device;
+    return home && device_matches(home, job->record->spec->device) ? home : NULL;
+}
+
+static bool is_allowed(const struct job *job, const struct device *device, struct error *error)
+{
+    return devices_allow(&job->owner->queue->supervisor->devices, device, job->record->spec->device,
+                         !job_is_command(job), error);
+}
+
+bool demand_suits(const struct job *job, const struct device *device)
+{
+    const struct device *home = job->record->spec->uses_named_buffers ? home_of(job) : NULL;
+    struct error ignored;
+
+    return (home ? device == home : is_asked_for(job, device)) &&
+           is_allowed(job, device, &ignored) && demand_bytes(job, device) <= most_on(job, device);
+}
+
+bool demand_can_be_met(const struct job *job, struct error *error)
+{
+    const Queue__Spec *spec = job->record->spec;
+    const struct devices *devices = &job->owner->queue->supervisor->devices;
+    const struct device *too_small = NULL;
+    bool is_refused = false;
+    uint32_t count = 0;
+
+    if (!devices_find(devices, spec->device, error))
+        return false;
+    FOR_EACH_DEVICE (devices, device) {
+        if (demand_suits(job, device))
+            count++;
+        else if (is_asked_for(job, device) && !is_allowed(job, device, error))
+            is_refused = true;
+        else if (is_asked_for(job, device))
+            too_small = device;
+    }
+    if (count >= spec->gpus)
+        return true;
+    if (!too_small && is_refused)
+        return false;
+    if (!too_small)
+        return error_set(error, GPUTASK_LIMIT,
+                         "the job can never start: it asks for %u devices, and there %s %u",
+                         spec->gpus, count == 1 ? "is" : "are", count);
+    return error_set(error, GPUTASK_LIMIT,
+                     "the job can never start: %s %s, past your memory limit of %s on %s",
+                     spec->exclusive       ? "it asks for a whole device of"
+                     : job_is_command(job) ? "it asks for"
+                                           : "the buffers of one of its tasks take",
+                     size_describe(demand_bytes(job, too_small)).text,
+                     size_describe(most_on(job, too_small)).text, too_small->name);
+}
+
+static bool fits_beside(const struct job *job, const struct job *outer)
+{
+    uint32_t count = 0;
+
+    FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
+        count += demand_suits(job, device) &&
+                 (!demand_is_on(outer, device) ||
+                  demand_bytes(job, device) + outer->record->reserved <= most_on(job, device));
+    return count >= job->record->spec->gpus && job->owner->user->limits.running > 1;
+}
+
+uint64_t demand_blocker(const struct job *job, pid_t waiter)
+{
+    const struct owner *owner = job->owner;
+    const struct reservation *held =
+        placement_job_of(owner->queue->supervisor, owner->user, waiter);
+
+    return held && !fits_beside(job, job_find(owner->queue, held->job)) ? held->job : 0;
+}
+
+bool demand_is_alike(const struct job *a, const struct job *b)
+{
+    const Queue__Spec *x = a->record->spec, *y = b->record->spec;
+    const struct owner *owner = a->owner;
+
+    return a->list == &owner->ready && b->list == a->list && owner->owed != a && owner->owed != b &&
+           x->kind == y->kind && x->memory == y->memory && x->least_memory == y->least_memory &&
+           x->gpus == y->gpus && x->exclusive == y->exclusive &&
+           x->uses_named_buffers == y->uses_named_buffers && strcmp(x->device, y->device) == 0;
+}
+
+bool demand_is_on(const struct job *job, const struct device *device)
+{
+    for (size_t i = 0; i < job->reservations.count; i++)
+        if (job->reservations.items[i].device == device)
+            return true;
+    return false;
+}
+
+static size_t jobs_on(const struct queue *queue, const struct device *device)
+{
+    size_t count = 0;
+
+    for (const struct job *job = queue->running; job; job = job->next)
+        count += demand_is_on(job, device);
+    return count;
+}
+
+/* A command may run a program that opens them, and that program keeps to the command's device. */
+static bool has_buffers_for(const struct job *job, const struct device *device)
+{
+    const struct tenant *tenant = tenant_find(device, job->owner->user);
+
+    return job_is_command(job) && tenant && tenant_has_buffers(tenant);
+}
+
+static bool is_better(const struct job *job, const struct device *a, const struct device *b)
+{
+    const struct queue *queue = job->owner->queue;
+    size_t on_a = jobs_on(queue, a), on_b = jobs_on(queue, b);
+
+    if (on_a != on_b)
+        return on_a < on_b;
+    if (has_buffers_for(job, a) != has_buffers_for(job, b))
+        return has_buffers_for(job, a);
+    return ledger_free(queue->supervisor, a) > ledger_free(queue->supervisor, b);
+}
+
+bool choice_is_complete(const struct choice *choice)
+{
+    return choice->count == choice->job->record->spec->gpus;
+}
+
+void choice_offer(struct choice *choice, struct device *device)
+{
+    struct device **worst = choice->devices;
+
+    if (!choice_is_complete(choice)) {
+        choice->devices[choice->count++] = device;
+        return;
+    }
+    for (size_t i = 1; i < choice->count; i++)
+        if (!is_better(choice->job, choice->devices[i], *worst))
+            worst = &choice->devices[i];
+    if (is_better(choice->job, device, *worst))
+        *worst = device;
+}

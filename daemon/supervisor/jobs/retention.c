@@ -1,0 +1,88 @@
+#include "daemon/supervisor/jobs/retention.h"
+
+#include "common/util.h"
+#include "daemon/supervisor/jobs/job_state.h"
+#include "daemon/supervisor/jobs/journal.h"
+#include "daemon/supervisor/jobs/spool.h"
+#include "daemon/supervisor/jobs/table.h"
+
+static bool has_unfetched_parts(const struct job *job)
+{
+    const Queue__Job *record = job->record;
+    bool has_unread_log = job->has_output && !record->log_fetched_ms;
+    bool is_seen = record->result_fetched_ms || record->log_fetched_ms;
+
+    /* A command in the foreground has shown everything to its caller. */
+    if (record->spec->kind == QUEUE__KIND__KIND_COMMAND)
+        return false;
+    if (record->state == QUEUE__STATE__STATE_COMPLETED)
+        return has_unread_log || (!job_is_command(job) && !record->result_fetched_ms);
+    if (record->has_files && !record->result_fetched_ms)
+        return true;
+    /* The result of any other job is its error, which a job file's log repeats. */
+    return (job_is_command(job) && has_unread_log) ||
+           (!is_seen && (record->state != QUEUE__STATE__STATE_CANCELLED || job->has_output));
+}
+
+/* UINT64_MAX if its retention has not begun. */
+static uint64_t start_of(const struct job *job)
+{
+    const Queue__Job *record = job->record;
+
+    if (has_unfetched_parts(job) || job->readers > 0)
+        return UINT64_MAX;
+    return MAX(record->ended_ms, MAX(record->result_fetched_ms, record->log_fetched_ms));
+}
+
+static uint64_t time_left_ms(const struct queue *queue, uint64_t start_ms)
+{
+    uint64_t retention = queue->supervisor->config.retention_ms;
+
+    return start_ms == UINT64_MAX ? UINT64_MAX : retention - MIN(retention, elapsed_ms(start_ms));
+}
+
+static void schedule(const struct job *job)
+{
+    struct queue *queue = job->owner->queue;
+
+    queue->oldest_retention_ms = MIN(queue->oldest_retention_ms, start_of(job));
+}
+
+void retention_add(struct job *job)
+{
+    job->has_output = spool_size(job->owner->queue->store.spool, job->record->id, SPOOL_LOG) > 0;
+    schedule(job);
+}
+
+void retention_note_fetch(struct job *job, bool log)
+{
+    uint64_t *fetched_ms = log ? &job->record->log_fetched_ms : &job->record->result_fetched_ms;
+
+    if (*fetched_ms)
+        return;
+    *fetched_ms = wall_ms();
+    journal_note(job);
+    schedule(job);
+}
+
+uint64_t retention_next_ms(const struct queue *queue)
+{
+    return time_left_ms(queue, queue->oldest_retention_ms);
+}
+
+/* Schedules a job that is not. */
+static bool is_due(const struct job *job, void *queue)
+{
+    if (time_left_ms(queue, start_of(job)) == 0)
+        return true;
+    schedule(job);
+    return false;
+}
+
+void retention_apply(struct queue *queue)
+{
+    if (retention_next_ms(queue) > 0)
+        return;
+    queue->oldest_retention_ms = UINT64_MAX;
+    life_forget_if(queue, is_due, queue);
+}

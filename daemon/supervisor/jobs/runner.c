@@ -1,0 +1,211 @@
+#include "daemon/supervisor/jobs/runner.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/util.h"
+#include "daemon/supervisor/jobs/job_state.h"
+#include "daemon/supervisor/jobs/journal.h"
+#include "daemon/supervisor/jobs/quota.h"
+#include "daemon/supervisor/jobs/spool.h"
+#include "daemon/supervisor/jobs/table.h"
+#include "proto/allocator.h"
+
+enum { SHORTEST_PAUSE_MS = 200, LONGEST_PAUSE_MS = 30000, LEAST_DISK = STORE_RESERVE / 4 };
+
+/* Opened for each job, unlike the worker: after an upgrade, it must read what the newer
+ * `gputask submit` wrote. */
+static bool open_runner(struct program *program, struct error *error)
+{
+    const char *path = getenv("GPUTASK_RUNNER");
+
+    return program_open(program, path && *path ? path : "gputask", error);
+}
+
+bool runner_exists(struct error *error)
+{
+    struct program program;
+    bool exists = open_runner(&program, error);
+
+    program_close(&program);
+    return exists;
+}
+
+bool runner_may_start(const struct job *job, struct error *why)
+{
+    const struct setback *setback = &job->owner->setback;
+
+    return job_is_command(job) || loop_ms(job->owner->queue) >= setback->until_ms ||
+           error_set(why, GPUTASK_AGAIN, "waiting to try again: %s", setback->reason.text);
+}
+
+void runner_lose(struct job *job)
+{
+    life_fail(job, GPUTASK_LOST, "the daemon stopped while the job was running");
+}
+
+/* Its files are all but empty, and must be gone before the next start. */
+static void take_back(struct job *job)
+{
+    spool_remove(job->owner->queue->store.spool, job->record->id,
+                 SPOOL_BIT(SPOOL_RESULT) | SPOOL_BIT(SPOOL_LOG));
+    life_unstart(job);
+}
+
+static void put_off(struct job *job, const char *reason)
+{
+    struct setback *setback = &job->owner->setback;
+    struct user *user = job->owner->user;
+    uint64_t now = loop_ms(job->owner->queue);
+
+    if (setback->pause_ms == 0)
+        log_within(&user->log, LOG_WARNING, "the job files of uid %u cannot start: %s", user->uid,
+                   reason);
+    if (now >= setback->until_ms)
+        setback->pause_ms = MIN(MAX(2 * setback->pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS);
+    setback->until_ms = now + setback->pause_ms;
+    error_set(&setback->reason, GPUTASK_AGAIN, "%s", reason);
+    take_back(job);
+}
+
+/* Whether time could mend a failure to connect. An isolated job's context is not reserved, and
+ * programs outside can take what is. */
+static bool may_pass(const struct job *job, gputask_status status)
+{
+    const struct supervisor *supervisor = job->owner->queue->supervisor;
+    const struct device *device = job->reservations.items[0].device;
+
+    if (status == GPUTASK_NO_MEMORY)
+        return ledger_context(supervisor, device) <=
+               ledger_most(supervisor, job->owner->user, device, MEMORY_DEVICE);
+    return status == GPUTASK_UNAVAILABLE || status == GPUTASK_LIMIT;
+}
+
+/* `status` is that of waitpid(). */
+static void conclude(struct job *job, const Queue__Outcome *outcome, int status)
+{
+    bool has_ended = *outcome->message, may_go_back = !outcome->has_begun && !job->record->outcome;
+    bool is_cut_off =
+        job->owner->queue->supervisor->stopping &&
+        (!has_ended || outcome->status == GPUTASK_LOST || outcome->status == GPUTASK_UNAVAILABLE);
+    struct error error;
+
+    job->record->has_files =
+        outcome->has_files && outcome->has_begun && quota_apply(job, 0, &error);
+    if (outcome->has_begun)
+        job->owner->setback.pause_ms = 0;
+    if (is_cut_off) {
+        (may_go_back ? take_back : runner_lose)(job);
+    } else if (!has_ended) {
+        error_set(&error, GPUTASK_LOST, "its runner ended with %s %d; see `gputask logs`",
+                  WIFSIGNALED(status) ? "signal" : "exit status",
+                  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+        life_fail(job, error.status, error.text);
+    } else if (may_go_back && may_pass(job, outcome->status)) {
+        put_off(job, outcome->message);
+    } else if (outcome->status == GPUTASK_OK && !quota_apply(job, 0, &error)) {
+        life_fail(job, error.status, error.text);
+    } else {
+        life_end(job, outcome);
+    }
+}
+
+static void on_exited(void *context, int status)
+{
+    static const Queue__Outcome silence = QUEUE__OUTCOME__INIT;
+    struct job *job = context;
+    uint8_t bytes[2 * QUEUE__LIMIT__LIMIT_MESSAGE];
+    ssize_t size = pread(job->outcome_file, bytes, sizeof bytes, 0);
+    Queue__Outcome *outcome = queue__outcome__unpack(MUST_ALLOCATOR, (size_t)MAX(size, 0), bytes);
+
+    close(job->outcome_file);
+    job->runner = NULL;
+    conclude(job, outcome ? outcome : &silence, status);
+    queue__outcome__free_unpacked(outcome, NULL);
+}
+
+/* Fails with GPUTASK_LIMIT where the machine is short of something. */
+static bool open_descriptors(const struct job *job, int *fds, struct error *error)
+{
+    const struct queue *queue = job->owner->queue;
+    int spool = queue->store.spool;
+    uint64_t id = job->record->id;
+
+    if (spool_disk(spool).free < LEAST_DISK)
+        return error_set(error, GPUTASK_LIMIT, "the disk of %s is full", queue->folder);
+    return (fds[QUEUE__RUNNER__RUNNER_INPUT] = spool_open(spool, id, SPOOL_INPUT, error)) >= 0 &&
+           (fds[QUEUE__RUNNER__RUNNER_RESULT] = spool_create(spool, id, SPOOL_RESULT, error)) >=
+               0 &&
+           (fds[QUEUE__RUNNER__RUNNER_LOG] = spool_create(spool, id, SPOOL_LOG, error)) >= 0 &&
+           ((fds[QUEUE__RUNNER__RUNNER_OUTCOME] = memfd_create("outcome", MFD_CLOEXEC)) >= 0 ||
+            error_set(error, GPUTASK_LIMIT, "cannot start its runner: %s", strerror(errno)));
+}
+
+static void launch(struct job *job)
+{
+    struct supervisor *supervisor = job->owner->queue->supervisor;
+    char *given = supervisor->endpoint.path;
+    char *absolute = *given == '/' ? NULL : realpath(given, NULL); /* The runner starts in "/". */
+    struct program program;
+    struct child_options options = {
+        .program = &program,
+        .arguments = (char *[]){"gputask", "run-queued", "--socket", absolute ? absolute : given,
+                                "--device", job->record->devices[0], NULL},
+        .user = job->owner->user,
+        .descriptors = {-1, -1, -1, -1},
+        .exited = on_exited,
+        .context = job,
+    };
+    int *fds = options.descriptors;
+    struct error error;
+    bool exists = open_runner(&program, &error);
+
+    if (exists && open_descriptors(job, fds, &error))
+        job->runner = child_start(&supervisor->loop, &options, &error);
+    if (job->runner) {
+        job->reservations.items[0].pid = child_pid(job->runner);
+        job->outcome_file = fds[QUEUE__RUNNER__RUNNER_OUTCOME];
+        fds[QUEUE__RUNNER__RUNNER_OUTCOME] = -1;
+    } else if (!exists || error.status == GPUTASK_LIMIT) {
+        put_off(job, error.text);
+    } else {
+        life_fail(job, error.status, error.text);
+    }
+    for (size_t i = 0; i < CHILD_DESCRIPTORS; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    program_close(&program);
+    free(absolute);
+}
+
+void runners_launch(struct queue *queue)
+{
+    for (struct job *job = queue->running, *next; job; job = next) {
+        next = job->next;
+        if (job_is_command(job) || job->runner)
+            continue;
+        if (queue->supervisor->stopping)
+            life_unstart(job);
+        else if (journal_has(job))
+            launch(job);
+    }
+}
+
+bool runners_live(const struct queue *queue)
+{
+    for (const struct job *job = queue->running; job; job = job->next)
+        if (job->runner)
+            return true;
+    return false;
+}
+
+void runners_kill(struct queue *queue)
+{
+    for (struct job *job = queue->running; job; job = job->next)
+        if (job->runner)
+            child_kill(job->runner, SIGKILL);
+}

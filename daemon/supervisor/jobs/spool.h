@@ -1,0 +1,46 @@
+/* The jobs' files. Only the daemon can enter their folder: users reach a file through a descriptor,
+ * so nobody can put a link or a FIFO in the daemon's way. The daemon never parses one. */
+#ifndef SUPERVISOR_JOBS_SPOOL_H
+#define SUPERVISOR_JOBS_SPOOL_H
+
+#include "common/error.h"
+
+enum spool_file { SPOOL_INPUT, SPOOL_RESULT, SPOOL_LOG, SPOOL_FILES };
+
+#define SPOOL_BIT(file) (1U << (file))
+enum { SPOOL_ALL = SPOOL_BIT(SPOOL_FILES) - 1 };
+
+enum { SPOOL_SMALL_LOG = 64 << 10 }; /* A log up to this size stays whole, even past the quota. */
+
+/* Makes the folder and its parents, and locks it against other daemons. The descriptor that it
+ * returns is the `spool` of the calls below. -1 on failure. */
+int spool_claim(const char *folder, struct error *error);
+
+/* The highest ids that have any file, and a result; or 0. */
+struct survey {
+    uint64_t last_id, last_result;
+};
+
+bool spool_survey(int spool, struct survey *survey, struct error *error);
+/* Removes the files that `wanted` does not name, which a daemon that was killed has left. */
+void spool_sweep(int spool, unsigned (*wanted)(void *context, uint64_t id), void *context);
+
+/* Both return a descriptor, or -1. */
+int spool_create(int spool, uint64_t id, enum spool_file file, struct error *error);
+int spool_open(int spool, uint64_t id, enum spool_file file, struct error *error);
+/* 0 if there is no such file. */
+uint64_t spool_size(int spool, uint64_t id, enum spool_file file);
+
+struct disk {
+    uint64_t size, free;
+};
+
+/* Nothing is free on one that has run out of inodes. */
+struct disk spool_disk(int spool);
+
+/* These two take long for large files. */
+void spool_remove(int spool, uint64_t id, unsigned files);
+/* Replaces the middle of a log that is not small by a line that says so. The writer goes on. */
+void spool_shorten_log(int spool, uint64_t id);
+
+#endif

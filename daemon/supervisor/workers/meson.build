@@ -1,0 +1,9 @@
+supervisor_workers = files(
+  'grants.c',
+  'group.c',
+  'named_registry.c',
+  'reports.c',
+  'saved.c',
+  'worker.c',
+  'workers.c',
+)

@@ -1,0 +1,163 @@
+#include "daemon/supervisor/workers/reports.h"
+
+#include "common/util.h"
+#include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/workers/grants.h"
+#include "proto/allocator.h"
+
+enum { MAX_REPORT = 128 << 10 };
+
+/* Each of these returns false for nonsense. One that keeps the message leaves the older in its
+ * place, to be freed. */
+typedef bool report_taker(struct worker *worker, ProtobufCMessage **message);
+
+static bool take_state(struct worker *worker, ProtobufCMessage **message)
+{
+    Control__State *state = (Control__State *)*message;
+
+    if (state->accepted > worker->handed_over || state->begun > worker->has_begun ||
+        state->n_client_pids > CONTROL__BOUND__BOUND_CLIENTS ||
+        state->n_client_pids != state->n_client_tasks)
+        return false;
+    *message = &worker->state->base;
+    worker->state = state;
+    worker->has_opened = true;
+    worker->is_shedding = false;
+    if (!state->begun)
+        return true;
+
+    if (!worker->isolated && !worker->has_bequeathed)
+        worker->tenant->vault.named = state->named_buffers;
+    if (worker->phase == WORKER_STARTING) {
+        worker->phase = WORKER_SERVING;
+        worker->has_served = true;
+        uv_timer_stop(&worker->deadline);
+        grants_open(worker);
+    }
+    if (worker->account->watched)
+        sampler_wake(&worker->supervisor->sampler);
+    return true;
+}
+
+static bool take_holds(struct worker *worker, ProtobufCMessage **message)
+{
+    Control__StatusReply *holds = (Control__StatusReply *)*message;
+
+    if (holds->serial != worker->asked ||
+        holds->n_acquisitions > CONTROL__BOUND__BOUND_ACQUISITIONS ||
+        holds->n_named > CONTROL__BOUND__BOUND_NAMED)
+        return false;
+    *message = (ProtobufCMessage *)worker->holds;
+    worker->holds = holds;
+    return true;
+}
+
+static bool take_failure(struct worker *worker, ProtobufCMessage **message)
+{
+    const Wire__Answer *failure = (Wire__Answer *)*message;
+
+    worker_log(worker, failure->message);
+    if (worker->phase == WORKER_STARTING) {
+        struct error reason;
+        error_set(&reason, GPUTASK_UNAVAILABLE, "%s", failure->message);
+        lobby_dismiss(&worker->waiting, &reason);
+    }
+    worker_lose(worker);
+    worker_bequeath(worker);
+    return true;
+}
+
+static bool take_need(struct worker *worker, ProtobufCMessage **message)
+{
+    const Control__Need *need = (Control__Need *)*message;
+
+    if (need->kind >= MEMORY_KINDS || need->bytes == 0 || worker->needed[need->kind].bytes)
+        return false;
+    grants_ask(worker, (struct demand){need->kind, need->bytes, need->gathered});
+    return true;
+}
+
+static bool change_vault(struct worker *worker, const ProtobufCMessage *message, bool keeps)
+{
+    struct tenant *tenant = worker->tenant;
+
+    if (worker->isolated || !worker->has_begun || worker->has_bequeathed)
+        return false;
+    int fd = keeps ? channel_take_descriptor(&worker->control) : -1;
+    return keeps == (fd >= 0) && vault_keep(&tenant->vault, &worker->supervisor->loop, tenant->user,
+                                            (const Control__NamedAllocation *)message, fd);
+}
+
+static bool take_keep(struct worker *worker, ProtobufCMessage **message)
+{
+    return change_vault(worker, *message, true);
+}
+
+static bool take_drop(struct worker *worker, ProtobufCMessage **message)
+{
+    return change_vault(worker, *message, false);
+}
+
+static bool take_query(struct worker *worker, ProtobufCMessage **message)
+{
+    if (worker->isolated || !worker->has_begun || worker->query)
+        return false;
+    worker->query = (Control__Query *)*message;
+    worker->queried_at_ms = uv_now(&worker->supervisor->loop);
+    *message = NULL;
+    return true;
+}
+
+static const struct {
+    const ProtobufCMessageDescriptor *descriptor;
+    report_taker *take;
+} reports[] = {
+    [CONTROL__REPORT__REPORT_STATE] = {&control__state__descriptor, take_state},
+    [CONTROL__REPORT__REPORT_FAILURE] = {&wire__answer__descriptor, take_failure},
+    [CONTROL__REPORT__REPORT_STATUS_REPLY] = {&control__status_reply__descriptor, take_holds},
+    [CONTROL__REPORT__REPORT_NEED] = {&control__need__descriptor, take_need},
+    [CONTROL__REPORT__REPORT_ADD_BUFFER] = {&control__named_allocation__descriptor, take_keep},
+    [CONTROL__REPORT__REPORT_REMOVE_BUFFER] = {&control__named_allocation__descriptor, take_drop},
+    [CONTROL__REPORT__REPORT_QUERY] = {&control__query__descriptor, take_query},
+};
+
+static bool take_reports(struct worker *worker)
+{
+    struct frame_header header;
+
+    while (channel_peek(&worker->control, &header)) {
+        if (header.size > MAX_REPORT || header.type >= COUNT_OF(reports) ||
+            !reports[header.type].take)
+            return false;
+        const unsigned char *payload = channel_take(&worker->control, &header);
+        if (!payload)
+            break;
+
+        ProtobufCMessage *message = protobuf_c_message_unpack(reports[header.type].descriptor,
+                                                              MUST_ALLOCATOR, header.size, payload);
+        bool valid = message && reports[header.type].take(worker, &message);
+        protobuf_c_message_free_unpacked(message, NULL);
+        if (!valid)
+            return false;
+    }
+    /* One may have come ahead of the rest of its frame. */
+    return worker->control.descriptors_in_count <= 1;
+}
+
+bool reports_read(struct worker *worker)
+{
+    if (worker->polled < 0)
+        return false;
+
+    enum channel_result result = channel_receive(&worker->control, MAX_REPORT);
+    if (result == CHANNEL_AGAIN || (result == CHANNEL_OK && take_reports(worker)))
+        return result == CHANNEL_OK;
+
+    uv_poll_stop(&worker->poll);
+    worker->polled = -1;
+    if (result == CHANNEL_CLOSED)
+        worker_lose(worker);
+    else
+        worker_kill(worker, "it has sent a malformed report");
+    return false;
+}
