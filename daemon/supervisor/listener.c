@@ -12,8 +12,8 @@
 #include "proto/allocator.h"
 
 enum {
-    HELLO_PATIENCE_MS = 5000,
-    MAX_SILENT = 1024,
+    HELLO_TIMEOUT_MS = 5000,
+    MAX_AWAITING_HELLO = 1024,
     MAX_CONNECTIONS = 4096,
     ACCEPTS_PER_TURN = 32,
     PAUSE_MS = 20,
@@ -67,7 +67,8 @@ static bool take_hello(struct channel *channel, Wire__Hello **hello, struct erro
 
 static void read_hello(struct connection *connection)
 {
-    struct listener *listener = CONTAINER_OF(connection->lobby, struct listener, silent);
+    struct listener *listener =
+        CONTAINER_OF(connection->wait_list, struct listener, awaiting_hello);
     enum channel_result result =
         channel_receive(&connection->channel, sizeof(struct frame_header) + WIRE_MAX_HELLO);
     Wire__Hello *hello = NULL;
@@ -83,7 +84,7 @@ static void read_hello(struct connection *connection)
         connection->hello.base =
             (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&wire__hello__descriptor);
         connection->hello.device = must(strdup(hello->device));
-        listener->greeted(listener, connection);
+        listener->on_hello(listener, connection);
     }
     wire__hello__free_unpacked(hello, NULL);
 }
@@ -94,14 +95,14 @@ static size_t share_of_files(void)
     return MIN(MAX_CONNECTIONS, (size_t)sysconf(_SC_OPEN_MAX) / 4);
 }
 
-static void close_surplus_silent(const struct listener *listener, const struct user *user)
+static void limit_awaiting_hello(const struct listener *listener, const struct user *user)
 {
-    size_t most = MIN(MAX_SILENT, share_of_files() / 2), count = 0;
+    size_t most = MIN(MAX_AWAITING_HELLO, share_of_files() / 2), count = 0;
     struct connection *connection, *oldest = NULL;
 
     if (user->connections <= most)
         return;
-    DL_FOREACH (listener->silent.first, connection)
+    DL_FOREACH (listener->awaiting_hello.first, connection)
         if (connection->user == user && count++ == 0)
             oldest = connection;
     if (count > most)
@@ -149,10 +150,10 @@ static void admit(struct listener *listener, int fd)
         return;
     connection->is_admin = is_admin;
     listener->accepted++;
-    connection_wait(connection, &listener->silent);
+    connection_wait(connection, &listener->awaiting_hello);
     /* The hello is usually there already. */
     read_hello(connection);
-    close_surplus_silent(listener, user);
+    limit_awaiting_hello(listener, user);
 }
 
 static void on_connections(uv_poll_t *poll, int status, int events);
@@ -202,14 +203,14 @@ static void on_poll_closed(uv_handle_t *poll)
 }
 
 void listener_start(struct listener *listener, uv_loop_t *loop, int socket, struct users *users,
-                    listener_greeted *greeted)
+                    hello_handler *on_hello)
 {
     *listener = (struct listener){
         .users = users,
-        .greeted = greeted,
-        .silent.patience_ms = HELLO_PATIENCE_MS,
-        .silent.overdue = connection_close,
-        .silent.readable = read_hello,
+        .on_hello = on_hello,
+        .awaiting_hello.timeout_ms = HELLO_TIMEOUT_MS,
+        .awaiting_hello.timed_out = connection_close,
+        .awaiting_hello.readable = read_hello,
     };
     uv_timer_init(loop, &listener->pause);
     watch_socket(listener, socket);
@@ -223,7 +224,7 @@ void listener_replace(struct listener *listener, int socket)
 
 void listener_stop(struct listener *listener)
 {
-    lobby_dismiss(&listener->silent, NULL);
+    wait_list_close(&listener->awaiting_hello, NULL);
     uv_close((uv_handle_t *)listener->poll, on_poll_closed);
     uv_close((uv_handle_t *)&listener->pause, NULL);
 }

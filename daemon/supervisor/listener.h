@@ -7,22 +7,22 @@
 struct listener;
 
 /* Takes over a connection whose hello is good. */
-typedef void listener_greeted(struct listener *listener, struct connection *connection);
+typedef void hello_handler(struct listener *listener, struct connection *connection);
 
 struct listener {
     int socket;
     uv_poll_t *poll; /* Its data is the listener. */
     uv_timer_t pause;
-    listener_greeted *greeted;
+    hello_handler *on_hello;
     struct users *users;
-    struct lobby silent;
+    struct wait_list awaiting_hello;
     struct log_budget refusals;
     uint64_t accepted; /* Ever. */
 };
 
 /* Borrows `socket` until it is stopped. */
 void listener_start(struct listener *listener, uv_loop_t *loop, int socket, struct users *users,
-                    listener_greeted *greeted);
+                    hello_handler *on_hello);
 /* Goes on with another socket. The old one may then be closed. */
 void listener_replace(struct listener *listener, int socket);
 void listener_stop(struct listener *listener);

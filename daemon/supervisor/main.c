@@ -249,7 +249,7 @@ static bool run(struct supervisor *supervisor, int sockets, struct error *error)
     bool ok =
         state_is_safe(supervisor, error) &&
         devices_load(&supervisor->devices, config->devices, &supervisor->worker_program, error);
-    supervisor_hold_signals();
+    supervisor_block_signals();
     ok = ok && (sockets > 0 || endpoint_listen(endpoint, error)) &&
          (!supervisor->is_private || private_detach(endpoint, error));
     if (ok) {

@@ -13,16 +13,16 @@
 enum {
     /* An H200 has hardware queues for 36 workers, and other users need theirs. */
     MAX_ISOLATED = 24,
-    CROWDED_PATIENCE_MS = 200,
+    LIMIT_WAIT_MS = 200,
     MAX_ANCESTORS = 64, /* Between a client and the job that it belongs to. */
 };
 
-/* A step that fails sets `lobby` if it is worth trying again there. */
+/* A step that fails sets `wait_list` if it is worth trying again there. */
 struct attempt {
     struct supervisor *supervisor;
     struct connection *connection;
     bool may_wait;
-    struct lobby *lobby;
+    struct wait_list *wait_list;
     struct error error;
     /* Of the job that the client belongs to, or NULL. Once a device is chosen, it is the one there.
      */
@@ -40,7 +40,7 @@ static bool is_within_client_limit(struct attempt *attempt)
             clients += worker_clients(worker);
     if (clients < user->limits.clients)
         return true;
-    attempt->lobby = &attempt->supervisor->placement.crowded;
+    attempt->wait_list = &attempt->supervisor->placement.at_limit;
     return error_set(&attempt->error, GPUTASK_LIMIT,
                      "user %s has a clients limit of %" PRIu64 ", has %" PRIu64
                      " connected, and asks for one more",
@@ -59,14 +59,14 @@ static bool is_within_isolated_limit(struct attempt *attempt, const struct devic
         isolated += worker->isolated;
     if (isolated < MAX_ISOLATED)
         return true;
-    attempt->lobby = &attempt->supervisor->placement.crowded;
+    attempt->wait_list = &attempt->supervisor->placement.at_limit;
     return error_set(&attempt->error, GPUTASK_LIMIT,
                      "user %s is at the limit of %d isolated workers on %s", user->name,
                      MAX_ISOLATED, device->name);
 }
 
 /* 2 for named buffers, 1 for clients. */
-static int ties_to(const struct device *device, const struct user *user)
+static int affinity(const struct device *device, const struct user *user)
 {
     const struct tenant *tenant = tenant_find(device, user);
     const struct worker *worker = tenant ? tenant_shared_worker(tenant) : NULL;
@@ -83,7 +83,7 @@ static struct device *home_among(const struct supervisor *supervisor, const stru
 
     FOR_EACH_DEVICE (&supervisor->devices, device)
         if (device_matches(device, name) &&
-            ties_to(device, user) > (home ? ties_to(home, user) : 0))
+            affinity(device, user) > (home ? affinity(home, user) : 0))
             home = device;
     return home;
 }
@@ -124,7 +124,7 @@ struct reservation *placement_job_of(const struct supervisor *supervisor, const 
 }
 
 /* Commands lend their reservations to the shared worker only for as long as it has clients. */
-static void end_loans(const struct supervisor *supervisor, const struct user *user)
+static void unshare_reservations(const struct supervisor *supervisor, const struct user *user)
 {
     struct reservation *reservation;
 
@@ -165,25 +165,25 @@ static bool is_open_to(struct attempt *attempt, const struct device *device)
 
 /* The room that the user would have. A worker that is already there saves a context, and its start
  * is worth as much again. Each other worker counts a little against it, which settles a tie. */
-static int64_t appeal_of(const struct attempt *attempt, const struct device *device)
+static int64_t score_of(const struct attempt *attempt, const struct device *device)
 {
     const struct supervisor *supervisor = attempt->supervisor;
-    int64_t appeal = (int64_t)ledger_free(supervisor, device);
+    int64_t score = (int64_t)ledger_free(supervisor, device);
 
     for (const struct worker *worker = supervisor->workers; worker; worker = worker->later) {
         if (worker->tenant->device != device)
             continue;
         if (worker->tenant->user == attempt->connection->user && worker_is_idle(worker) &&
             !attempt->connection->hello.isolated)
-            appeal += 2 * (int64_t)worker->context + 1;
+            score += 2 * (int64_t)worker->context + 1;
         else
-            appeal--;
+            score--;
     }
-    return appeal;
+    return score;
 }
 
 /* Among those of the first one's kind: the host's memory is no reason to prefer it to a GPU. */
-static struct device *roomiest(struct attempt *attempt, const struct device *first)
+static struct device *best_device(struct attempt *attempt, const struct device *first)
 {
     struct supervisor *supervisor = attempt->supervisor;
     struct device *best = NULL;
@@ -193,11 +193,11 @@ static struct device *roomiest(struct attempt *attempt, const struct device *fir
             device_is_gpu(device) != device_is_gpu(first) || !is_open_to(attempt, device) ||
             !is_within_isolated_limit(attempt, device))
             continue;
-        if (best && attempt->may_wait && !gauge_is_fresh(&supervisor->gauge)) {
-            attempt->lobby = &supervisor->placement.unplaced;
+        if (best && attempt->may_wait && !nvml_is_fresh(&supervisor->nvml)) {
+            attempt->wait_list = &supervisor->placement.awaiting_memory;
             return NULL;
         }
-        if (!best || appeal_of(attempt, device) > appeal_of(attempt, best))
+        if (!best || score_of(attempt, device) > score_of(attempt, best))
             best = device;
     }
     return best;
@@ -215,7 +215,7 @@ static struct device *choose_job_device(struct attempt *attempt)
 
         DL_SEARCH_SCALAR(tenant ? tenant->reservations : NULL, reservation, job, job->job);
         if (reservation && device_matches(device, name) &&
-            (!best || ties_to(device, job->user) > ties_to(best->device, job->user)))
+            (!best || affinity(device, job->user) > affinity(best->device, job->user)))
             best = reservation;
     }
     if (!best) {
@@ -258,7 +258,7 @@ static struct device *choose_device(struct attempt *attempt)
     if (home && is_open_to(attempt, home))
         return home;
     /* Elsewhere its named buffers would seem to be gone. */
-    return home && ties_to(home, user) == 2 ? NULL : roomiest(attempt, first);
+    return home && affinity(home, user) == 2 ? NULL : best_device(attempt, first);
 }
 
 static struct worker *choose_worker(struct attempt *attempt, struct tenant *tenant)
@@ -266,7 +266,7 @@ static struct worker *choose_worker(struct attempt *attempt, struct tenant *tena
     struct supervisor *supervisor = attempt->supervisor;
     bool isolated = attempt->connection->hello.isolated;
     struct worker *worker = isolated ? NULL : tenant_shared_worker(tenant);
-    struct demand context = {MEMORY_DEVICE, ledger_context(supervisor, tenant->device), 0};
+    struct memory_request context = {MEMORY_DEVICE, ledger_context(supervisor, tenant->device), 0};
 
     if (worker)
         return worker;
@@ -274,14 +274,14 @@ static struct worker *choose_worker(struct attempt *attempt, struct tenant *tena
         /* A new worker gets the groups that its user has now. */
         if (users_refresh(&supervisor->users, tenant->user))
             return worker_start(supervisor, tenant, isolated, &attempt->error);
-        attempt->lobby = &supervisor->awaiting_lookup;
+        attempt->wait_list = &supervisor->awaiting_lookup;
         return NULL;
     }
 
     error_set(&attempt->error, GPUTASK_NO_MEMORY, "no room for a worker's context: %s",
               attempt->error.text);
-    if (!gauge_is_fresh(&supervisor->gauge) || ledger_make_room(supervisor, tenant, context))
-        attempt->lobby = &supervisor->placement.unplaced;
+    if (!nvml_is_fresh(&supervisor->nvml) || ledger_make_room(supervisor, tenant, context))
+        attempt->wait_list = &supervisor->placement.awaiting_memory;
     return NULL;
 }
 
@@ -318,7 +318,7 @@ static void place(struct supervisor *supervisor, struct connection *connection, 
     /* So a queued job's fault, or its cancellation in mid-kernel, ends no other work. */
     if (job && !job->is_command && !job->is_shared)
         connection->hello.isolated = true;
-    end_loans(supervisor, connection->user);
+    unshare_reservations(supervisor, connection->user);
 
     struct device *device = is_within_time_limit(&attempt) && is_within_client_limit(&attempt)
                                 ? choose_device(&attempt)
@@ -329,17 +329,17 @@ static void place(struct supervisor *supervisor, struct connection *connection, 
     if (worker) {
         charge_to(attempt.job, worker);
         connection_wait(connection, &worker->waiting);
-    } else if (attempt.lobby == &supervisor->awaiting_lookup) {
-        connection_wait(connection, attempt.lobby);
-    } else if (!attempt.lobby || !may_wait) {
+    } else if (attempt.wait_list == &supervisor->awaiting_lookup) {
+        connection_wait(connection, attempt.wait_list);
+    } else if (!attempt.wait_list || !may_wait) {
         connection_refuse(connection, &attempt.error);
-    } else if (connection->lobby != attempt.lobby &&
-               connection->lobby != &supervisor->placement.unplaced) {
-        connection_wait(connection, attempt.lobby);
+    } else if (connection->wait_list != attempt.wait_list &&
+               connection->wait_list != &supervisor->placement.awaiting_memory) {
+        connection_wait(connection, attempt.wait_list);
     }
 }
 
-static void on_overdue(struct connection *connection)
+static void on_timeout(struct connection *connection)
 {
     place(connection->poll.loop->data, connection, false);
 }
@@ -347,8 +347,8 @@ static void on_overdue(struct connection *connection)
 void placement_init(struct placement *placement)
 {
     *placement = (struct placement){
-        .crowded = {.patience_ms = CROWDED_PATIENCE_MS, .overdue = on_overdue},
-        .unplaced = {.patience_ms = LEDGER_PATIENCE_MS, .overdue = on_overdue},
+        .at_limit = {.timeout_ms = LIMIT_WAIT_MS, .timed_out = on_timeout},
+        .awaiting_memory = {.timeout_ms = MEMORY_WAIT_MS, .timed_out = on_timeout},
     };
 }
 
@@ -361,8 +361,8 @@ void placement_review(struct supervisor *supervisor)
 {
     struct connection *connection, *next;
 
-    DL_FOREACH_SAFE (supervisor->placement.unplaced.first, connection, next)
+    DL_FOREACH_SAFE (supervisor->placement.awaiting_memory.first, connection, next)
         place(supervisor, connection, true);
-    DL_FOREACH_SAFE (supervisor->placement.crowded.first, connection, next)
+    DL_FOREACH_SAFE (supervisor->placement.at_limit.first, connection, next)
         place(supervisor, connection, true);
 }

@@ -9,8 +9,9 @@ struct supervisor;
 
 /* Clients whom a moment may bring a better answer. */
 struct placement {
-    struct lobby crowded;  /* The news that another has left may be on its way. */
-    struct lobby unplaced; /* For a reading, or the memory of a worker that is exiting. */
+    struct wait_list at_limit; /* The news that another has left may be on its way. */
+    struct wait_list
+        awaiting_memory; /* For a reading, or the memory of a worker that is exiting. */
 };
 
 void placement_init(struct placement *placement);

@@ -10,12 +10,12 @@
 
 #include "daemon/supervisor/base/trust.h"
 
-enum { CLAIM_PATIENCE_MS = 60000, BEACON_PATIENCE_MS = 3000 };
+enum { CLAIM_TIMEOUT_MS = 60000, MARKER_TIMEOUT_MS = 3000 };
 
 /* An abstract socket of the same name, which nobody can delete and nobody connects to. It tells a
  * starting daemon that one is alive although its files are gone, and is about to put them back.
  * Anyone could bind that name, so it only ever causes a short wait. */
-static bool take_beacon(struct endpoint *endpoint, const char *path)
+static bool take_marker(struct endpoint *endpoint, const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -23,7 +23,7 @@ static bool take_beacon(struct endpoint *endpoint, const char *path)
     memcpy(address.sun_path + 1, path, strlen(path));
     if (fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof address) == 0) {
         shutdown(fd, SHUT_RD);
-        endpoint->beacon = fd;
+        endpoint->marker = fd;
         return true;
     }
     bool is_held = errno == EADDRINUSE;
@@ -32,9 +32,9 @@ static bool take_beacon(struct endpoint *endpoint, const char *path)
     return !is_held;
 }
 
-static bool await_beacon(struct endpoint *endpoint, const char *path, struct error *error)
+static bool await_marker(struct endpoint *endpoint, const char *path, struct error *error)
 {
-    for (int waited = 0; !take_beacon(endpoint, path) && waited < BEACON_PATIENCE_MS;
+    for (int waited = 0; !take_marker(endpoint, path) && waited < MARKER_TIMEOUT_MS;
          waited += ENDPOINT_RETRY_MS) {
         if (endpoint_answers(path))
             return error_set(error, GPUTASK_EXISTS, "another daemon is serving %s", path);
@@ -73,17 +73,17 @@ void private_release(struct endpoint *endpoint)
 {
     if (endpoint->folder > 0)
         close(endpoint->folder);
-    if (endpoint->beacon > 0)
-        close(endpoint->beacon);
+    if (endpoint->marker > 0)
+        close(endpoint->marker);
 }
 
 bool private_claim(struct endpoint *endpoint, const char *path, struct error *error)
 {
     char copy[sizeof endpoint->path];
 
-    if (!await_beacon(endpoint, path, error))
+    if (!await_marker(endpoint, path, error))
         return false;
-    for (int waited = 0; waited < CLAIM_PATIENCE_MS; waited += ENDPOINT_RETRY_MS) {
+    for (int waited = 0; waited < CLAIM_TIMEOUT_MS; waited += ENDPOINT_RETRY_MS) {
         if (endpoint_try_claim(endpoint, path, error)) {
             lock_folder(endpoint, dirname(memcpy(copy, endpoint->path, sizeof copy)));
             return true;

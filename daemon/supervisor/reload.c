@@ -34,7 +34,7 @@ static void free_reading(struct reload *reload)
 void reload_apply_limits(struct supervisor *supervisor)
 {
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
-        grants_tell_limits(worker);
+        grants_send_limits(worker);
     FOR_EACH_DEVICE (&supervisor->devices, device)
         ledger_balance(supervisor, device);
 }

@@ -73,12 +73,12 @@ static void on_check(uv_timer_t *timer)
     } else if (put_back(supervisor, &error)) {
         log_at(LOG_NOTICE, "%s or its lock had been deleted, and is back",
                supervisor->endpoint.path);
-        watch->has_complained = false;
+        watch->has_logged_error = false;
         watch_folder(supervisor);
     } else {
-        if (!watch->has_complained)
+        if (!watch->has_logged_error)
             log_at(LOG_ERR, "cannot put the deleted socket back: %s", error.text);
-        watch->has_complained = true;
+        watch->has_logged_error = true;
         watch->is_displaced =
             error.status == GPUTASK_EXISTS && endpoint_is_taken(&supervisor->endpoint);
         uv_timer_start(timer, on_check, RETRY_MS, 0);

@@ -11,7 +11,7 @@ struct socket_watch {
     int folder; /* The socket's, or -1. */
     uv_signal_t deletion;
     uv_timer_t check;
-    bool has_complained;
+    bool has_logged_error;
     bool is_displaced; /* Another daemon has the path now, so nobody can reach this one. */
 };
 

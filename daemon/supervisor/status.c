@@ -9,7 +9,7 @@
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/supervisor/workers/workers.h"
 
-enum { SURVEY_PATIENCE_MS = 1000 };
+enum { STATUS_TIMEOUT_MS = 1000 };
 
 struct view {
     const struct supervisor *supervisor;
@@ -76,7 +76,7 @@ static uint64_t worker_live_bytes(const struct worker *worker)
 static uint64_t live_bytes(const struct tenant *tenant)
 {
     const struct worker *worker;
-    uint64_t bytes = tenant->vault.charged;
+    uint64_t bytes = tenant->registry.charged;
 
     DL_FOREACH (tenant->workers, worker)
         bytes += worker_live_bytes(worker);
@@ -118,10 +118,10 @@ static void describe_worker(const struct view *view, const struct worker *worker
     const Control__State *state = worker->state;
     json_t *holds = json_array();
 
-    for (size_t i = 0; worker->holds && i < worker->holds->n_acquisitions; i++) {
+    for (size_t i = 0; worker->status && i < worker->status->n_acquisitions; i++) {
         json_t *hold = add_row(holds);
-        set_number(hold, "pid", worker->holds->acquisitions[i]->client);
-        set(hold, "buffer", private_text(view, user->uid, worker->holds->acquisitions[i]->buffer));
+        set_number(hold, "pid", worker->status->acquisitions[i]->client);
+        set(hold, "buffer", private_text(view, user->uid, worker->status->acquisitions[i]->buffer));
     }
     set(row, "pid", json_integer(child_pid(worker->child)));
     set_owner(row, user);
@@ -132,7 +132,7 @@ static void describe_worker(const struct view *view, const struct worker *worker
     set_number(row, "named_buffers", state->named_buffers);
     set(row, "isolated", json_boolean(worker->isolated));
     set(row, "busy", json_boolean(state->busy));
-    set(row, "responding", json_boolean(worker_answered(worker) >= view->viewer->awaited));
+    set(row, "responding", json_boolean(worker_status_serial(worker) >= view->viewer->awaited));
     set(row, "holds", holds);
 }
 
@@ -170,7 +170,7 @@ static void add_user(const struct supervisor *supervisor, const struct user *use
 {
     uint64_t clients = 0, used = 0, charged = 0, named = 0;
     json_t *devices = json_array();
-    bool is_held = false;
+    bool is_throttled = false;
 
     FOR_EACH_DEVICE (&supervisor->devices, device) {
         const struct tenant *tenant = tenant_find(device, user);
@@ -186,8 +186,8 @@ static void add_user(const struct supervisor *supervisor, const struct user *use
         clients += tenant_clients(tenant);
         used += live_bytes(tenant);
         charged += charged_here;
-        named += tenant->vault.named;
-        is_held |= tenant->share.is_held;
+        named += tenant->registry.buffers;
+        is_throttled |= tenant->share.is_throttled;
     }
     if (json_array_size(devices) > 0) {
         json_t *row = add_row(rows);
@@ -198,7 +198,7 @@ static void add_user(const struct supervisor *supervisor, const struct user *use
         set_number(row, "host_memory_charged", ledger_used(supervisor, user, NULL, MEMORY_HOST));
         set_number(row, "named_buffers", named);
         set_seconds(row, "device_seconds", user->device_ns);
-        set(row, "held", json_boolean(is_held));
+        set(row, "held", json_boolean(is_throttled));
         set(row, "weight", json_real(user->limits.weight));
         set(row, "limits", describe_limits(supervisor, user));
         json_object_set(row, "devices", devices);
@@ -239,7 +239,7 @@ static json_t *add_list(json_t *object, const char *key)
 static json_t *describe(const struct view *view)
 {
     const struct supervisor *supervisor = view->supervisor;
-    const char *nvml_error = supervisor->gauge.failure.text;
+    const char *nvml_error = supervisor->nvml.failure.text;
     json_t *status = must(json_pack(
         "{s:s, s:i, s:I, s:b, s:b, s:o}", "version", GPUTASK_VERSION, "pid", getpid(), "uid",
         (json_int_t)geteuid(), "admin", view->viewer->is_admin, "stopping", supervisor->stopping,
@@ -280,25 +280,25 @@ static void answer(struct connection *connection)
 }
 
 /* A worker that has already kept one request waiting in vain does not delay the next. */
-static bool worth_waiting(struct supervisor *supervisor, uint64_t survey)
+static bool worth_waiting(struct supervisor *supervisor, uint64_t status_serial)
 {
-    if (!gauge_is_fresh(&supervisor->gauge))
+    if (!nvml_is_fresh(&supervisor->nvml))
         return true;
     for (const struct worker *worker = supervisor->workers; worker; worker = worker->later)
-        if (worker->phase == WORKER_SERVING && worker_answered(worker) < survey &&
-            uv_now(&supervisor->loop) < worker->asked_at_ms + SURVEY_PATIENCE_MS)
+        if (worker->phase == WORKER_SERVING && worker_status_serial(worker) < status_serial &&
+            uv_now(&supervisor->loop) < worker->status_asked_at_ms + STATUS_TIMEOUT_MS)
             return true;
     return false;
 }
 
 void status_init(struct status *status)
 {
-    *status = (struct status){.requests = {.patience_ms = SURVEY_PATIENCE_MS, .overdue = answer}};
+    *status = (struct status){.requests = {.timeout_ms = STATUS_TIMEOUT_MS, .timed_out = answer}};
 }
 
 void status_request(struct supervisor *supervisor, struct connection *connection)
 {
-    connection->awaited = workers_survey(supervisor);
+    connection->awaited = workers_query_status(supervisor);
     connection_wait(connection, &supervisor->status.requests);
 }
 

@@ -9,7 +9,7 @@
 struct supervisor;
 
 struct status {
-    struct lobby requests;
+    struct wait_list requests;
 };
 
 void status_init(struct status *status);

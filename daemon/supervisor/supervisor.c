@@ -14,9 +14,9 @@
 #include "daemon/supervisor/workers/workers.h"
 
 /* For the client that has started a private daemon to connect to it. */
-enum { FIRST_CLIENT_PATIENCE_MS = 10000 };
+enum { FIRST_CLIENT_TIMEOUT_MS = 10000 };
 /* Less than a client waits, so that it hears the reason. */
-enum { LOOKUP_PATIENCE_MS = 50000 };
+enum { LOOKUP_TIMEOUT_MS = 50000 };
 
 static const int signal_numbers[SUPERVISOR_SIGNALS] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
 
@@ -31,17 +31,17 @@ static bool needs_lookup(const struct supervisor *supervisor, const struct conne
                                !users_refresh(&supervisor->users, user));
 }
 
-static void on_lookup_overdue(struct connection *connection)
+static void on_lookup_timeout(struct connection *connection)
 {
     struct error reason;
 
     error_set(&reason, GPUTASK_UNAVAILABLE,
               "the user database has not answered for uid %u in %d s; tell an administrator",
-              connection->user->uid, LOOKUP_PATIENCE_MS / 1000);
+              connection->user->uid, LOOKUP_TIMEOUT_MS / 1000);
     connection_refuse(connection, &reason);
 }
 
-static void on_greeted(struct listener *listener, struct connection *connection)
+static void on_hello(struct listener *listener, struct connection *connection)
 {
     struct supervisor *supervisor = CONTAINER_OF(listener, struct supervisor, listener);
 
@@ -64,7 +64,7 @@ static void review_lookups(struct supervisor *supervisor)
         reload_apply_limits(supervisor);
     DL_FOREACH_SAFE (supervisor->awaiting_lookup.first, connection, next)
         if (!connection->user->lookup)
-            on_greeted(&supervisor->listener, connection);
+            on_hello(&supervisor->listener, connection);
 }
 
 static void end_work(struct supervisor *supervisor)
@@ -90,11 +90,11 @@ static void stop(struct supervisor *supervisor)
     socket_watch_stop(&supervisor->socket_watch);
     private_release(&supervisor->endpoint);
     endpoint_release(&supervisor->endpoint);
-    lobby_dismiss(&supervisor->awaiting_lookup, NULL);
-    lobby_dismiss(&supervisor->placement.crowded, NULL);
-    lobby_dismiss(&supervisor->placement.unplaced, NULL);
+    wait_list_close(&supervisor->awaiting_lookup, NULL);
+    wait_list_close(&supervisor->placement.at_limit, NULL);
+    wait_list_close(&supervisor->placement.awaiting_memory, NULL);
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
-        lobby_dismiss(&worker->waiting, NULL);
+        wait_list_close(&worker->waiting, NULL);
     uv_timer_start(&supervisor->grace, on_grace_over, supervisor->config.grace_ms, 0);
 }
 
@@ -106,7 +106,7 @@ static void on_signal(uv_signal_t *handle, int number)
         supervisor->reload.is_wanted = true;
         reload_review(supervisor);
     } else if (number == SIGUSR1) {
-        supervisor->retiring = true;
+        supervisor->exits_when_idle = true;
         log_line("exiting as soon as no work would be lost");
     } else if (!supervisor->stopping) {
         stop(supervisor);
@@ -133,7 +133,7 @@ static bool has_connections(const struct supervisor *supervisor)
 }
 
 /* Whether anyone would lose by a stop. */
-static bool holds_work(const struct supervisor *supervisor)
+static bool has_work(const struct supervisor *supervisor)
 {
     const struct tenant *tenant;
 
@@ -142,7 +142,7 @@ static bool holds_work(const struct supervisor *supervisor)
             return true;
     FOR_EACH_DEVICE (&supervisor->devices, device)
         LL_FOREACH (device->tenants, tenant)
-            if (!vault_is_empty(&tenant->vault))
+            if (!registry_is_empty(&tenant->registry))
                 return true;
     return has_connections(supervisor) || queue_is_busy(supervisor->queue);
 }
@@ -157,17 +157,17 @@ static void set_signal_mask(int how)
     sigprocmask(how, &set, NULL);
 }
 
-void supervisor_hold_signals(void)
+void supervisor_block_signals(void)
 {
     set_signal_mask(SIG_BLOCK);
 }
 
 static void finish(struct supervisor *supervisor)
 {
-    supervisor_hold_signals();
+    supervisor_block_signals();
     end_work(supervisor);
     queue_close(supervisor->queue);
-    gauge_close(&supervisor->gauge);
+    nvml_monitor_close(&supervisor->nvml);
     sampler_close(&supervisor->sampler);
     for (size_t i = 0; i < COUNT_OF(signal_numbers); i++)
         uv_close((uv_handle_t *)&supervisor->signals[i], NULL);
@@ -188,7 +188,7 @@ static void on_review(uv_prepare_t *handle)
     bool must_go = supervisor->socket_watch.is_displaced;
 
     if (!supervisor->stopping &&
-        (must_go || ((supervisor->retiring || is_unwanted) && !holds_work(supervisor))))
+        (must_go || ((supervisor->exits_when_idle || is_unwanted) && !has_work(supervisor))))
         stop(supervisor);
     review_lookups(supervisor);
     queue_review(supervisor->queue);
@@ -241,23 +241,23 @@ void supervise(struct supervisor *supervisor)
         .serves_others = geteuid() == 0 && !supervisor->is_private,
     };
     supervisor->awaiting_lookup =
-        (struct lobby){.patience_ms = LOOKUP_PATIENCE_MS, .overdue = on_lookup_overdue};
+        (struct wait_list){.timeout_ms = LOOKUP_TIMEOUT_MS, .timed_out = on_lookup_timeout};
     placement_init(&supervisor->placement);
     status_init(&supervisor->status);
-    gauge_init(&supervisor->gauge, supervisor);
+    nvml_monitor_init(&supervisor->nvml, supervisor);
     sampler_init(&supervisor->sampler, supervisor);
     supervisor->queue = queue_open(supervisor);
     saved_scan(supervisor);
     uv_update_time(loop);
     listener_start(&supervisor->listener, loop, supervisor->endpoint.socket, &supervisor->users,
-                   on_greeted);
+                   on_hello);
     socket_watch_start(supervisor);
     uv_timer_init(loop, &supervisor->grace);
     uv_timer_init(loop, &supervisor->watchdog);
     uv_timer_init(loop, &supervisor->linger);
     uv_timer_init(loop, &supervisor->retry);
     if (supervisor->is_private)
-        uv_timer_start(&supervisor->linger, wake_loop, FIRST_CLIENT_PATIENCE_MS, 0);
+        uv_timer_start(&supervisor->linger, wake_loop, FIRST_CLIENT_TIMEOUT_MS, 0);
     uv_prepare_init(loop, &supervisor->review);
     uv_prepare_start(&supervisor->review, on_review);
     for (size_t i = 0; i < COUNT_OF(signal_numbers); i++) {

@@ -26,18 +26,18 @@ struct supervisor {
     struct users users;
     struct listener listener;
     struct socket_watch socket_watch;
-    struct lobby awaiting_lookup; /* Of their user, in a user database that is slow. */
+    struct wait_list awaiting_lookup; /* Of their user, in a user database that is slow. */
     struct placement placement;
     struct reload reload;
     struct status status;
-    struct gauge gauge;
+    struct nvml_monitor nvml;
     struct sampler sampler;
     struct queue *queue;
     char *buffers_folder;
     struct worker *workers; /* All, linked by `later`. */
-    uint64_t survey;        /* The latest serial. */
+    uint64_t status_serial; /* The latest serial. */
     bool stopping;
-    bool retiring; /* Stop as soon as no work would be lost. */
+    bool exits_when_idle; /* Stop as soon as no work would be lost. */
 
     uv_signal_t signals[SUPERVISOR_SIGNALS];
     uv_prepare_t review;
@@ -54,7 +54,7 @@ static inline void wake_loop(uv_timer_t *timer)
 }
 
 /* Blocks the signals that supervise() obeys, so that none is fatal or lost before it runs. */
-void supervisor_hold_signals(void);
+void supervisor_block_signals(void);
 /* Serves the listening endpoint, releases it, and returns once every worker has exited. */
 void supervise(struct supervisor *supervisor);
 

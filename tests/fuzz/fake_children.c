@@ -39,7 +39,7 @@ struct child *REPLACED(child_start)(uv_loop_t *loop, const struct child_options 
     (void)loop, (void)error;
     *child = (struct child){
         .role = !verb                                 ? FIRST_WORKER
-                : strcmp(verb, "--nvml-monitor") == 0 ? GAUGE
+                : strcmp(verb, "--nvml-monitor") == 0 ? NVML_MONITOR
                                                       : RUNNER,
         .pid = children ? children->prev->pid + 1 : FIRST_PID,
         .fd = dup(options->descriptors[CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER]),

@@ -5,7 +5,7 @@
 
 #include "tests/fuzz/script.h"
 
-enum role { FIRST_WORKER, LAST_WORKER, GAUGE, RUNNER, ROLES };
+enum role { FIRST_WORKER, LAST_WORKER, NVML_MONITOR, RUNNER, ROLES };
 
 /* Does nothing if there is no such child. A runner leaves the payload as its outcome, and exits. */
 void fake_child_step(enum role role, const struct step *step);

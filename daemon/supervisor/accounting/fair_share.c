@@ -14,10 +14,10 @@ enum {
     SLOW_TICK_MS = 10,    /* For a user who has long been alone. */
     LONGEST_TICK_MS = 25, /* More is the supervisor's own delay, which nobody is charged for. */
     RECENT_MS = 200,
-    PAUSE_MS = 6,       /* A user who is quiet for longer loses the turn. */
-    HAND_OVER_MS = 250, /* The longest that a turn waits for the work of the one before. */
-    SUSPECT_MS = 50,    /* Without progress, after which a worker may turn out to be stopped. */
-    UNSEEN_MS = 10000,  /* What a flight of thousands of short kernels may add to the limit. */
+    PAUSE_MS = 6,          /* A user who is quiet for longer loses the turn. */
+    TURN_DRAIN_MS = 250,   /* The longest that a turn waits for the work of the one before. */
+    CHECK_STOPPED_MS = 50, /* Without progress, after which a worker may turn out to be stopped. */
+    UNSEEN_MS = 10000,     /* What a flight of thousands of short kernels may add to the limit. */
 };
 
 /* In seconds. */
@@ -32,7 +32,7 @@ static void enforce_time_limit(struct worker *worker, uint64_t stalled_ms)
 
     if (limit_ms < UINT64_MAX / ACCOUNT_MAX_UNSEEN &&
         stalled_ms >
-            backstop_ms(&worker->supervisor->config, limit_ms * ACCOUNT_MAX_UNSEEN) + UNSEEN_MS)
+            hard_limit_ms(&worker->supervisor->config, limit_ms * ACCOUNT_MAX_UNSEEN) + UNSEEN_MS)
         worker_kill(worker, "a kernel has outlived the time limit");
 }
 
@@ -55,7 +55,7 @@ static uint32_t activity_of(struct sampler *sampler, struct worker *worker, uint
     uint64_t stalled_ms = (now - worker->progress_at_ns) / MS;
     if (activity & ACCOUNT_IN_FLIGHT)
         enforce_time_limit(worker, stalled_ms);
-    return stalled_ms > SUSPECT_MS && child_is_stopped(worker->child) ? 0 : activity;
+    return stalled_ms > CHECK_STOPPED_MS && child_is_stopped(worker->child) ? 0 : activity;
 }
 
 static void observe(struct sampler *sampler, struct tenant *tenant, uint64_t now, double elapsed_s)
@@ -66,9 +66,9 @@ static void observe(struct sampler *sampler, struct tenant *tenant, uint64_t now
 
     DL_FOREACH (tenant->workers, worker)
         activity |= activity_of(sampler, worker, now);
-    share->is_flying = activity & ACCOUNT_IN_FLIGHT;
+    share->is_in_flight = activity & ACCOUNT_IN_FLIGHT;
     /* To want work that nothing holds back is charged too, or it would keep a turn for ever. */
-    share->is_busy = share->is_flying || (activity && !share->is_held);
+    share->is_busy = share->is_in_flight || (activity && !share->is_throttled);
     share->load_s =
         fmin(fmax(share->load_s + (activity ? elapsed_s : -elapsed_s), 0), 2 * heavy_load);
     if (activity)
@@ -142,30 +142,30 @@ static void pass_turn(struct device *device, uint64_t now)
 
 /* Whether the user whose turn has come should go on waiting. Work that overlaps is charged in equal
  * parts, which may not be how the device has split it. */
-static bool is_handing_over(const struct device *device, uint64_t now)
+static bool is_draining_turn(const struct device *device, uint64_t now)
 {
     const struct tenant *tenant;
 
-    if (!device->turn || !device->turn->share.is_held ||
-        now - device->turn_at_ns > HAND_OVER_MS * MS)
+    if (!device->turn || !device->turn->share.is_throttled ||
+        now - device->turn_at_ns > TURN_DRAIN_MS * MS)
         return false;
     LL_FOREACH (device->tenants, tenant)
-        if (tenant != device->turn && tenant->share.is_flying && is_heavy(tenant))
+        if (tenant != device->turn && tenant->share.is_in_flight && is_heavy(tenant))
             return true;
     return false;
 }
 
-static void set_holds(const struct device *device, uint64_t now)
+static void set_throttles(const struct device *device, uint64_t now)
 {
-    const struct tenant *runner = is_handing_over(device, now) ? NULL : device->turn;
+    const struct tenant *runner = is_draining_turn(device, now) ? NULL : device->turn;
     struct tenant *tenant;
     struct worker *worker;
 
     LL_FOREACH (device->tenants, tenant) {
-        tenant->share.is_held = device->turn && tenant != runner && is_heavy(tenant);
+        tenant->share.is_throttled = device->turn && tenant != runner && is_heavy(tenant);
         DL_FOREACH (tenant->workers, worker)
-            if (worker->account->throttle != tenant->share.is_held)
-                worker->account->throttle = tenant->share.is_held;
+            if (worker->account->throttle != tenant->share.is_throttled)
+                worker->account->throttle = tenant->share.is_throttled;
     }
 }
 
@@ -183,7 +183,7 @@ static bool share_out(struct sampler *sampler, struct device *device, uint64_t n
     charge(device, elapsed_ns);
     advance_clock(device);
     pass_turn(device, now);
-    set_holds(device, now);
+    set_throttles(device, now);
     return recent > 1;
 }
 

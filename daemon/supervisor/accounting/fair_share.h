@@ -19,7 +19,7 @@ struct share {
     double weighted_s; /* Time over weight, but never behind the device's `share_clock`. */
     double load_s;     /* Grows while it is active, and shrinks while it is not. */
     uint64_t active_at_ns;
-    bool is_flying, is_busy, is_held;
+    bool is_in_flight, is_busy, is_throttled;
 };
 
 struct sampler {

@@ -18,9 +18,9 @@ enum view { GRANTED, IN_USE };
 struct charges {
     uint64_t workers; /* Those that serve no job alone, and named buffers. */
     /* Reserved for those workers to draw on, by job files and by commands. */
-    uint64_t jobs, lent;
-    uint64_t apart;   /* What jobs have to themselves. */
-    uint64_t untaken; /* The part of that which the workers of job files have yet to take. */
+    uint64_t jobs, commands;
+    uint64_t unshared; /* What jobs have to themselves. */
+    uint64_t unused;   /* The part of that which the workers of job files have yet to take. */
 };
 
 static uint64_t minus(uint64_t a, uint64_t b)
@@ -55,12 +55,12 @@ static void add_reservation(struct charges *charges, const struct reservation *r
     /* The bound keeps the sums from wrapping. So much is refused all the same. */
     uint64_t left = minus(MIN(reservation->bytes, INT64_MAX), taken);
 
-    charges->apart += taken;
+    charges->unshared += taken;
     if (reservation->is_shared) {
-        *(reservation->is_command ? &charges->lent : &charges->jobs) += left;
+        *(reservation->is_command ? &charges->commands : &charges->jobs) += left;
     } else {
-        charges->apart += left;
-        charges->untaken += reservation->is_command ? 0 : left;
+        charges->unshared += left;
+        charges->unused += reservation->is_command ? 0 : left;
     }
 }
 
@@ -78,7 +78,7 @@ static struct charges charges_of(const struct tenant *tenant, enum memory_kind k
     if (kind == MEMORY_HOST)
         return charges;
 
-    charges.workers += tenant->vault.charged;
+    charges.workers += tenant->registry.charged;
     DL_FOREACH (tenant->reservations, reservation)
         add_reservation(&charges, reservation, taken_from(reservation, tenant, view));
     return charges;
@@ -147,7 +147,7 @@ static uint64_t total_of(const struct supervisor *supervisor, const struct user 
 
     if (charges.jobs > 0)
         charges.jobs += MIN(left, ledger_context(supervisor, device));
-    return MAX(charges.workers, charges.jobs + charges.lent) + charges.apart;
+    return MAX(charges.workers, charges.jobs + charges.commands) + charges.unshared;
 }
 
 static uint64_t charged_to_others(const struct supervisor *supervisor, const struct device *device,
@@ -201,7 +201,7 @@ uint64_t ledger_held(const struct tenant *tenant)
     struct charges charges = charges_of(tenant, MEMORY_DEVICE, IN_USE);
     uint64_t held = worker && !worker_is_idle(worker) ? ledger_worker_used(worker) : 0;
 
-    return minus(held + (tenant ? tenant->vault.charged : 0), charges.jobs + charges.lent);
+    return minus(held + (tenant ? tenant->registry.charged : 0), charges.jobs + charges.commands);
 }
 
 /* Not from a worker that is starting, whose grant is for the named buffers that it takes over. */
@@ -253,7 +253,8 @@ void ledger_balance(const struct supervisor *supervisor, const struct device *de
         const struct user *user = tenant->user;
         struct charges charges = charges_of(tenant, MEMORY_DEVICE, GRANTED);
 
-        if (charges.workers + charges.apart > user_limit(supervisor, user, device, MEMORY_DEVICE))
+        if (charges.workers + charges.unshared >
+            user_limit(supervisor, user, device, MEMORY_DEVICE))
             reclaim_from(tenant, MEMORY_DEVICE);
         if (host_charge(supervisor, user, GRANTED) >
                 user_limit(supervisor, user, device, MEMORY_HOST) ||
@@ -263,67 +264,67 @@ void ledger_balance(const struct supervisor *supervisor, const struct device *de
 }
 
 static void refuse_for_user(const struct user *user, const char *key, uint64_t limit,
-                            const char *place, uint64_t used, struct demand demand,
+                            const char *place, uint64_t used, struct memory_request request,
                             struct error *refusal)
 {
     error_set(refusal, GPUTASK_NO_MEMORY,
               "user %s has a %s limit of %s%s%s, uses %s, and asks for %s more", user->name, key,
               size_describe(limit).text, *place ? " on " : "", place,
-              size_describe(minus(used, demand.gathered)).text,
-              size_describe(demand.bytes + demand.gathered).text);
+              size_describe(minus(used, request.gathered)).text,
+              size_describe(request.bytes + request.gathered).text);
 }
 
 static uint64_t granted_host_room(const struct supervisor *supervisor, const struct user *user,
-                                  struct demand demand, struct error *refusal)
+                                  struct memory_request request, struct error *refusal)
 {
     uint64_t limit = user_limit(supervisor, user, NULL, MEMORY_HOST);
     uint64_t total = host_limit(supervisor, user), all = host_charge(supervisor, NULL, GRANTED);
     uint64_t used = host_charge(supervisor, user, GRANTED);
     uint64_t own_room = minus(limit, used), room = minus(total, all);
 
-    if (own_room < demand.bytes && own_room <= room)
-        refuse_for_user(user, "host-memory", limit, "", used, demand, refusal);
-    else if (room < demand.bytes)
+    if (own_room < request.bytes && own_room <= room)
+        refuse_for_user(user, "host-memory", limit, "", used, request, refusal);
+    else if (room < request.bytes)
         error_set(refusal, GPUTASK_NO_MEMORY,
                   "all users together have a host-memory limit of %s; user %s uses %s and other "
                   "users %s; %s more was asked for",
                   size_describe(total).text, user->name,
-                  size_describe(minus(used, demand.gathered)).text, size_describe(all - used).text,
-                  size_describe(demand.bytes + demand.gathered).text);
+                  size_describe(minus(used, request.gathered)).text, size_describe(all - used).text,
+                  size_describe(request.bytes + request.gathered).text);
     return MIN(own_room, room);
 }
 
 static uint64_t host_room(const struct supervisor *supervisor, const struct user *user,
-                          struct demand demand, struct error *refusal)
+                          struct memory_request request, struct error *refusal)
 {
-    if (granted_host_room(supervisor, user, demand, refusal) < demand.bytes)
+    if (granted_host_room(supervisor, user, request, refusal) < request.bytes)
         reclaim_host(supervisor, user);
-    if (granted_host_room(supervisor, user, demand, refusal) < demand.bytes)
+    if (granted_host_room(supervisor, user, request, refusal) < request.bytes)
         reclaim_host(supervisor, NULL);
-    return granted_host_room(supervisor, user, demand, refusal);
+    return granted_host_room(supervisor, user, request, refusal);
 }
 
 /* For a user who has `used` of the device. */
 static uint64_t device_room(const struct supervisor *supervisor, const struct user *user,
                             const struct device *device, enum view view, uint64_t used,
-                            struct demand demand, struct error *refusal)
+                            struct memory_request request, struct error *refusal)
 {
     uint64_t limit = user_limit(supervisor, user, device, MEMORY_DEVICE);
     uint64_t others = charged_to_others(supervisor, device, user, view);
     uint64_t own_room = minus(limit, used),
              room = minus(ceiling(supervisor, device), used + others);
 
-    if (own_room < demand.bytes && own_room <= room)
-        refuse_for_user(user, "memory", limit, device->name, used, demand, refusal);
-    else if (room < demand.bytes)
+    if (own_room < request.bytes && own_room <= room)
+        refuse_for_user(user, "memory", limit, device->name, used, request, refusal);
+    else if (room < request.bytes)
         error_set(refusal, GPUTASK_NO_MEMORY,
                   "%s has %s and a device-memory limit of %s; user %s uses %s, other users %s and "
                   "programs outside gputask %s; %s more was asked for",
                   device->name, size_describe(device->info->memory_total).text,
                   size_describe(ledger_limit(supervisor, device)).text, user->name,
-                  size_describe(minus(used, demand.gathered)).text, size_describe(others).text,
+                  size_describe(minus(used, request.gathered)).text, size_describe(others).text,
                   size_describe(device->outside).text,
-                  size_describe(demand.bytes + demand.gathered).text);
+                  size_describe(request.bytes + request.gathered).text);
     return MIN(own_room, room);
 }
 
@@ -334,31 +335,32 @@ static uint64_t taken_by(const struct supervisor *supervisor, const struct tenan
     struct charges charges = charges_of(tenant, MEMORY_DEVICE, GRANTED);
 
     if (!own)
-        return charges.workers + charges.apart;
+        return charges.workers + charges.unshared;
     return minus(total_of(supervisor, tenant->user, tenant->device, charges),
                  minus(own->bytes, taken_from(own, tenant, GRANTED)));
 }
 
 uint64_t ledger_room(const struct supervisor *supervisor, const struct tenant *tenant,
-                     const struct reservation *own, struct demand demand, struct error *refusal)
+                     const struct reservation *own, struct memory_request request,
+                     struct error *refusal)
 {
     const struct user *user = tenant->user;
     const struct device *device = tenant->device;
 
-    if (demand.kind == MEMORY_HOST)
-        return host_room(supervisor, user, demand, refusal);
+    if (request.kind == MEMORY_HOST)
+        return host_room(supervisor, user, request, refusal);
     uint64_t room = device_room(supervisor, user, device, GRANTED,
-                                taken_by(supervisor, tenant, own), demand, refusal);
-    if (room >= demand.bytes)
+                                taken_by(supervisor, tenant, own), request, refusal);
+    if (room >= request.bytes)
         return room;
     reclaim_device(device);
-    return device_room(supervisor, user, device, GRANTED, taken_by(supervisor, tenant, own), demand,
-                       refusal);
+    return device_room(supervisor, user, device, GRANTED, taken_by(supervisor, tenant, own),
+                       request, refusal);
 }
 
 /* What is left for buffers in the reservations of the commands that the worker serves. Named
  * buffers outlive those commands, and so do not count. */
-static uint64_t room_in_reservations(const struct worker *worker, struct demand demand,
+static uint64_t room_in_reservations(const struct worker *worker, struct memory_request request,
                                      struct error *refusal)
 {
     const struct tenant *tenant = worker->tenant;
@@ -372,49 +374,49 @@ static uint64_t room_in_reservations(const struct worker *worker, struct demand 
     DL_FOREACH (tenant->workers, other)
         if (other == worker || (worker->isolated && other->reservation == worker->reservation))
             used += other->granted[MEMORY_DEVICE];
-    used = minus(used, worker->isolated ? 0 : vault_bytes(&tenant->vault));
-    if (minus(reserved, used) < demand.bytes)
+    used = minus(used, worker->isolated ? 0 : registry_bytes(&tenant->registry));
+    if (minus(reserved, used) < request.bytes)
         error_set(refusal, GPUTASK_NO_MEMORY,
                   "`gputask exec` has reserved %s on %s, of which its programs use %s and ask for "
                   "%s more; give it a larger --memory",
                   size_describe(reserved).text, tenant->device->name,
-                  size_describe(minus(used, demand.gathered)).text,
-                  size_describe(demand.bytes + demand.gathered).text);
+                  size_describe(minus(used, request.gathered)).text,
+                  size_describe(request.bytes + request.gathered).text);
     return minus(reserved, used);
 }
 
-uint64_t ledger_worker_room(const struct worker *worker, struct demand demand,
+uint64_t ledger_worker_room(const struct worker *worker, struct memory_request request,
                             struct error *refusal)
 {
     uint64_t room =
-        ledger_room(worker->supervisor, worker->tenant, worker->reservation, demand, refusal);
+        ledger_room(worker->supervisor, worker->tenant, worker->reservation, request, refusal);
 
-    if (demand.kind == MEMORY_HOST || !worker->serves_only_commands || worker_clients(worker) == 0)
+    if (request.kind == MEMORY_HOST || !worker->serves_only_commands || worker_clients(worker) == 0)
         return room;
-    if (room_in_reservations(worker, demand, refusal) < demand.bytes)
+    if (room_in_reservations(worker, request, refusal) < request.bytes)
         ledger_reclaim(worker->tenant);
 
-    uint64_t reserved_room = room_in_reservations(worker, demand, refusal);
+    uint64_t reserved_room = room_in_reservations(worker, request, refusal);
     return MIN(room, reserved_room);
 }
 
 bool ledger_make_room(const struct supervisor *supervisor, const struct tenant *tenant,
-                      struct demand demand)
+                      struct memory_request request)
 {
-    bool is_host = demand.kind == MEMORY_HOST, expected = false;
-    uint64_t quota = user_limit(supervisor, tenant->user, tenant->device, demand.kind);
+    bool is_host = request.kind == MEMORY_HOST, expected = false;
+    uint64_t quota = user_limit(supervisor, tenant->user, tenant->device, request.kind);
     uint64_t taken = is_host ? host_charge(supervisor, tenant->user, GRANTED)
                              : taken_by(supervisor, tenant, NULL);
-    bool is_within_quota = minus(quota, taken) >= demand.bytes;
+    bool is_within_quota = minus(quota, taken) >= request.bytes;
 
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later) {
         bool is_own = worker->tenant->user == tenant->user;
         bool is_beside = is_host || worker->tenant->device == tenant->device;
 
         if (!is_beside || !(is_own || is_within_quota) ||
-            worker_charge(worker, demand.kind, GRANTED) == 0)
+            worker_charge(worker, request.kind, GRANTED) == 0)
             continue;
-        if (worker_is_idle(worker) && !worker->needed[demand.kind].bytes)
+        if (worker_is_idle(worker) && !worker->needed[request.kind].bytes)
             worker_end(worker);
         expected |= worker->phase == WORKER_ENDING;
     }
@@ -430,8 +432,8 @@ bool ledger_fits(const struct supervisor *supervisor, const struct reservation *
     uint64_t used = total_of(supervisor, user, device, charges);
 
     add_reservation(&charges, reservation, 0);
-    struct demand demand = {.bytes = total_of(supervisor, user, device, charges) - used};
-    return device_room(supervisor, user, device, IN_USE, used, demand, refusal) >= demand.bytes;
+    struct memory_request request = {.bytes = total_of(supervisor, user, device, charges) - used};
+    return device_room(supervisor, user, device, IN_USE, used, request, refusal) >= request.bytes;
 }
 
 void ledger_reserve(struct reservation *reservation)
@@ -488,7 +490,7 @@ void ledger_attribute(const struct supervisor *supervisor, struct device *device
     const Control__Usage *usage = device->usage;
     const struct tenant *tenant;
     struct reservation *reservation;
-    uint64_t strangers = 0, ours = 0;
+    uint64_t outside = 0, ours = 0;
 
     LL_FOREACH (device->tenants, tenant)
         DL_FOREACH (tenant->reservations, reservation)
@@ -499,14 +501,14 @@ void ledger_attribute(const struct supervisor *supervisor, struct device *device
         if (process->n_lineage == 0 || ledger_worker_of(device, process))
             continue;
         reservation = ledger_reservation_of(device, process);
-        *(reservation ? &reservation->used : &strangers) += process->bytes;
+        *(reservation ? &reservation->used : &outside) += process->bytes;
     }
     LL_FOREACH (device->tenants, tenant) {
         struct charges charges = charges_of(tenant, MEMORY_DEVICE, IN_USE);
-        ours += charges.workers + charges.apart - charges.untaken;
+        ours += charges.workers + charges.unshared - charges.unused;
     }
 
     uint64_t taken = usage ? minus(device->info->memory_total, usage->memory_free) : 0;
-    device->outside = MIN(taken, MAX(strangers, minus(taken, ours)));
+    device->outside = MIN(taken, MAX(outside, minus(taken, ours)));
     ledger_balance(supervisor, device);
 }

@@ -12,7 +12,7 @@
 struct supervisor;
 
 /* The longest that a refusal is put off for a reading, or for memory on its way back. */
-enum { LEDGER_PATIENCE_MS = 2000 };
+enum { MEMORY_WAIT_MS = 2000 };
 
 /* Device memory that is set aside for a job. Only the job's own processes and its isolated workers
  * may use it, unless it is shared. Its owner fills in the fields up to `keeper`. */
@@ -25,8 +25,8 @@ struct reservation {
     /* The user's shared worker draws on it: that of a job file with named buffers, and that of a
      * command while it has programs there. */
     bool is_shared;
-    pid_t pid;    /* Of the command or the job's runner, once that is known. */
-    pid_t keeper; /* Of a command: the process that adopts its orphans. */
+    pid_t pid;     /* Of the command or the job's runner, once that is known. */
+    pid_t monitor; /* Of a command: the process that adopts its orphans. */
 
     uint64_t used; /* By a command's processes, as NVML last said. */
     struct reservation *prev, *next;
@@ -35,11 +35,11 @@ struct reservation {
 /* Whether that process and its descendants are the job's. */
 static inline bool reservation_covers(const struct reservation *reservation, pid_t pid)
 {
-    return pid > 0 && (reservation->pid == pid || reservation->keeper == pid);
+    return pid > 0 && (reservation->pid == pid || reservation->monitor == pid);
 }
 
 /* What a worker asks for. */
-struct demand {
+struct memory_request {
     enum memory_kind kind;
     uint64_t bytes;
     uint64_t gathered; /* Granted already, and put aside for the same purpose. */
@@ -68,17 +68,18 @@ uint64_t ledger_held(const struct tenant *tenant);
  * serves alone, or NULL. If that is too little, `refusal` names the limit, its use and the request.
  */
 uint64_t ledger_room(const struct supervisor *supervisor, const struct tenant *tenant,
-                     const struct reservation *own, struct demand demand, struct error *refusal);
+                     const struct reservation *own, struct memory_request request,
+                     struct error *refusal);
 /* The same for a worker that runs. One that serves only commands stays within their reservations.
  */
-uint64_t ledger_worker_room(const struct worker *worker, struct demand demand,
+uint64_t ledger_worker_room(const struct worker *worker, struct memory_request request,
                             struct error *refusal);
 /* Takes back the device memory that the tenant's workers do not use. */
 void ledger_reclaim(const struct tenant *tenant);
 /* For a demand that does not fit: ends the idle workers that are in its way, and says whether any
  * worker's exit will bring more room. */
 bool ledger_make_room(const struct supervisor *supervisor, const struct tenant *tenant,
-                      struct demand demand);
+                      struct memory_request request);
 /* Takes back what workers do not use, on a device where more is granted than is now allowed. */
 void ledger_balance(const struct supervisor *supervisor, const struct device *device);
 

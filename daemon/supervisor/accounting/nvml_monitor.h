@@ -10,26 +10,26 @@
 
 struct supervisor;
 
-struct gauge {
+struct nvml_monitor {
     struct supervisor *supervisor;
     struct child *child;
     struct channel channel;
     uv_poll_t poll;
     uv_timer_t timer;
-    bool is_open;    /* From the child's start until `poll` is closed. */
-    bool is_resting; /* The child has been killed. */
+    bool is_open;   /* From the child's start until `poll` is closed. */
+    bool is_killed; /* The child has been killed. */
     bool is_asked;
     uint64_t good_until_ms;
     Control__Reading *reading;
     struct error failure; /* Why there is no reading, or "". */
 };
 
-void gauge_init(struct gauge *gauge, struct supervisor *supervisor);
+void nvml_monitor_init(struct nvml_monitor *nvml, struct supervisor *supervisor);
 /* Whether the ledger knows all that it can of programs outside. If not, a reading is on its way,
  * and the loop will wake with it or without it. */
-bool gauge_is_fresh(struct gauge *gauge);
+bool nvml_is_fresh(struct nvml_monitor *nvml);
 /* Lets go of the driver now. */
-void gauge_rest(struct gauge *gauge);
-void gauge_close(struct gauge *gauge);
+void nvml_monitor_stop(struct nvml_monitor *nvml);
+void nvml_monitor_close(struct nvml_monitor *nvml);
 
 #endif

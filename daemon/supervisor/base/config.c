@@ -14,7 +14,7 @@
 #define BLANKS " \t"
 
 /* Lets a worker enforce a time limit itself, and tell its client, even with no grace. */
-enum { BACKSTOP_SLACK_MS = 1000 };
+enum { HARD_LIMIT_SLACK_MS = 1000 };
 
 static const double least_weight = 0.001, most_weight = 1e6;
 
@@ -22,7 +22,7 @@ enum kind {
     SOCKET,
     PATH,
     DEVICES,
-    ROSTER,
+    NAMES,
     AMOUNT,
     CHARGE,
     DURATION,
@@ -51,8 +51,8 @@ static const struct key daemon_keys[] = {
     {"idle-exit", DURATION, FIELD(config, idle_exit_ms)},
     {"grace", DURATION, FIELD(config, grace_ms)},
     {"retention", RETENTION, FIELD(config, retention_ms)},
-    {"allow", ROSTER, FIELD(config, allow)},
-    {"admins", ROSTER, FIELD(config, admins)},
+    {"allow", NAMES, FIELD(config, allow)},
+    {"admins", NAMES, FIELD(config, admins)},
     {0},
 };
 
@@ -180,17 +180,17 @@ static bool on_heading(struct ini_reader *reader, const char *heading, struct er
     return true;
 }
 
-static bool parse_roster(const struct parser *parser, const char *value, struct roster *roster,
-                         struct error *error)
+static bool parse_names(const struct parser *parser, const char *value, struct name_list *list,
+                        struct error *error)
 {
     char names[CONFIG_MAX_LINE], *rest;
 
-    snprintf(roster->text, sizeof roster->text, "%s", value);
+    snprintf(list->text, sizeof list->text, "%s", value);
     snprintf(names, sizeof names, "%s", value);
     for (char *name = strtok_r(names, "," BLANKS, &rest); name;
          name = strtok_r(NULL, "," BLANKS, &rest))
-        VECTOR_PUSH(&roster->members, look_up(parser, name + (*name == '@'), *name == '@'));
-    return roster->members.count > 0 ||
+        VECTOR_PUSH(&list->members, look_up(parser, name + (*name == '@'), *name == '@'));
+    return list->members.count > 0 ||
            error_set(error, GPUTASK_INVALID, "name users or @groups, or leave the key out");
 }
 
@@ -220,8 +220,8 @@ static bool set_value(const struct parser *parser, const struct key *key, const 
     void *field = (char *)parser->section.fields + key->offset;
 
     switch (key->kind) {
-    case ROSTER:
-        return check_names(value, error) && parse_roster(parser, value, field, error);
+    case NAMES:
+        return check_names(value, error) && parse_names(parser, value, field, error);
     case AMOUNT:
         return amount_parse(value, field, error);
     case CHARGE:
@@ -322,7 +322,7 @@ static void print_key(const struct key *key, const void *field)
 {
     const struct amount *amount = field;
     const uint64_t *number = field;
-    const char *text = key->kind == ROSTER ? ((const struct roster *)field)->text : field;
+    const char *text = key->kind == NAMES ? ((const struct name_list *)field)->text : field;
 
     switch (key->kind) {
     case AMOUNT:
@@ -399,9 +399,9 @@ struct limits config_limits(const struct config *config, const struct identity *
     return limits;
 }
 
-uint64_t backstop_ms(const struct config *config, uint64_t limit_ms)
+uint64_t hard_limit_ms(const struct config *config, uint64_t limit_ms)
 {
     uint64_t quarter = UINT64_MAX / 4;
 
-    return MIN(limit_ms, quarter) + MIN(config->grace_ms, quarter) + BACKSTOP_SLACK_MS;
+    return MIN(limit_ms, quarter) + MIN(config->grace_ms, quarter) + HARD_LIMIT_SLACK_MS;
 }

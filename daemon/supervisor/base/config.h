@@ -25,7 +25,7 @@ struct rule {
     uint32_t given; /* A bit for each key that it sets. */
 };
 
-struct roster {
+struct name_list {
     char text[CONFIG_MAX_LINE]; /* Empty if it was not given. */
     principals members;
 };
@@ -40,7 +40,7 @@ struct config {
     struct amount host_memory;    /* Of all users together. All zeros for the default. */
     struct amount context_memory; /* All zeros for the estimate. */
     uint64_t idle_exit_ms, grace_ms, retention_ms;
-    struct roster allow, admins;
+    struct name_list allow, admins;
     struct limits limits;
     VECTOR(struct rule) rules;
 };
@@ -56,6 +56,6 @@ struct limits config_limits(const struct config *config, const struct identity *
                             const struct identity *connected);
 
 /* When the supervisor enforces a time limit that a worker has not, and so has not explained. */
-uint64_t backstop_ms(const struct config *config, uint64_t limit_ms);
+uint64_t hard_limit_ms(const struct config *config, uint64_t limit_ms);
 
 #endif

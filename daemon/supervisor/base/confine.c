@@ -42,7 +42,7 @@ static bool cannot_make(const char *path, struct error *error)
 }
 
 /* Users may pass through it, but neither list nor change it. */
-static bool make_passage(const char *path, struct error *error)
+static bool make_traversable(const char *path, struct error *error)
 {
     struct stat status;
 
@@ -58,7 +58,7 @@ static bool make_home(char home[PATH_MAX], const char *state, const struct ident
                       struct error *error)
 {
     snprintf(home, PATH_MAX, "%s/cache", state);
-    if (!make_passage(state, error) || !make_passage(home, error))
+    if (!make_traversable(state, error) || !make_traversable(home, error))
         return false;
     snprintf(home, PATH_MAX, "%s/cache/%u", state, identity->uid);
     return ((mkdir(home, 0700) == 0 || errno == EEXIST) &&

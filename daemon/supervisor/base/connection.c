@@ -7,7 +7,7 @@
 #include "common/must.h"
 #include "proto/socket.h"
 
-enum { REPLY_PATIENCE_MS = 5000, MAX_SLOW_REPLIES = 16 };
+enum { REPLY_TIMEOUT_MS = 5000, MAX_SLOW_REPLIES = 16 };
 
 struct connection *connection_open(uv_loop_t *loop, int fd, struct user *user)
 {
@@ -27,12 +27,12 @@ struct connection *connection_open(uv_loop_t *loop, int fd, struct user *user)
     return connection;
 }
 
-static void leave_lobby(struct connection *connection)
+static void leave_wait_list(struct connection *connection)
 {
-    if (connection->lobby) {
-        DL_DELETE(connection->lobby->first, connection);
-        connection->lobby->count--;
-        connection->lobby = NULL;
+    if (connection->wait_list) {
+        DL_DELETE(connection->wait_list->first, connection);
+        connection->wait_list->count--;
+        connection->wait_list = NULL;
     }
 }
 
@@ -41,30 +41,30 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     struct connection *connection = poll->data;
 
     (void)events;
-    if (status == 0 && connection->lobby->readable)
-        connection->lobby->readable(connection);
+    if (status == 0 && connection->wait_list->readable)
+        connection->wait_list->readable(connection);
     else
         connection_close(connection);
 }
 
-static void on_overdue(uv_timer_t *timer)
+static void on_timeout(uv_timer_t *timer)
 {
     struct connection *connection = timer->data;
 
-    if (connection->lobby)
-        connection->lobby->overdue(connection);
+    if (connection->wait_list)
+        connection->wait_list->timed_out(connection);
     else
         connection_close(connection);
 }
 
-void connection_wait(struct connection *connection, struct lobby *lobby)
+void connection_wait(struct connection *connection, struct wait_list *wait_list)
 {
-    leave_lobby(connection);
-    DL_APPEND(lobby->first, connection);
-    lobby->count++;
-    connection->lobby = lobby;
+    leave_wait_list(connection);
+    DL_APPEND(wait_list->first, connection);
+    wait_list->count++;
+    connection->wait_list = wait_list;
     uv_poll_start(&connection->poll, UV_READABLE, on_readable);
-    uv_timer_start(&connection->timer, on_overdue, lobby->patience_ms, 0);
+    uv_timer_start(&connection->timer, on_timeout, wait_list->timeout_ms, 0);
 }
 
 static void on_writable(uv_poll_t *poll, int status, int events)
@@ -86,9 +86,9 @@ void connection_reply(struct connection *connection, uint32_t type, const Protob
     }
     connection->is_replying = true;
     connection->user->replies++;
-    leave_lobby(connection);
+    leave_wait_list(connection);
     uv_poll_start(&connection->poll, UV_WRITABLE, on_writable);
-    uv_timer_start(&connection->timer, on_overdue, REPLY_PATIENCE_MS, 0);
+    uv_timer_start(&connection->timer, on_timeout, REPLY_TIMEOUT_MS, 0);
 }
 
 static Wire__Answer answer_of(const struct error *reason)
@@ -131,7 +131,7 @@ static void on_poll_closed(uv_handle_t *poll)
 
 void connection_close(struct connection *connection)
 {
-    leave_lobby(connection);
+    leave_wait_list(connection);
     uv_timer_stop(&connection->timer);
     uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
     channel_close(&connection->channel);
@@ -140,12 +140,12 @@ void connection_close(struct connection *connection)
     connection->user->replies -= connection->is_replying;
 }
 
-void lobby_dismiss(struct lobby *lobby, const struct error *reason)
+void wait_list_close(struct wait_list *wait_list, const struct error *reason)
 {
-    while (lobby->first) {
+    while (wait_list->first) {
         if (reason)
-            connection_refuse(lobby->first, reason);
+            connection_refuse(wait_list->first, reason);
         else
-            connection_close(lobby->first);
+            connection_close(wait_list->first);
     }
 }

@@ -13,11 +13,11 @@ struct connection;
 typedef void connection_event(struct connection *connection);
 
 /* Connections that wait for the same thing, oldest first. */
-struct lobby {
+struct wait_list {
     struct connection *first;
     size_t count;
-    uint64_t patience_ms;
-    connection_event *overdue;
+    uint64_t timeout_ms;
+    connection_event *timed_out;
     /* If NULL, the client has nothing to say, and a word from it ends the connection. */
     connection_event *readable;
 };
@@ -30,7 +30,7 @@ struct connection {
     Wire__Hello hello; /* Owns its `device`. */
     uint64_t awaited;  /* For its lobby's owner: what it waits for. */
     void *context;     /* Likewise. */
-    struct lobby *lobby;
+    struct wait_list *wait_list;
     struct connection *prev, *next;
     bool is_replying;
     uv_poll_t poll;
@@ -40,7 +40,7 @@ struct connection {
 /* Takes `fd`, and counts against `user` until it is closed. NULL if it cannot be watched. */
 struct connection *connection_open(uv_loop_t *loop, int fd, struct user *user);
 /* Leaves the lobby that it was in. */
-void connection_wait(struct connection *connection, struct lobby *lobby);
+void connection_wait(struct connection *connection, struct wait_list *wait_list);
 
 /* The last word: each of these ends the connection. Closing without a reply makes the library try
  * again. */
@@ -52,6 +52,6 @@ void connection_close(struct connection *connection);
 void socket_refuse(int fd, const struct error *reason);
 
 /* Refuses all that wait, or with NULL closes them. */
-void lobby_dismiss(struct lobby *lobby, const struct error *reason);
+void wait_list_close(struct wait_list *wait_list, const struct error *reason);
 
 #endif

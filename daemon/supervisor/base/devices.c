@@ -75,7 +75,7 @@ bool devices_check_list(const char *list, struct error *error)
 }
 
 /* False at once if the kernel cannot watch it. */
-static bool is_overdue(pid_t child)
+static bool times_out(pid_t child)
 {
     struct pollfd end = {.fd = pidfd_open(child, 0), .events = POLLIN};
 
@@ -103,7 +103,7 @@ static bool run_lister(const char *program, bool with_gpus, int output, struct e
         return error_set(error, GPUTASK_UNAVAILABLE, "cannot run %s: %s", program,
                          strerror(failure));
 
-    if (is_overdue(child)) {
+    if (times_out(child)) {
         /* It is not reaped, since the driver may never let it end. */
         kill(child, SIGKILL);
         return error_set(error, GPUTASK_UNAVAILABLE,

@@ -16,7 +16,7 @@
 
 /* The socket is first made under a name that is one byte longer. */
 enum { MAX_PATH = SOCKET_MAX_PATH - 1 };
-enum { CLAIM_PATIENCE_MS = 3000 };
+enum { CLAIM_TIMEOUT_MS = 3000 };
 
 bool endpoint_check_path(const char *path, struct error *error)
 {
@@ -126,7 +126,7 @@ bool endpoint_try_claim(struct endpoint *endpoint, const char *path, struct erro
 bool endpoint_claim(struct endpoint *endpoint, const char *path, struct error *error)
 {
     for (int waited = 0; !endpoint_try_claim(endpoint, path, error); waited += ENDPOINT_RETRY_MS) {
-        if (error->status != GPUTASK_EXISTS || waited >= CLAIM_PATIENCE_MS)
+        if (error->status != GPUTASK_EXISTS || waited >= CLAIM_TIMEOUT_MS)
             return false;
         usleep(ENDPOINT_RETRY_MS * 1000);
     }

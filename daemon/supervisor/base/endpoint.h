@@ -14,7 +14,7 @@ struct endpoint {
     int socket;  /* -1 until it listens. */
     ino_t inode; /* Of the socket's file. */
     /* A private daemon's, else 0: see private.c. */
-    int folder, beacon;
+    int folder, marker;
 };
 
 bool endpoint_check_path(const char *path, struct error *error);

@@ -170,7 +170,7 @@ bool users_is_admin(const struct users *users, const struct identity *identity)
 
 bool users_allow(const struct users *users, const struct identity *identity, struct error *error)
 {
-    const struct roster *allow = &users->config->allow;
+    const struct name_list *allow = &users->config->allow;
 
     if (identity->uid == geteuid())
         return true;

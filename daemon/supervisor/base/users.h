@@ -19,10 +19,10 @@ struct user {
     struct limits limits;
     uint64_t device_ns; /* Charged since the daemon started, on all devices. */
     struct log_budget log;
-    size_t connections; /* That the supervisor has, wherever they wait. */
-    size_t replies;     /* Of those, the ones that are slow to read their reply. */
-    size_t kept;        /* Descriptors in their vaults. */
-    UT_hash_handle hh;  /* hh.next is the next user. */
+    size_t connections;    /* That the supervisor has, wherever they wait. */
+    size_t replies;        /* Of those, the ones that are slow to read their reply. */
+    size_t registry_files; /* Descriptors in their vaults. */
+    UT_hash_handle hh;     /* hh.next is the next user. */
 };
 
 struct users {

@@ -18,17 +18,17 @@ enum {
     MAX_GPUS = QUEUE__LIMIT__LIMIT_GPUS,
 };
 
-static bool is_free_of_rivals(const struct job *job, const struct device *device, struct error *why)
+static bool check_exclusive(const struct job *job, const struct device *device, struct error *why)
 {
     bool exclusive = job->record->spec->exclusive;
 
     for (const struct job *other = job->owner->queue->running; other; other = other->next)
-        if ((exclusive || other->record->spec->exclusive) && demand_is_on(other, device))
+        if ((exclusive || other->record->spec->exclusive) && job_runs_on(other, device))
             return error_set(why, GPUTASK_LIMIT,
                              exclusive ? "it needs all the memory of %s, where job %" PRIu64 " runs"
                                        : "all the memory of %s belongs to job %" PRIu64,
                              device->name, other->record->id);
-    return !exclusive || !workers_hold(device, NULL) ||
+    return !exclusive || !workers_use_device(device, NULL) ||
            error_set(why, GPUTASK_LIMIT,
                      "it needs all the memory of %s, which has clients or named buffers",
                      device->name);
@@ -42,30 +42,30 @@ static bool admits_process(const struct job *job, const struct device *device, s
         return true;
 
     bool is_taken =
-        workers_hold(device, job->record->spec->uses_named_buffers ? job->owner->user : NULL);
+        workers_use_device(device, job->record->spec->uses_named_buffers ? job->owner->user : NULL);
     for (const struct job *other = job->owner->queue->running; other; other = other->next)
-        is_taken |= demand_is_on(other, device);
+        is_taken |= job_runs_on(other, device);
     return !is_taken || error_set(why, GPUTASK_LIMIT, "%s is in exclusive-process mode, and in use",
                                   device->name);
 }
 
 static bool fits_on(const struct job *job, struct device *device, struct error *why)
 {
-    struct reservation reservation = demand_reservation(job, device, demand_bytes(job, device));
+    struct reservation reservation = job_reservation(job, device, job_bytes_on(job, device));
 
     if (device->drained)
         return error_set(why, GPUTASK_LIMIT, "%s is drained", device->name);
-    if (!runner_may_start(job, why) || !is_free_of_rivals(job, device, why) ||
+    if (!job_may_retry(job, why) || !check_exclusive(job, device, why) ||
         !admits_process(job, device, why))
         return false;
     if (!ledger_fits(job->owner->queue->supervisor, &reservation, why))
         return error_set(why, GPUTASK_LIMIT, "waiting for memory: %s", why->text);
 
-    const struct job *objector = fairness_objector(job, device);
-    return !objector ||
+    const struct job *blocking_job = fairness_blocking_job(job, device);
+    return !blocking_job ||
            error_set(why, GPUTASK_LIMIT,
                      "the free memory of %s is kept for job %" PRIu64 ", which has waited longer",
-                     device->name, objector->record->id);
+                     device->name, blocking_job->record->id);
 }
 
 /* Leaves `why` alone if no device suits the job at all. */
@@ -74,12 +74,12 @@ static bool place(const struct job *job, struct device **devices, struct error *
     struct choice choice = {.job = job, .devices = devices};
 
     FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
-        if (demand_suits(job, device) && fits_on(job, device, why))
+        if (job_can_use(job, device) && fits_on(job, device, why))
             choice_offer(&choice, device);
     return choice_is_complete(&choice);
 }
 
-static bool has_turn(const struct owner *owner)
+static bool may_start_job(const struct owner *owner)
 {
     return owner->ready && !owner->user->lookup && owner->running < owner->user->limits.running &&
            loop_ms(owner->queue) >= owner->denied_until_ms;
@@ -102,12 +102,12 @@ static bool is_still_allowed(struct owner *owner)
 /* The owner's first job that waits only for other jobs to give back memory, or NULL. */
 static struct job *first_short_of_memory(const struct owner *owner, struct device **devices)
 {
-    struct job *job = has_turn(owner) ? owner->ready : NULL;
+    struct job *job = may_start_job(owner) ? owner->ready : NULL;
     struct error ignored;
 
     for (int i = 0; job && i < LOOK_AHEAD; job = job->next, i++)
-        if ((i == 0 || !demand_is_alike(job, job->prev)) && !place(job, devices, &ignored) &&
-            fairness_has_hope(job, devices))
+        if ((i == 0 || !jobs_are_alike(job, job->prev)) && !place(job, devices, &ignored) &&
+            fairness_can_ever_fit(job, devices))
             return job;
     return NULL;
 }
@@ -115,12 +115,12 @@ static struct job *first_short_of_memory(const struct owner *owner, struct devic
 static bool suits_any(const struct job *job, struct device *const *devices, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (demand_suits(job, devices[i]))
+        if (job_can_use(job, devices[i]))
             return true;
     return false;
 }
 
-static void count_passes(const struct job *starter, struct device *const *taken)
+static void count_overtakes(const struct job *starter, struct device *const *taken)
 {
     const struct queue *queue = starter->owner->queue;
     struct device *devices[MAX_GPUS];
@@ -131,7 +131,7 @@ static void count_passes(const struct job *starter, struct device *const *taken)
         /* A user's jobs pass only those that they submitted earlier. */
         if (job && suits_any(job, taken, starter->record->spec->gpus) &&
             (job->owner != starter->owner || job->record->id < starter->record->id))
-            fairness_pass(job);
+            fairness_overtake(job);
     }
 }
 
@@ -144,13 +144,13 @@ static bool try_to_start(struct job *job)
 
     if (!place(job, devices, &ignored))
         return false;
-    if (!running_check_keeper(job) || !is_still_allowed(job->owner))
+    if (!inspect_monitor(job) || !is_still_allowed(job->owner))
         return true;
-    job->turn = ++job->owner->queue->turns;
-    count_passes(job, devices);
+    job->start_order = ++job->owner->queue->last_order;
+    count_overtakes(job, devices);
     for (size_t i = 0; i < job->record->spec->gpus; i++)
-        bytes = MIN(bytes, demand_bytes(job, devices[i]));
-    life_start(job, devices, bytes);
+        bytes = MIN(bytes, job_bytes_on(job, devices[i]));
+    job_start(job, devices, bytes);
     return true;
 }
 
@@ -161,14 +161,15 @@ static bool start_one(struct queue *queue)
     for (size_t i = 0; i < queue->owners.count; i++) {
         const struct owner *owner = queue->owners.items[i];
 
-        if (owner->owed && has_turn(owner) && try_to_start(owner->owed))
+        if (owner->starved && may_start_job(owner) && try_to_start(owner->starved))
             return true;
     }
     for (size_t i = 0; i < queue->owners.count; i++) {
-        struct job *job = has_turn(queue->owners.items[i]) ? queue->owners.items[i]->ready : NULL;
+        struct job *job =
+            may_start_job(queue->owners.items[i]) ? queue->owners.items[i]->ready : NULL;
 
         for (int seen = 0; job && seen < LOOK_AHEAD; job = job->next, seen++)
-            if ((seen == 0 || !demand_is_alike(job, job->prev)) && try_to_start(job))
+            if ((seen == 0 || !jobs_are_alike(job, job->prev)) && try_to_start(job))
                 return true;
     }
     return false;
@@ -198,14 +199,14 @@ void admission_review(struct queue *queue)
         struct owner *owner = queue->owners.items[i];
 
         /* Not only once a job fits, since no room is kept for a user who is denied. */
-        has_jobs |= has_turn(owner) && (!owner->denied_until_ms || is_still_allowed(owner));
+        has_jobs |= may_start_job(owner) && (!owner->denied_until_ms || is_still_allowed(owner));
     }
     FOR_EACH_DEVICE (&supervisor->devices, device) {
         has_devices |= !device->drained;
         device->wanted = false;
     }
     if (has_jobs && has_devices) {
-        if (!gauge_is_fresh(&supervisor->gauge))
+        if (!nvml_is_fresh(&supervisor->nvml))
             return;
         while (start_one(queue))
             continue;
@@ -238,6 +239,6 @@ void admission_explain(const struct job *job, struct error *reason)
     else if (owner->running >= owner->user->limits.running)
         error_set(reason, GPUTASK_LIMIT, "its user is at the running limit of %" PRIu64 " job%s",
                   owner->user->limits.running, owner->user->limits.running == 1 ? "" : "s");
-    else if (demand_can_be_met(job, reason) && place(job, devices, reason))
+    else if (job_is_feasible(job, reason) && place(job, devices, reason))
         error_set(reason, GPUTASK_AGAIN, "waiting for its turn");
 }

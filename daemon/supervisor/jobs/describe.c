@@ -62,8 +62,8 @@ static json_t *describe_jobs(const struct queue *queue, const struct connection 
 
 static void describe_owner(const struct queue *queue, json_t *user)
 {
-    static const struct owner stranger;
-    const struct owner *owner = &stranger;
+    static const struct owner no_jobs;
+    const struct owner *owner = &no_jobs;
 
     for (size_t i = 0; i < queue->owners.count; i++)
         if (queue->owners.items[i]->user->uid == json_integer_value(json_object_get(user, "uid")))

@@ -8,7 +8,7 @@
 #include "daemon/supervisor/jobs/session.h"
 #include "daemon/supervisor/workers/workers.h"
 
-const char *drain_key(const struct device *device)
+const char *device_key(const struct device *device)
 {
     return device_is_gpu(device) ? device->info->uuid : device->name;
 }
@@ -19,7 +19,7 @@ void drain_restore(struct queue *queue, const char *row)
     const char *key = by_name ? row + strlen(STORE_BY_NAME) : row;
 
     FOR_EACH_DEVICE (&queue->supervisor->devices, device) {
-        if (strcmp(drain_key(device), key) != 0)
+        if (strcmp(device_key(device), key) != 0)
             continue;
         if (!device->drained)
             log_at(LOG_NOTICE, "%s is drained until `gputask resume`", device->name);
@@ -39,15 +39,15 @@ bool queue_is_rescuer(const struct queue *queue, const struct connection *client
     return false;
 }
 
-static void clear_out(struct queue *queue, const struct device *device)
+static void force_drain(struct queue *queue, const struct device *device)
 {
     struct error reason;
 
     error_set(&reason, GPUTASK_CANCELLED, "an administrator drained %s by force", device->name);
     for (struct job *job = queue->running, *next; job; job = next) {
         next = job->next;
-        if (demand_is_on(job, device))
-            life_stop(job, reason.status, reason.text);
+        if (job_runs_on(job, device))
+            job_stop(job, reason.status, reason.text);
     }
     workers_end(queue->supervisor, NULL, device, &reason);
 }
@@ -115,14 +115,14 @@ Queue__Done *drain_apply(struct queue *queue, const Queue__Drain *drain, struct 
             return NULL;
         }
         if (drain->force)
-            clear_out(queue, device);
+            force_drain(queue, device);
     }
 
     Queue__Done *done = make_reply(queue, drain);
     if (done->count == 0 && !drain->resume)
-        gauge_rest(&supervisor->gauge);
+        nvml_monitor_stop(&supervisor->nvml);
     /* The answers give the names of buffers to the next reply. */
     if (done->count > 0)
-        workers_survey(supervisor);
+        workers_query_status(supervisor);
     return done;
 }

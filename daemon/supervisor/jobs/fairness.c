@@ -8,18 +8,18 @@
 #include "daemon/supervisor/jobs/runner.h"
 #include "daemon/supervisor/jobs/table.h"
 
-enum { MAX_PASSES = 8 };
+enum { MAX_OVERTAKES = 8 };
 
 /* In which past use fades to 1/e. */
 static const double memory_seconds = 3600;
 
-void fairness_settle(struct owner *owner)
+void fairness_update_usage(struct owner *owner)
 {
     uint64_t now = loop_ms(owner->queue);
-    double kept = exp(-(double)(now - owner->served_at_ms) / 1e3 / memory_seconds);
+    double kept = exp(-(double)(now - owner->usage_at_ms) / 1e3 / memory_seconds);
 
-    owner->served = owner->served * kept + (double)owner->running * memory_seconds * (1 - kept);
-    owner->served_at_ms = now;
+    owner->usage_s = owner->usage_s * kept + (double)owner->running * memory_seconds * (1 - kept);
+    owner->usage_at_ms = now;
 }
 
 static int compare_owners(const void *left, const void *right)
@@ -29,20 +29,21 @@ static int compare_owners(const void *left, const void *right)
     double difference = (double)a->running / weight_a - (double)b->running / weight_b;
 
     if (difference == 0)
-        difference = a->served / weight_a - b->served / weight_b;
+        difference = a->usage_s / weight_a - b->usage_s / weight_b;
     return (difference > 0) - (difference < 0);
 }
 
 void fairness_sort(struct queue *queue)
 {
     for (size_t i = 0; i < queue->owners.count; i++)
-        fairness_settle(queue->owners.items[i]);
+        fairness_update_usage(queue->owners.items[i]);
     qsort(queue->owners.items, queue->owners.count, sizeof *queue->owners.items, compare_owners);
 }
 
-static bool holds_without_jobs(const struct tenant *tenant)
+static bool has_lasting_use(const struct tenant *tenant)
 {
-    return !tenant->reservations && (tenant_clients(tenant) > 0 || !vault_is_empty(&tenant->vault));
+    return !tenant->reservations &&
+           (tenant_clients(tenant) > 0 || !registry_is_empty(&tenant->registry));
 }
 
 /* What the job could have of the device if no job ran there. Programs outside, other clients and
@@ -53,7 +54,7 @@ static uint64_t room_without_jobs(const struct job *job, const struct device *de
     uint64_t room = ledger_free(supervisor, device);
 
     for (const struct tenant *tenant = device->tenants; tenant; tenant = tenant->next) {
-        bool stays = holds_without_jobs(tenant);
+        bool stays = has_lasting_use(tenant);
         bool is_drawn_on =
             tenant->user == job->owner->user && job->record->spec->uses_named_buffers;
 
@@ -65,40 +66,41 @@ static uint64_t room_without_jobs(const struct job *job, const struct device *de
     return room;
 }
 
-static bool has_hope_on(const struct job *job, const struct device *device)
+static bool can_ever_fit_on(const struct job *job, const struct device *device)
 {
     const struct supervisor *supervisor = job->owner->queue->supervisor;
     const struct user *user = job->owner->user;
     const struct tenant *own = tenant_find(device, user);
-    uint64_t bytes = demand_footprint(job, device);
+    uint64_t bytes = job_footprint_on(job, device);
     struct error ignored;
 
-    if (device->drained || !runner_may_start(job, &ignored) || !demand_suits(job, device) ||
+    if (device->drained || !job_may_retry(job, &ignored) || !job_can_use(job, device) ||
         bytes > room_without_jobs(job, device))
         return false;
     /* A job outside the shared worker also needs room in its quota beside that. */
-    return job->record->spec->uses_named_buffers || !own || !holds_without_jobs(own) ||
+    return job->record->spec->uses_named_buffers || !own || !has_lasting_use(own) ||
            bytes + ledger_used(supervisor, user, device, MEMORY_DEVICE) <=
                ledger_most(supervisor, user, device, MEMORY_DEVICE);
 }
 
-bool fairness_has_hope(const struct job *job, struct device **devices)
+bool fairness_can_ever_fit(const struct job *job, struct device **devices)
 {
     struct choice choice = {.job = job, .devices = devices};
 
     FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
-        if (has_hope_on(job, device))
+        if (can_ever_fit_on(job, device))
             choice_offer(&choice, device);
     return choice_is_complete(&choice);
 }
 
-void fairness_pass(struct job *job)
+void fairness_overtake(struct job *job)
 {
     struct owner *owner = job->owner;
 
-    if (++job->passed >= MAX_PASSES && !owner->owed && fairness_has_hope(job, owner->claims)) {
-        owner->owed = job;
-        owner->owed_since = ++owner->queue->turns;
+    if (++job->overtaken >= MAX_OVERTAKES && !owner->starved &&
+        fairness_can_ever_fit(job, owner->starved_on)) {
+        owner->starved = job;
+        owner->starved_since = ++owner->queue->last_order;
     }
 }
 
@@ -107,20 +109,20 @@ void fairness_review(struct queue *queue)
     for (size_t i = 0; i < queue->owners.count; i++) {
         struct owner *owner = queue->owners.items[i];
 
-        for (size_t j = 0; owner->owed && j < owner->owed->record->spec->gpus; j++)
-            if (owner->denied_until_ms || !has_hope_on(owner->owed, owner->claims[j]))
-                owner->owed = NULL;
+        for (size_t j = 0; owner->starved && j < owner->starved->record->spec->gpus; j++)
+            if (owner->denied_until_ms || !can_ever_fit_on(owner->starved, owner->starved_on[j]))
+                owner->starved = NULL;
     }
 }
 
 /* At the running limit a claim rests. If it were dropped, its user's own later jobs could starve
  * the owed one. */
-static bool claims(const struct owner *owner, const struct device *device)
+static bool keeps_room_on(const struct owner *owner, const struct device *device)
 {
     if (owner->running >= owner->user->limits.running)
         return false;
-    for (size_t i = 0; owner->owed && i < owner->owed->record->spec->gpus; i++)
-        if (owner->claims[i] == device)
+    for (size_t i = 0; owner->starved && i < owner->starved->record->spec->gpus; i++)
+        if (owner->starved_on[i] == device)
             return true;
     return false;
 }
@@ -131,31 +133,32 @@ static bool leaves_room(const struct job *job, const struct owner *owner,
                         const struct device *device)
 {
     const struct queue *queue = owner->queue;
-    uint64_t needed = demand_footprint(owner->owed, device);
-    uint64_t by_all = demand_footprint(job, device), by_owner = job->owner == owner ? by_all : 0;
+    uint64_t needed = job_footprint_on(owner->starved, device);
+    uint64_t by_all = job_footprint_on(job, device), by_owner = job->owner == owner ? by_all : 0;
 
     for (const struct job *other = queue->running; other; other = other->next) {
-        if (other->turn > owner->owed_since && demand_is_on(other, device)) {
-            by_all += demand_footprint(other, device);
-            by_owner += other->owner == owner ? demand_footprint(other, device) : 0;
+        if (other->start_order > owner->starved_since && job_runs_on(other, device)) {
+            by_all += job_footprint_on(other, device);
+            by_owner += other->owner == owner ? job_footprint_on(other, device) : 0;
         }
     }
-    return !owner->owed->record->spec->exclusive &&
-           needed + by_all <= room_without_jobs(owner->owed, device) &&
+    return !owner->starved->record->spec->exclusive &&
+           needed + by_all <= room_without_jobs(owner->starved, device) &&
            needed + by_owner <= ledger_most(queue->supervisor, owner->user, device, MEMORY_DEVICE);
 }
 
-const struct job *fairness_objector(const struct job *job, const struct device *device)
+const struct job *fairness_blocking_job(const struct job *job, const struct device *device)
 {
     const struct queue *queue = job->owner->queue;
     /* A job that is owed yields only to those that were owed before it. */
-    uint64_t since = job->owner->owed == job ? job->owner->owed_since : UINT64_MAX;
+    uint64_t since = job->owner->starved == job ? job->owner->starved_since : UINT64_MAX;
 
     for (size_t i = 0; i < queue->owners.count; i++) {
         const struct owner *owner = queue->owners.items[i];
 
-        if (claims(owner, device) && owner->owed_since < since && !leaves_room(job, owner, device))
-            return owner->owed;
+        if (keeps_room_on(owner, device) && owner->starved_since < since &&
+            !leaves_room(job, owner, device))
+            return owner->starved;
     }
     return NULL;
 }

@@ -22,14 +22,14 @@ static void add(holder_list *list, const struct tenant *tenant, const struct err
 static void add_named_buffers(holder_list *list, const struct tenant *tenant)
 {
     const struct worker *worker = tenant_shared_worker(tenant);
-    size_t known = worker && worker->holds ? worker->holds->n_named : 0;
+    size_t known = worker && worker->status ? worker->status->n_named : 0;
     struct error what;
 
     for (size_t i = 0; i < known; i++) {
-        error_set(&what, GPUTASK_AGAIN, "the named buffer '%s'", worker->holds->named[i]);
+        error_set(&what, GPUTASK_AGAIN, "the named buffer '%s'", worker->status->named[i]);
         add(list, tenant, &what);
     }
-    if (known == 0 || tenant->vault.named > known) {
+    if (known == 0 || tenant->registry.buffers > known) {
         error_set(&what, GPUTASK_AGAIN, "the %snamed buffers", known > 0 ? "other " : "");
         add(list, tenant, &what);
     }
@@ -46,7 +46,7 @@ static void add_tenant(holder_list *list, const struct tenant *tenant)
         error_set(&what, GPUTASK_AGAIN, "job %" PRIu64, reservation->job);
         add(list, tenant, &what);
     }
-    if (!vault_is_empty(&tenant->vault))
+    if (!registry_is_empty(&tenant->registry))
         add_named_buffers(list, tenant);
     DL_FOREACH (tenant->workers, worker) {
         for (size_t i = 0; !worker->reservation && i < worker->state->n_client_pids; i++) {
@@ -69,5 +69,5 @@ bool holders_add(holder_list *list, const struct device *device)
         add_tenant(list, tenant);
         has_jobs |= tenant->reservations != NULL;
     }
-    return has_jobs || workers_hold(device, NULL);
+    return has_jobs || workers_use_device(device, NULL);
 }

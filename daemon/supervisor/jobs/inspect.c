@@ -10,7 +10,7 @@
 #include "daemon/supervisor/jobs/runner.h"
 #include "daemon/supervisor/jobs/table.h"
 
-enum { KEEPERS_PER_TICK = 64 };
+enum { MONITORS_PER_TICK = 64 };
 
 static void apply_time_limit(struct job *job)
 {
@@ -24,26 +24,26 @@ static void apply_time_limit(struct job *job)
     if (elapsed_ms(record->started_ms) >= limit) {
         error_set(&error, GPUTASK_TIMEOUT, "the job ran past %s of %g s",
                   is_own ? "its --timeout" : "the time limit", (double)limit / 1e3);
-        life_stop(job, error.status, error.text);
+        job_stop(job, error.status, error.text);
     }
 }
 
-static void lose_keeper(struct job *job)
+static void fail_without_monitor(struct job *job)
 {
     if (!job_is_command(job))
-        life_fail(job, GPUTASK_LOST,
-                  "the gputask process that was to read its inputs is gone: the machine "
-                  "restarted, or it was killed");
+        job_fail(job, GPUTASK_LOST,
+                 "the gputask process that was to read its inputs is gone: the machine "
+                 "restarted, or it was killed");
     else if (job->record->process)
-        life_stop(job, GPUTASK_LOST,
-                  "the command is gone, and so is the gputask process that would have learnt its "
-                  "exit status: the machine restarted, or they were killed");
+        job_stop(job, GPUTASK_LOST,
+                 "the command is gone, and so is the gputask process that would have learnt its "
+                 "exit status: the machine restarted, or they were killed");
     else
-        life_fail(job,
-                  job->record->spec->kind == QUEUE__KIND__KIND_DETACHED ? GPUTASK_LOST
-                                                                        : GPUTASK_CANCELLED,
-                  "the gputask process that was to start the command is gone: the machine "
-                  "restarted, or it was killed");
+        job_fail(job,
+                 job->record->spec->kind == QUEUE__KIND__KIND_DETACHED ? GPUTASK_LOST
+                                                                       : GPUTASK_CANCELLED,
+                 "the gputask process that was to start the command is gone: the machine "
+                 "restarted, or it was killed");
 }
 
 /* False if the command's own process has ended, and its keeper has yet to say how. */
@@ -57,15 +57,15 @@ static bool inspect_command(struct job *job)
         family_gather(&job->family, record);
         /* The id of a keeper that was killed may be given to another process. */
         for (size_t i = 0; i < job->reservations.count && !process_lives(record->keeper); i++)
-            job->reservations.items[i].keeper = 0;
+            job->reservations.items[i].monitor = 0;
         return true;
     }
     if (record->outcome)
-        life_wind_up(job, record->outcome);
+        job_terminate(job, record->outcome);
     else if (!process_lives(record->keeper))
-        lose_keeper(job);
+        fail_without_monitor(job);
     else if (record->process && !family_gather(&job->family, record))
-        life_release(job);
+        job_release_memory(job);
     return !record->process || record->outcome;
 }
 
@@ -78,7 +78,7 @@ static void kill_now(struct job *job)
     if (family_gather(&job->family, job->record))
         family_signal(&job->family, SIGKILL);
     else if (process_is_out_of_reach(job->record->process, job->record->uid))
-        life_give_up(job, "its command has become another user, and may still be running");
+        job_abandon(job, "its command has become another user, and may still be running");
 }
 
 static void inspect(struct job *job)
@@ -86,7 +86,7 @@ static void inspect(struct job *job)
     struct error error;
 
     if (!quota_apply(job, job->record->spec->input_size, &error))
-        life_stop(job, error.status, error.text);
+        job_stop(job, error.status, error.text);
     if (job_is_running(job) && job_is_command(job) && !inspect_command(job))
         return;
     if (!job_is_running(job))
@@ -96,32 +96,32 @@ static void inspect(struct job *job)
     else if (!job->record->outcome)
         apply_time_limit(job);
     else if (!job->kill_at_ms) /* The daemon before this one began to stop it. */
-        life_wind_up(job, job->record->outcome);
+        job_terminate(job, job->record->outcome);
 }
 
-bool running_check_keeper(struct job *job)
+bool inspect_monitor(struct job *job)
 {
-    if (job_needs_keeper(job) && job_is_pending(job) && !process_lives(job->record->keeper))
-        lose_keeper(job);
+    if (job_has_monitor(job) && job_is_pending(job) && !process_lives(job->record->keeper))
+        fail_without_monitor(job);
     return !job_has_ended(job);
 }
 
-void running_inspect(struct queue *queue)
+void inspect_jobs(struct queue *queue)
 {
     for (struct job *job = queue->running, *next; job; job = next) {
         next = job->next;
         inspect(job);
     }
-    for (size_t left = MIN(queue->keepers.count, KEEPERS_PER_TICK); left > 0; left--) {
-        uint64_t *id = &queue->keepers.items[queue->next_keeper++ % queue->keepers.count];
+    for (size_t left = MIN(queue->monitored.count, MONITORS_PER_TICK); left > 0; left--) {
+        uint64_t *id = &queue->monitored.items[queue->next_monitored++ % queue->monitored.count];
         struct job *job = job_find(queue, *id);
 
-        if (!job || !job_is_pending(job) || !job_needs_keeper(job) || !running_check_keeper(job))
-            *id = queue->keepers.items[--queue->keepers.count];
+        if (!job || !job_is_pending(job) || !job_has_monitor(job) || !inspect_monitor(job))
+            *id = queue->monitored.items[--queue->monitored.count];
     }
 }
 
-bool running_attach(struct job *job, pid_t pid, struct error *error)
+bool command_attach(struct job *job, pid_t pid, struct error *error)
 {
     Queue__Job *record = job->record;
 
@@ -138,22 +138,22 @@ bool running_attach(struct job *job, pid_t pid, struct error *error)
     return true;
 }
 
-void running_finish(struct job *job, const Queue__Outcome *outcome)
+void command_finish(struct job *job, const Queue__Outcome *outcome)
 {
     struct error ignored;
 
     if (job_is_running(job)) {
         quota_apply(job, 0, &ignored);
-        life_wind_up(job, outcome);
+        job_terminate(job, outcome);
     }
 }
 
-void running_recover(struct queue *queue)
+void inspect_after_restart(struct queue *queue)
 {
     for (struct job *job = queue->running, *next; job; job = next) {
         next = job->next;
         if (!job_is_command(job))
-            runner_lose(job);
+            runner_mark_lost(job);
     }
-    running_inspect(queue);
+    inspect_jobs(queue);
 }

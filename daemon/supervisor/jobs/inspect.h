@@ -6,16 +6,16 @@
 #include "daemon/supervisor/jobs/state.h"
 
 /* For each tick: finds processes that have gone, and applies time limits and the spool quota. */
-void running_inspect(struct queue *queue);
+void inspect_jobs(struct queue *queue);
 /* False, and the job has ended, if it is a pending command whose keeper has gone. */
-bool running_check_keeper(struct job *job);
+bool inspect_monitor(struct job *job);
 
 /* The job is a command, which `pid` is about to become. */
-bool running_attach(struct job *job, pid_t pid, struct error *error);
+bool command_attach(struct job *job, pid_t pid, struct error *error);
 /* The keeper has seen the command end. The job ends once what it has left running has too. */
-void running_finish(struct job *job, const Queue__Outcome *outcome);
+void command_finish(struct job *job, const Queue__Outcome *outcome);
 
 /* After a restart: runners have gone with the old daemon, and commands may have. */
-void running_recover(struct queue *queue);
+void inspect_after_restart(struct queue *queue);
 
 #endif

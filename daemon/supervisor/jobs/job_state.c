@@ -16,27 +16,27 @@
 #include "proto/states.h"
 
 /* Adds the job to its owner's counts, or with -1 takes it out. */
-static void tally(struct job *job, int step)
+static void count_job(struct job *job, int step)
 {
     struct owner *owner = job->owner;
 
-    fairness_settle(owner);
+    fairness_update_usage(owner);
     if (job_is_running(job))
         owner->running += step;
     if (job_is_pending(job))
         owner->pending += step;
-    if (job_is_pending(job) && job_needs_keeper(job))
+    if (job_is_pending(job) && job_has_monitor(job))
         owner->waiting_commands += step;
 }
 
 static void set_state(struct job *job, Queue__State state, struct job **list)
 {
-    tally(job, -1);
+    count_job(job, -1);
     job->record->state = state;
-    tally(job, 1);
+    count_job(job, 1);
     job_move(job, list);
-    if (job->owner->owed == job)
-        job->owner->owed = NULL;
+    if (job->owner->starved == job)
+        job->owner->starved = NULL;
     job->owner->queue->may_admit = true;
     journal_note(job);
 }
@@ -91,13 +91,13 @@ static void reserve(struct job *job)
         struct device *device = devices_find(&queue->supervisor->devices, name, &ignored);
 
         if (device)
-            VECTOR_PUSH(&job->reservations, demand_reservation(job, device, record->reserved));
+            VECTOR_PUSH(&job->reservations, job_reservation(job, device, record->reserved));
     }
     for (size_t i = 0; i < job->reservations.count; i++)
         ledger_reserve(&job->reservations.items[i]);
 }
 
-void life_release(struct job *job)
+void job_release_memory(struct job *job)
 {
     for (size_t i = 0; i < job->reservations.count; i++)
         ledger_release(&job->reservations.items[i]);
@@ -105,7 +105,7 @@ void life_release(struct job *job)
     job->reservations.count = 0;
 }
 
-void life_start(struct job *job, struct device *const *devices, uint64_t bytes)
+void job_start(struct job *job, struct device *const *devices, uint64_t bytes)
 {
     Queue__Job *record = job->record;
     struct queue *queue = job->owner->queue;
@@ -123,11 +123,11 @@ void life_start(struct job *job, struct device *const *devices, uint64_t bytes)
     set_state(job, QUEUE__STATE__STATE_RUNNING, &queue->running);
 }
 
-void life_unstart(struct job *job)
+void job_requeue(struct job *job)
 {
     Queue__Job *record = job->record;
 
-    life_release(job);
+    job_release_memory(job);
     for (size_t i = 0; i < record->n_devices; i++) {
         free(record->devices[i]);
         free(record->uuids[i]);
@@ -147,7 +147,7 @@ static void end_alone(struct job *job, const Queue__Outcome *outcome)
     struct queue *queue = owner->queue;
     uint64_t bytes = 0;
 
-    life_release(job);
+    job_release_memory(job);
     family_free(&job->family);
     set_outcome(job, outcome);
     set_state(job, state_after(record->outcome), NULL);
@@ -172,17 +172,17 @@ static void make_ready_if_met(struct job *job)
         job_move(job, &job->owner->ready);
 }
 
-static void meet(struct job *job)
+static void resolve_dependency(struct job *job)
 {
     job->unmet--;
     make_ready_if_met(job);
 }
 
-void life_take_input(struct job *job)
+void job_input_arrived(struct job *job)
 {
-    tally(job, -1);
+    count_job(job, -1);
     job->record->spec->awaits_input = false;
-    tally(job, 1);
+    count_job(job, 1);
     job_charge(job, job->record->spec->input_size);
     make_ready_if_met(job);
     job->owner->queue->may_admit = true;
@@ -190,7 +190,7 @@ void life_take_input(struct job *job)
 }
 
 /* Tells a pending job that one of its `after` has ended. */
-static void pass_on(const struct job *earlier, struct job *job)
+static void propagate_end(const struct job *earlier, struct job *job)
 {
     char message[100];
 
@@ -200,11 +200,11 @@ static void pass_on(const struct job *earlier, struct job *job)
         Queue__Outcome outcome = outcome_of(GPUTASK_CANCELLED, message);
         end_alone(job, &outcome);
     } else {
-        meet(job);
+        resolve_dependency(job);
     }
 }
 
-void life_end(struct job *job, const Queue__Outcome *outcome)
+void job_end(struct job *job, const Queue__Outcome *outcome)
 {
     VECTOR(struct job *) ended = {0};
 
@@ -219,7 +219,7 @@ void life_end(struct job *job, const Queue__Outcome *outcome)
 
             if (!later || !job_is_pending(later))
                 continue;
-            pass_on(earlier, later);
+            propagate_end(earlier, later);
             if (job_has_ended(later))
                 VECTOR_PUSH(&ended, later);
         }
@@ -228,14 +228,14 @@ void life_end(struct job *job, const Queue__Outcome *outcome)
     free(ended.items);
 }
 
-void life_fail(struct job *job, gputask_status status, const char *message)
+void job_fail(struct job *job, gputask_status status, const char *message)
 {
     Queue__Outcome outcome = outcome_of(status, message);
 
-    life_end(job, &outcome);
+    job_end(job, &outcome);
 }
 
-void life_wind_up(struct job *job, const Queue__Outcome *outcome)
+void job_terminate(struct job *job, const Queue__Outcome *outcome)
 {
     struct queue *queue = job->owner->queue;
     const Queue__Job *record = job->record;
@@ -244,7 +244,7 @@ void life_wind_up(struct job *job, const Queue__Outcome *outcome)
         return;
     if (!job->runner && !(record->process && (family_gather(&job->family, record) ||
                                               process_lives(record->process)))) {
-        life_end(job, outcome);
+        job_end(job, outcome);
         return;
     }
     if (job->kill_at_ms)
@@ -258,14 +258,14 @@ void life_wind_up(struct job *job, const Queue__Outcome *outcome)
         family_signal(&job->family, SIGTERM);
 }
 
-void life_stop(struct job *job, gputask_status status, const char *message)
+void job_stop(struct job *job, gputask_status status, const char *message)
 {
     Queue__Outcome outcome = outcome_of(status, message);
 
-    life_wind_up(job, &outcome);
+    job_terminate(job, &outcome);
 }
 
-void life_give_up(struct job *job, const char *why)
+void job_abandon(struct job *job, const char *why)
 {
     Queue__Outcome *outcome = job->record->outcome;
     struct error both;
@@ -273,7 +273,7 @@ void life_give_up(struct job *job, const char *why)
     error_set(&both, outcome->status, "%s, but %s", outcome->message, why);
     free(outcome->message);
     outcome->message = must(strndup(both.text, QUEUE__LIMIT__LIMIT_MESSAGE));
-    life_end(job, outcome);
+    job_end(job, outcome);
 }
 
 /* Those that were cancelled are dropped before the list grows, so that it stays within the bound on
@@ -297,7 +297,7 @@ static void add_dependent(struct job *earlier, const struct job *job)
 
 /* A job in `after` that is no longer known has completed: after any other end, the cancellation of
  * those that waited is stored before the job is deleted. */
-static void list_pending(struct job *job)
+static void register_pending(struct job *job)
 {
     const Queue__Spec *spec = job->record->spec;
     struct queue *queue = job->owner->queue;
@@ -308,18 +308,18 @@ static void list_pending(struct job *job)
         struct job *earlier = job_find(queue, spec->after[i]);
 
         if (!earlier)
-            meet(job);
+            resolve_dependency(job);
         else if (job_has_ended(earlier))
-            pass_on(earlier, job);
+            propagate_end(earlier, job);
         else
             add_dependent(earlier, job);
     }
-    if (job_needs_keeper(job))
-        VECTOR_PUSH(&queue->keepers, job->record->id);
+    if (job_has_monitor(job))
+        VECTOR_PUSH(&queue->monitored, job->record->id);
     queue->may_admit = true;
 }
 
-void life_list(struct job *job)
+void job_register(struct job *job)
 {
     struct queue *queue = job->owner->queue;
 
@@ -328,11 +328,11 @@ void life_list(struct job *job)
         tenant_get(device, job->owner->user);
     job->is_listed = true;
     job->owner->unlisted--;
-    tally(job, 1);
+    count_job(job, 1);
     if (!job_has_ended(job))
-        sources_hold(job);
+        sources_retain(job);
     if (job_is_pending(job)) {
-        list_pending(job);
+        register_pending(job);
     } else if (job_is_running(job)) {
         job_move(job, &queue->running);
         reserve(job);
@@ -341,7 +341,7 @@ void life_list(struct job *job)
     }
 }
 
-void life_forget(struct job *job)
+void job_forget(struct job *job)
 {
     struct queue *queue = job->owner->queue;
     size_t index = job_index(queue, job->record->id);
@@ -352,7 +352,7 @@ void life_forget(struct job *job)
     job_free(job);
 }
 
-size_t life_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),
+size_t jobs_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),
                       void *context)
 {
     size_t before = queue->jobs.count;

@@ -29,19 +29,19 @@ static bool has_changes(const struct journal *journal)
     return journal->dirty.count > 0 || journal->drained_is_dirty;
 }
 
-uint64_t journal_horizon(const struct queue *queue)
+uint64_t journal_next_commit(const struct queue *queue)
 {
     return queue->journal.begun + has_changes(&queue->journal);
 }
 
-bool journal_has(const struct job *job)
+bool journal_has_stored(const struct job *job)
 {
     return job->commit <= job->owner->queue->journal.ended;
 }
 
 bool journal_is_busy(const struct queue *queue)
 {
-    return journal_horizon(queue) > queue->journal.ended;
+    return journal_next_commit(queue) > queue->journal.ended;
 }
 
 static void add_change(struct store_batch *batch, uint64_t id, struct job *job)
@@ -137,7 +137,7 @@ void journal_flush(struct queue *queue)
     FOR_EACH_DEVICE (&queue->supervisor->devices, device)
         if (journal->drained_is_dirty)
             VECTOR_PUSH(&batch->drains,
-                        (struct store_drain){drain_key(device), device->drained_with_all,
+                        (struct store_drain){device_key(device), device->drained_with_all,
                                              device->drained_by_name});
 
     journal->dirty.count = 0;

@@ -11,9 +11,9 @@ void journal_note(struct job *job);
 void journal_note_drained(struct queue *queue);
 
 /* The commit that will have taken all changes so far. */
-uint64_t journal_horizon(const struct queue *queue);
+uint64_t journal_next_commit(const struct queue *queue);
 /* Whether the job is on disk as it is now. */
-bool journal_has(const struct job *job);
+bool journal_has_stored(const struct job *job);
 /* Whether a commit is under way or needed. */
 bool journal_is_busy(const struct queue *queue);
 

@@ -8,7 +8,7 @@
 #include "daemon/supervisor/jobs/submission.h"
 #include "daemon/supervisor/jobs/table.h"
 
-bool supply_is_due(const struct job *job)
+bool late_input_is_due(const struct job *job)
 {
     return job_is_pending(job) && job->record->spec->awaits_input && job->unmet == 0;
 }
@@ -19,30 +19,30 @@ static int begin(struct job *job, struct error *error)
 
     spool_remove(spool, job->record->id, SPOOL_BIT(SPOOL_INPUT));
     job_charge(job, 0);
-    if (!demand_can_be_met(job, error) || !quota_admits(job, error))
+    if (!job_is_feasible(job, error) || !quota_admits(job, error))
         return -1;
     job_charge(job, job->record->spec->input_size);
     return spool_create(spool, job->record->id, SPOOL_INPUT, error);
 }
 
-int supply_take(struct job *job, const Queue__Supply *request)
+int late_input_take(struct job *job, const Queue__Supply *request)
 {
     Queue__Spec *spec = job->record->spec;
     struct error error;
     int fd = -1;
 
-    if (!supply_is_due(job))
+    if (!late_input_is_due(job))
         return -1;
     if (request->failure && request->failure->status != GPUTASK_OK) {
-        life_end(job, request->failure);
+        job_end(job, request->failure);
         return -1;
     }
     spec->memory = MIN(request->memory, INT64_MAX);
     spec->least_memory = MIN(request->least_memory, spec->memory);
     spec->input_size = MIN(request->input_size, INT64_MAX);
     if (request->is_written ? !submission_check(job, &error) : (fd = begin(job, &error)) < 0)
-        life_fail(job, error.status, error.text);
+        job_fail(job, error.status, error.text);
     else if (request->is_written)
-        life_take_input(job);
+        job_input_arrived(job);
     return fd;
 }

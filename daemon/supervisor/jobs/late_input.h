@@ -7,9 +7,9 @@
 #include "daemon/supervisor/jobs/state.h"
 
 /* Whether it waits for nothing but its input. */
-bool supply_is_due(const struct job *job);
+bool late_input_is_due(const struct job *job);
 /* Takes one of the keeper's requests. Returns the file to fill, or -1. What cannot be granted fails
  * the job. */
-int supply_take(struct job *job, const Queue__Supply *request);
+int late_input_take(struct job *job, const Queue__Supply *request);
 
 #endif

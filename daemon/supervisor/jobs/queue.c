@@ -49,7 +49,7 @@ static void on_tick(uv_timer_t *timer)
     struct error logged;
 
     recovery_open(queue, false, &logged);
-    running_inspect(queue);
+    inspect_jobs(queue);
     retention_apply(queue);
     queue->may_admit = true;
 }
@@ -100,14 +100,14 @@ static void on_closed(uv_handle_t *tick)
     struct queue *queue = tick->data;
 
     for (size_t i = 0; i < queue->jobs.count; i++) {
-        life_release(queue->jobs.items[i]);
+        job_release_memory(queue->jobs.items[i]);
         job_free(queue->jobs.items[i]);
     }
     for (size_t i = 0; i < queue->owners.count; i++)
         free(queue->owners.items[i]);
     free(queue->jobs.items);
     free(queue->owners.items);
-    free(queue->keepers.items);
+    free(queue->monitored.items);
     free(queue->folder);
     journal_free(&queue->journal);
     store_close(&queue->store);

@@ -14,7 +14,7 @@ static void restore(struct queue *queue, Queue__Job *record)
     struct identity identity = {record->uid, record->gid, {record->groups, record->n_groups, 0}};
     struct user *user = users_find(users, record->uid);
 
-    life_list(job_add(owner_get(queue, user ? user : users_get(users, &identity)), record));
+    job_register(job_add(owner_get(queue, user ? user : users_get(users, &identity)), record));
 }
 
 static unsigned files_of(void *queue, uint64_t id)
@@ -48,6 +48,6 @@ bool recovery_open(struct queue *queue, bool make, struct error *error)
     free(contents.drained.items);
     free(contents.jobs.items);
     spool_sweep(queue->store.spool, files_of, queue);
-    running_recover(queue);
+    inspect_after_restart(queue);
     return true;
 }

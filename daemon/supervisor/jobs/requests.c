@@ -41,7 +41,7 @@ static void view_init(struct view *view, const struct job *job, const char *know
     view->spec = *job->record->spec;
     view->job.spec = &view->spec;
     view->job.n_groups = 0;
-    view->job.needs_input_now = job->is_listed && supply_is_due(job);
+    view->job.needs_input_now = job->is_listed && late_input_is_due(job);
     view->job.reason = must(strdup(known ? known : reason.text));
 }
 
@@ -71,7 +71,7 @@ static bool reply_done(struct session *session, uint64_t count)
 static bool await_commit(struct session *session, const struct job *job, uint64_t count)
 {
     session->awaits = AWAITS_COMMIT;
-    session->commit = journal_horizon(session->owner->queue);
+    session->commit = journal_next_commit(session->owner->queue);
     session->id = job ? job->record->id : 0;
     session->count = count;
     return true;
@@ -103,10 +103,10 @@ static bool watch(struct session *session, const void *message, struct error *er
 
     if (!job)
         return false;
-    running_check_keeper(job);
+    inspect_monitor(job);
 
     uint64_t outer = request->will_wait && job_is_pending(job) && job->owner == session->owner
-                         ? demand_blocker(job, session->pid)
+                         ? job_blocked_by_waiter(job, session->pid)
                          : 0;
     if (outer)
         return error_set(error, GPUTASK_LIMIT,
@@ -201,7 +201,7 @@ static bool list(struct session *session, const void *message, struct error *err
 
         struct view *view = must(malloc(sizeof *view));
         view_init(view, job,
-                  last && demand_is_alike(job, last) ? page.items[page.count - 1]->reason : NULL);
+                  last && jobs_are_alike(job, last) ? page.items[page.count - 1]->reason : NULL);
         last = job;
         view->spec.n_after = view->spec.n_sources = 0;
         bytes += queue__job__get_packed_size(&view->job);
@@ -223,7 +223,7 @@ static void name_canceller(const struct session *session, struct error *reason)
     error_set(reason, GPUTASK_CANCELLED, "cancelled by %s", session->owner->user->name);
 }
 
-static bool dismiss(struct session *session, const void *message, struct error *error)
+static bool disconnect(struct session *session, const void *message, struct error *error)
 {
     const struct user *user = session->is_admin ? NULL : session->owner->user;
     pid_t pid = (pid_t)((const Queue__Client *)message)->pid;
@@ -254,7 +254,7 @@ static bool cancel(struct session *session, const void *message, struct error *e
             selection->n_ids ? job_find(queue, selection->ids[i]) : queue->jobs.items[i];
 
         if (!job_has_ended(job) && (selection->n_ids || is_of_user(job, (void *)selection))) {
-            life_stop(job, reason.status, reason.text);
+            job_stop(job, reason.status, reason.text);
             count++;
         }
     }
@@ -274,7 +274,7 @@ static bool forget(struct session *session, const void *message, struct error *e
     if (!may_select(session, selection, error))
         return false;
     if (selection->n_ids == 0)
-        return await_commit(session, NULL, life_forget_if(queue, is_of_user, (void *)selection));
+        return await_commit(session, NULL, jobs_forget_if(queue, is_of_user, (void *)selection));
     for (size_t i = 0; i < selection->n_ids; i++)
         if (!job_has_ended(job_find(queue, selection->ids[i])))
             return error_set(error, GPUTASK_INVALID,
@@ -286,7 +286,7 @@ static bool forget(struct session *session, const void *message, struct error *e
         struct job *job = job_find(queue, selection->ids[i]);
 
         if (job) {
-            life_forget(job);
+            job_forget(job);
             count++;
         }
     }
@@ -305,7 +305,7 @@ static struct job *find_own_command(struct session *session, uint64_t id, struct
 }
 
 /* A keeper may outlive its queue, and a new one gives the same id to another job. */
-static bool refuse_old_keeper(const struct job *job, struct error *error)
+static bool refuse_old_monitor(const struct job *job, struct error *error)
 {
     return error_set(error, GPUTASK_DENIED, "job %" PRIu64 " is now another command",
                      job->record->id);
@@ -316,8 +316,8 @@ static bool attach(struct session *session, const void *message, struct error *e
     struct job *job = find_own_command(session, ((const Queue__Watch *)message)->id, error);
 
     if (job && process_is_stranger(session->pid, job->record->keeper))
-        return refuse_old_keeper(job, error);
-    return job && running_attach(job, session->pid, error) && await_commit(session, job, 0);
+        return refuse_old_monitor(job, error);
+    return job && command_attach(job, session->pid, error) && await_commit(session, job, 0);
 }
 
 static bool finish(struct session *session, const void *message, struct error *error)
@@ -330,12 +330,12 @@ static bool finish(struct session *session, const void *message, struct error *e
     if (!request->outcome)
         return error_set(error, GPUTASK_PROTOCOL, "the outcome is missing");
     if (job->record->keeper->pid != (uint32_t)session->pid)
-        return refuse_old_keeper(job, error);
-    running_finish(job, request->outcome);
+        return refuse_old_monitor(job, error);
+    command_finish(job, request->outcome);
     return await_commit(session, job, 0);
 }
 
-static bool is_keeper(const struct session *session, const struct job *job)
+static bool is_monitor(const struct session *session, const struct job *job)
 {
     const Queue__Process *keeper = job->record->keeper;
 
@@ -349,11 +349,11 @@ static bool supply(struct session *session, const void *message, struct error *e
 
     if (!job)
         return false;
-    if (!is_keeper(session, job))
+    if (!is_monitor(session, job))
         return error_set(error, GPUTASK_DENIED, "job %" PRIu64 " takes no input from this process",
                          request->id);
 
-    int fd = supply_take(job, request);
+    int fd = late_input_take(job, request);
     return fd >= 0 ? reply_with_job(session, job, fd) : await_commit(session, job, 0);
 }
 
@@ -387,7 +387,7 @@ static const struct handler {
     [QUEUE__REQUEST__REQUEST_ATTACH] = {&queue__watch__descriptor, attach, READS_STORE},
     [QUEUE__REQUEST__REQUEST_FINISH] = {&queue__finish__descriptor, finish, READS_STORE},
     [QUEUE__REQUEST__REQUEST_DRAIN] = {&queue__drain__descriptor, drain, MAKES_STORE},
-    [QUEUE__REQUEST__REQUEST_DISMISS] = {&queue__client__descriptor, dismiss, IGNORES_STORE},
+    [QUEUE__REQUEST__REQUEST_DISMISS] = {&queue__client__descriptor, disconnect, IGNORES_STORE},
     [QUEUE__REQUEST__REQUEST_RESCUE] = {&wire__empty__descriptor, rescue, IGNORES_STORE},
     [QUEUE__REQUEST__REQUEST_FETCHED] = {&queue__open__descriptor, fetched, READS_STORE},
     [QUEUE__REQUEST__REQUEST_SUPPLY] = {&queue__supply__descriptor, supply, READS_STORE},
@@ -464,7 +464,7 @@ void requests_review(struct session *session)
     if (!job)
         session_refuse(session, &error);
     else if ((job->record->state != session->state ||
-              (supply_is_due(job) && is_keeper(session, job))) &&
-             (journal_has(job) || journal->is_failing))
+              (late_input_is_due(job) && is_monitor(session, job))) &&
+             (journal_has_stored(job) || journal->is_failing))
         reply_with_job(session, job, -1);
 }

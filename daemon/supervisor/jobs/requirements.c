@@ -22,7 +22,7 @@ static uint64_t most_for_job_file(const struct job *job, const struct device *de
     return most - MIN(most, held);
 }
 
-uint64_t demand_bytes(const struct job *job, const struct device *device)
+uint64_t job_bytes_on(const struct job *job, const struct device *device)
 {
     const Queue__Spec *spec = job->record->spec;
 
@@ -44,14 +44,14 @@ static uint64_t with_context(const struct job *job, const struct device *device,
     return MAX(MAX(bytes, least), MIN(bytes + context, most_for_job_file(job, device)));
 }
 
-uint64_t demand_footprint(const struct job *job, const struct device *device)
+uint64_t job_footprint_on(const struct job *job, const struct device *device)
 {
-    uint64_t bytes = demand_bytes(job, device);
+    uint64_t bytes = job_bytes_on(job, device);
 
     return job_is_command(job) ? bytes : with_context(job, device, bytes);
 }
 
-struct reservation demand_reservation(const struct job *job, struct device *device, uint64_t bytes)
+struct reservation job_reservation(const struct job *job, struct device *device, uint64_t bytes)
 {
     const Queue__Job *record = job->record;
     bool is_shared = record->spec->uses_named_buffers;
@@ -65,7 +65,7 @@ struct reservation demand_reservation(const struct job *job, struct device *devi
         .is_exclusive = record->spec->exclusive,
         .is_shared = is_shared,
         .pid = record->process ? (pid_t)record->process->pid : 0,
-        .keeper = record->keeper ? (pid_t)record->keeper->pid : 0,
+        .monitor = record->keeper ? (pid_t)record->keeper->pid : 0,
     };
 }
 
@@ -99,16 +99,16 @@ static bool is_allowed(const struct job *job, const struct device *device, struc
                          !job_is_command(job), error);
 }
 
-bool demand_suits(const struct job *job, const struct device *device)
+bool job_can_use(const struct job *job, const struct device *device)
 {
     const struct device *home = job->record->spec->uses_named_buffers ? home_of(job) : NULL;
     struct error ignored;
 
     return (home ? device == home : is_asked_for(job, device)) &&
-           is_allowed(job, device, &ignored) && demand_bytes(job, device) <= most_on(job, device);
+           is_allowed(job, device, &ignored) && job_bytes_on(job, device) <= most_on(job, device);
 }
 
-bool demand_can_be_met(const struct job *job, struct error *error)
+bool job_is_feasible(const struct job *job, struct error *error)
 {
     const Queue__Spec *spec = job->record->spec;
     const struct devices *devices = &job->owner->queue->supervisor->devices;
@@ -119,7 +119,7 @@ bool demand_can_be_met(const struct job *job, struct error *error)
     if (!devices_find(devices, spec->device, error))
         return false;
     FOR_EACH_DEVICE (devices, device) {
-        if (demand_suits(job, device))
+        if (job_can_use(job, device))
             count++;
         else if (is_asked_for(job, device) && !is_allowed(job, device, error))
             is_refused = true;
@@ -139,7 +139,7 @@ bool demand_can_be_met(const struct job *job, struct error *error)
                      spec->exclusive       ? "it asks for a whole device of"
                      : job_is_command(job) ? "it asks for"
                                            : "the buffers of one of its tasks take",
-                     size_describe(demand_bytes(job, too_small)).text,
+                     size_describe(job_bytes_on(job, too_small)).text,
                      size_describe(most_on(job, too_small)).text, too_small->name);
 }
 
@@ -148,13 +148,13 @@ static bool fits_beside(const struct job *job, const struct job *outer)
     uint32_t count = 0;
 
     FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
-        count += demand_suits(job, device) &&
-                 (!demand_is_on(outer, device) ||
-                  demand_bytes(job, device) + outer->record->reserved <= most_on(job, device));
+        count += job_can_use(job, device) &&
+                 (!job_runs_on(outer, device) ||
+                  job_bytes_on(job, device) + outer->record->reserved <= most_on(job, device));
     return count >= job->record->spec->gpus && job->owner->user->limits.running > 1;
 }
 
-uint64_t demand_blocker(const struct job *job, pid_t waiter)
+uint64_t job_blocked_by_waiter(const struct job *job, pid_t waiter)
 {
     const struct owner *owner = job->owner;
     const struct reservation *held =
@@ -163,18 +163,19 @@ uint64_t demand_blocker(const struct job *job, pid_t waiter)
     return held && !fits_beside(job, job_find(owner->queue, held->job)) ? held->job : 0;
 }
 
-bool demand_is_alike(const struct job *a, const struct job *b)
+bool jobs_are_alike(const struct job *a, const struct job *b)
 {
     const Queue__Spec *x = a->record->spec, *y = b->record->spec;
     const struct owner *owner = a->owner;
 
-    return a->list == &owner->ready && b->list == a->list && owner->owed != a && owner->owed != b &&
-           x->kind == y->kind && x->memory == y->memory && x->least_memory == y->least_memory &&
-           x->gpus == y->gpus && x->exclusive == y->exclusive &&
-           x->uses_named_buffers == y->uses_named_buffers && strcmp(x->device, y->device) == 0;
+    return a->list == &owner->ready && b->list == a->list && owner->starved != a &&
+           owner->starved != b && x->kind == y->kind && x->memory == y->memory &&
+           x->least_memory == y->least_memory && x->gpus == y->gpus &&
+           x->exclusive == y->exclusive && x->uses_named_buffers == y->uses_named_buffers &&
+           strcmp(x->device, y->device) == 0;
 }
 
-bool demand_is_on(const struct job *job, const struct device *device)
+bool job_runs_on(const struct job *job, const struct device *device)
 {
     for (size_t i = 0; i < job->reservations.count; i++)
         if (job->reservations.items[i].device == device)
@@ -187,7 +188,7 @@ static size_t jobs_on(const struct queue *queue, const struct device *device)
     size_t count = 0;
 
     for (const struct job *job = queue->running; job; job = job->next)
-        count += demand_is_on(job, device);
+        count += job_runs_on(job, device);
     return count;
 }
 

@@ -84,5 +84,5 @@ void retention_apply(struct queue *queue)
     if (retention_next_ms(queue) > 0)
         return;
     queue->oldest_retention_ms = UINT64_MAX;
-    life_forget_if(queue, is_due, queue);
+    jobs_forget_if(queue, is_due, queue);
 }

@@ -35,17 +35,17 @@ bool runner_exists(struct error *error)
     return exists;
 }
 
-bool runner_may_start(const struct job *job, struct error *why)
+bool job_may_retry(const struct job *job, struct error *why)
 {
-    const struct setback *setback = &job->owner->setback;
+    const struct backoff *backoff = &job->owner->backoff;
 
-    return job_is_command(job) || loop_ms(job->owner->queue) >= setback->until_ms ||
-           error_set(why, GPUTASK_AGAIN, "waiting to try again: %s", setback->reason.text);
+    return job_is_command(job) || loop_ms(job->owner->queue) >= backoff->until_ms ||
+           error_set(why, GPUTASK_AGAIN, "waiting to try again: %s", backoff->reason.text);
 }
 
-void runner_lose(struct job *job)
+void runner_mark_lost(struct job *job)
 {
-    life_fail(job, GPUTASK_LOST, "the daemon stopped while the job was running");
+    job_fail(job, GPUTASK_LOST, "the daemon stopped while the job was running");
 }
 
 /* Its files are all but empty, and must be gone before the next start. */
@@ -53,28 +53,28 @@ static void take_back(struct job *job)
 {
     spool_remove(job->owner->queue->store.spool, job->record->id,
                  SPOOL_BIT(SPOOL_RESULT) | SPOOL_BIT(SPOOL_LOG));
-    life_unstart(job);
+    job_requeue(job);
 }
 
-static void put_off(struct job *job, const char *reason)
+static void back_off(struct job *job, const char *reason)
 {
-    struct setback *setback = &job->owner->setback;
+    struct backoff *backoff = &job->owner->backoff;
     struct user *user = job->owner->user;
     uint64_t now = loop_ms(job->owner->queue);
 
-    if (setback->pause_ms == 0)
+    if (backoff->pause_ms == 0)
         log_within(&user->log, LOG_WARNING, "the job files of uid %u cannot start: %s", user->uid,
                    reason);
-    if (now >= setback->until_ms)
-        setback->pause_ms = MIN(MAX(2 * setback->pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS);
-    setback->until_ms = now + setback->pause_ms;
-    error_set(&setback->reason, GPUTASK_AGAIN, "%s", reason);
+    if (now >= backoff->until_ms)
+        backoff->pause_ms = MIN(MAX(2 * backoff->pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS);
+    backoff->until_ms = now + backoff->pause_ms;
+    error_set(&backoff->reason, GPUTASK_AGAIN, "%s", reason);
     take_back(job);
 }
 
 /* Whether time could mend a failure to connect. An isolated job's context is not reserved, and
  * programs outside can take what is. */
-static bool may_pass(const struct job *job, gputask_status status)
+static bool is_transient(const struct job *job, gputask_status status)
 {
     const struct supervisor *supervisor = job->owner->queue->supervisor;
     const struct device *device = job->reservations.items[0].device;
@@ -97,26 +97,26 @@ static void conclude(struct job *job, const Queue__Outcome *outcome, int status)
     job->record->has_files =
         outcome->has_files && outcome->has_begun && quota_apply(job, 0, &error);
     if (outcome->has_begun)
-        job->owner->setback.pause_ms = 0;
+        job->owner->backoff.pause_ms = 0;
     if (is_cut_off) {
-        (may_go_back ? take_back : runner_lose)(job);
+        (may_go_back ? take_back : runner_mark_lost)(job);
     } else if (!has_ended) {
         error_set(&error, GPUTASK_LOST, "its runner ended with %s %d; see `gputask logs`",
                   WIFSIGNALED(status) ? "signal" : "exit status",
                   WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
-        life_fail(job, error.status, error.text);
-    } else if (may_go_back && may_pass(job, outcome->status)) {
-        put_off(job, outcome->message);
+        job_fail(job, error.status, error.text);
+    } else if (may_go_back && is_transient(job, outcome->status)) {
+        back_off(job, outcome->message);
     } else if (outcome->status == GPUTASK_OK && !quota_apply(job, 0, &error)) {
-        life_fail(job, error.status, error.text);
+        job_fail(job, error.status, error.text);
     } else {
-        life_end(job, outcome);
+        job_end(job, outcome);
     }
 }
 
 static void on_exited(void *context, int status)
 {
-    static const Queue__Outcome silence = QUEUE__OUTCOME__INIT;
+    static const Queue__Outcome no_outcome = QUEUE__OUTCOME__INIT;
     struct job *job = context;
     uint8_t bytes[2 * QUEUE__LIMIT__LIMIT_MESSAGE];
     ssize_t size = pread(job->outcome_file, bytes, sizeof bytes, 0);
@@ -124,7 +124,7 @@ static void on_exited(void *context, int status)
 
     close(job->outcome_file);
     job->runner = NULL;
-    conclude(job, outcome ? outcome : &silence, status);
+    conclude(job, outcome ? outcome : &no_outcome, status);
     queue__outcome__free_unpacked(outcome, NULL);
 }
 
@@ -171,9 +171,9 @@ static void launch(struct job *job)
         job->outcome_file = fds[QUEUE__RUNNER__RUNNER_OUTCOME];
         fds[QUEUE__RUNNER__RUNNER_OUTCOME] = -1;
     } else if (!exists || error.status == GPUTASK_LIMIT) {
-        put_off(job, error.text);
+        back_off(job, error.text);
     } else {
-        life_fail(job, error.status, error.text);
+        job_fail(job, error.status, error.text);
     }
     for (size_t i = 0; i < CHILD_DESCRIPTORS; i++)
         if (fds[i] >= 0)
@@ -189,8 +189,8 @@ void runners_launch(struct queue *queue)
         if (job_is_command(job) || job->runner)
             continue;
         if (queue->supervisor->stopping)
-            life_unstart(job);
-        else if (journal_has(job))
+            job_requeue(job);
+        else if (journal_has_stored(job))
             launch(job);
     }
 }

@@ -11,9 +11,9 @@
 
 bool runner_exists(struct error *error);
 /* False for a job file during such a pause. */
-bool runner_may_start(const struct job *job, struct error *why);
+bool job_may_retry(const struct job *job, struct error *why);
 /* Ends a job whose runner has gone with the daemon. */
-void runner_lose(struct job *job);
+void runner_mark_lost(struct job *job);
 
 /* Starts the runner of each job file whose start is on disk. */
 void runners_launch(struct queue *queue);

@@ -17,11 +17,11 @@
 enum {
     MAX_SESSIONS = 2048,
     MAX_FRAME = sizeof(struct frame_header) + QUEUE__LIMIT__LIMIT_REQUEST,
-    PATIENCE_MS = 5000, /* For the rest of a request, or for a reply to be read. */
+    IO_TIMEOUT_MS = 5000, /* For the rest of a request, or for a reply to be read. */
     LINGER_MS = 1000,
 };
 
-uint64_t sessions_most(void)
+uint64_t sessions_limit(void)
 {
     return (uint64_t)MIN(MAX_SESSIONS, sysconf(_SC_OPEN_MAX) / 8);
 }
@@ -40,7 +40,7 @@ static void on_poll_closed(uv_handle_t *poll)
 static void drop_submission(struct session *session)
 {
     if (session->submission)
-        life_forget(session->submission);
+        job_forget(session->submission);
     session->submission = NULL;
 }
 
@@ -118,7 +118,7 @@ static void take_request(struct session *session)
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
-static void on_overdue(uv_timer_t *timer);
+static void on_timeout(uv_timer_t *timer);
 
 /* It counts against its user for as long as they keep a reply unread, or they could pile up
  * descriptors without bound. */
@@ -132,10 +132,10 @@ static void hang_up(struct session *session)
     session->awaits = AWAITS_NOTHING;
     shutdown(session->channel.fd, SHUT_RDWR);
     uv_poll_stop(&session->poll);
-    uv_timer_start(&session->timer, on_overdue, LINGER_MS, 0);
+    uv_timer_start(&session->timer, on_timeout, LINGER_MS, 0);
 }
 
-static void on_overdue(uv_timer_t *timer)
+static void on_timeout(uv_timer_t *timer)
 {
     hang_up(timer->data);
 }
@@ -156,7 +156,7 @@ static void proceed(struct session *session)
     if (result == CHANNEL_OK && channel_untaken(&session->channel) == 0)
         uv_timer_stop(&session->timer);
     else if (!uv_is_active((uv_handle_t *)&session->timer))
-        uv_timer_start(&session->timer, on_overdue, PATIENCE_MS, 0);
+        uv_timer_start(&session->timer, on_timeout, IO_TIMEOUT_MS, 0);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
@@ -184,7 +184,7 @@ static void review(struct session *session)
         proceed(session);
 }
 
-static void on_patience_over(uv_timer_t *timer)
+static void on_watch_timeout(uv_timer_t *timer)
 {
     struct session *session = timer->data;
 
@@ -194,7 +194,7 @@ static void on_patience_over(uv_timer_t *timer)
 
 void session_set_patience(struct session *session, uint64_t ms)
 {
-    uv_timer_start(&session->timer, on_patience_over, ms, 0);
+    uv_timer_start(&session->timer, on_watch_timeout, ms, 0);
 }
 
 void queue_accept(struct queue *queue, struct connection *connection)
@@ -202,9 +202,9 @@ void queue_accept(struct queue *queue, struct connection *connection)
     struct owner *owner = owner_get(queue, connection->user);
     struct error error;
 
-    if (owner->sessions >= sessions_most()) {
+    if (owner->sessions >= sessions_limit()) {
         error_set(&error, GPUTASK_LIMIT, "past the limit of %" PRIu64 " connections to the queue",
-                  sessions_most());
+                  sessions_limit());
         connection_refuse(connection, &error);
         return;
     }

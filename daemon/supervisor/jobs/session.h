@@ -29,7 +29,7 @@ struct session {
 };
 
 /* How many one user may have. */
-uint64_t sessions_most(void);
+uint64_t sessions_limit(void);
 /* Sends the replies that are due after a commit. */
 void sessions_review(struct queue *queue);
 void sessions_close(struct queue *queue);

@@ -10,7 +10,7 @@ static struct job *source_of(const struct job *job, size_t index)
     return job_find(job->owner->queue, job->record->spec->sources[index]);
 }
 
-void sources_hold(const struct job *job)
+void sources_retain(const struct job *job)
 {
     for (size_t i = 0; i < job->record->spec->n_sources; i++) {
         struct job *source = source_of(job, i);

@@ -76,19 +76,19 @@ static const char *next_file(DIR *folder, uint64_t *id, enum spool_file *file)
     return NULL;
 }
 
-bool spool_survey(int spool, struct survey *survey, struct error *error)
+bool spool_highest_ids(int spool, struct spool_ids *ids, struct error *error)
 {
     DIR *folder = open_folder(spool);
     enum spool_file file;
     uint64_t id;
 
-    *survey = (struct survey){0};
+    *ids = (struct spool_ids){0};
     if (!folder)
         return error_set(error, GPUTASK_UNAVAILABLE, "cannot read the spool: %s", strerror(errno));
     while (next_file(folder, &id, &file)) {
-        survey->last_id = MAX(survey->last_id, id);
+        ids->last_id = MAX(ids->last_id, id);
         if (file == SPOOL_RESULT)
-            survey->last_result = MAX(survey->last_result, id);
+            ids->last_result = MAX(ids->last_result, id);
     }
     closedir(folder);
     return true;

@@ -17,11 +17,11 @@ enum { SPOOL_SMALL_LOG = 64 << 10 }; /* A log up to this size stays whole, even 
 int spool_claim(const char *folder, struct error *error);
 
 /* The highest ids that have any file, and a result; or 0. */
-struct survey {
+struct spool_ids {
     uint64_t last_id, last_result;
 };
 
-bool spool_survey(int spool, struct survey *survey, struct error *error);
+bool spool_highest_ids(int spool, struct spool_ids *ids, struct error *error);
 /* Removes the files that `wanted` does not name, which a daemon that was killed has left. */
 void spool_sweep(int spool, unsigned (*wanted)(void *context, uint64_t id), void *context);
 

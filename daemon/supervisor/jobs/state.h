@@ -11,7 +11,7 @@ struct job {
     Queue__Job *record; /* What is stored. It owns its parts, as an unpacked message does. */
     struct owner *owner;
     bool is_listed;    /* Its submission is complete. Until then only the submitter knows of it. */
-    size_t footprint;  /* Its part of `owner->footprint`. */
+    size_t heap_bytes; /* Its part of `owner->footprint`. */
     bool is_dirty;     /* It has changed since the journal last took it. */
     uint64_t commit;   /* The one that takes its latest change. */
     bool log_is_over;  /* For the journal to shorten. */
@@ -23,10 +23,10 @@ struct job {
     /* While it is pending. */
     size_t unmet;                /* How many of its `after` have not ended. */
     VECTOR(uint64_t) dependents; /* Until it ends. */
-    unsigned passed;             /* By jobs that started while it did not fit. */
+    unsigned overtaken;          /* By jobs that started while it did not fit. */
 
     /* While it runs. */
-    uint64_t turn; /* Places its start among others, and among jobs' becoming owed. */
+    uint64_t start_order; /* Places its start among others, and among jobs' becoming owed. */
     VECTOR(struct reservation) reservations;
     struct child *runner;
     int outcome_file;     /* While there is a runner. */
@@ -35,7 +35,7 @@ struct job {
 };
 
 /* See runner.h. */
-struct setback {
+struct backoff {
     struct error reason;
     uint64_t pause_ms; /* The last one, or 0 if a job has begun since. */
     uint64_t until_ms;
@@ -48,17 +48,17 @@ struct owner {
     struct job *ready; /* Pending, and waiting for no other job. */
     uint64_t unlisted, pending, running, waiting_commands, sessions;
     uint64_t spool_bytes;
-    size_t footprint;                   /* Of their jobs in the supervisor's memory. */
+    size_t heap_bytes;                  /* Of their jobs in the supervisor's memory. */
     uint64_t completed, failed, job_ms; /* Since the daemon started. */
 
-    double served; /* Recent seconds of running jobs. */
-    uint64_t served_at_ms;
+    double usage_s; /* Recent seconds of running jobs. */
+    uint64_t usage_at_ms;
     uint64_t denied_until_ms;
-    struct setback setback;
+    struct backoff backoff;
     /* Their job that has been passed often enough, and where room is kept for it. */
-    struct job *owed;
-    uint64_t owed_since; /* A turn. */
-    struct device *claims[QUEUE__LIMIT__LIMIT_GPUS];
+    struct job *starved;
+    uint64_t starved_since; /* A turn. */
+    struct device *starved_on[QUEUE__LIMIT__LIMIT_GPUS];
 };
 
 /* Changes on their way to the store. */
@@ -86,9 +86,9 @@ struct queue {
     uint64_t last_id;
     VECTOR(struct owner *) owners;
     struct job *running;
-    VECTOR(uint64_t) keepers; /* Jobs with a keeper that were pending when last seen. */
-    size_t next_keeper;
-    uint64_t turns;
+    VECTOR(uint64_t) monitored; /* Jobs with a keeper that were pending when last seen. */
+    size_t next_monitored;
+    uint64_t last_order;
     uint64_t oldest_retention_ms; /* No job's retention began before this; or UINT64_MAX. */
 
     struct session *sessions;

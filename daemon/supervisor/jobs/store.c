@@ -87,7 +87,7 @@ static bool spend_reserve(struct store *store)
     return unlinkat(store->spool, reserve_name, 0) == 0;
 }
 
-static bool complain(const struct store *store, struct error *error)
+static bool database_error(const struct store *store, struct error *error)
 {
     return error_set(error,
                      sqlite3_errcode(store->database) == SQLITE_FULL ? GPUTASK_LIMIT
@@ -98,7 +98,7 @@ static bool complain(const struct store *store, struct error *error)
 static bool execute(struct store *store, const char *sql, struct error *error)
 {
     return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           complain(store, error);
+           database_error(store, error);
 }
 
 /* On failure it is NULL, which conclude() reports. */
@@ -116,9 +116,9 @@ static bool next_row(sqlite3_stmt *query)
 }
 
 /* Ends a statement, and says whether all its steps went well. */
-static bool conclude(struct store *store, sqlite3_stmt *statement, struct error *error)
+static bool finalize(struct store *store, sqlite3_stmt *statement, struct error *error)
 {
-    return (statement && sqlite3_finalize(statement) == SQLITE_OK) || complain(store, error);
+    return (statement && sqlite3_finalize(statement) == SQLITE_OK) || database_error(store, error);
 }
 
 static bool read_number(struct store *store, const char *sql, uint64_t *number, struct error *error)
@@ -126,7 +126,7 @@ static bool read_number(struct store *store, const char *sql, uint64_t *number, 
     sqlite3_stmt *query = prepare(store, sql);
 
     *number = next_row(query) ? (uint64_t)sqlite3_column_int64(query, 0) : 0;
-    return conclude(store, query, error);
+    return finalize(store, query, error);
 }
 
 static bool is_sound(const Queue__Job *job, uint64_t id)
@@ -155,7 +155,7 @@ static bool read_jobs(struct store *store, struct store_contents *contents, stru
                              "job %" PRIu64 " in the queue's database is damaged", id);
         }
     }
-    return conclude(store, query, error);
+    return finalize(store, query, error);
 }
 
 static bool read_drained(struct store *store, struct store_contents *contents, struct error *error)
@@ -172,7 +172,7 @@ static bool read_drained(struct store *store, struct store_contents *contents, s
         }
         VECTOR_PUSH(&contents->drained, must(strdup(device)));
     }
-    return conclude(store, query, error);
+    return finalize(store, query, error);
 }
 
 static void discard(struct store_contents *contents)
@@ -209,15 +209,15 @@ static bool check_known(uint64_t id, uint64_t last_id, struct error *error)
 static bool read_database(struct store *store, const char *folder, struct store_contents *contents,
                           struct error *error)
 {
-    struct survey files;
+    struct spool_ids files;
     uint64_t version;
 
     /* An empty one is refused unopened, since SQLite would delete its log. */
-    return spool_survey(store->spool, &files, error) &&
+    return spool_highest_ids(store->spool, &files, error) &&
            (size_of(store, database_name) >= SMALLEST_DATABASE ||
             check_known(files.last_id, 0, error)) &&
            (sqlite3_open(database_in(folder).text, &store->database) == SQLITE_OK ||
-            complain(store, error)) &&
+            database_error(store, error)) &&
            execute(store, locking, error) &&
            read_number(store, "PRAGMA user_version", &version, error) &&
            check_version(version, error) && (version > 0 || check_known(files.last_id, 0, error)) &&
@@ -268,12 +268,12 @@ static bool write_change(struct store *store, const struct store_change *change,
                                                           : "DELETE FROM jobs WHERE id = ?");
 
     if (!statement)
-        return complain(store, error);
+        return database_error(store, error);
     sqlite3_bind_int64(statement, 1, (sqlite3_int64)change->id);
     if (record->data)
         sqlite3_bind_blob64(statement, 2, record->data, record->len, SQLITE_STATIC);
     sqlite3_step(statement);
-    return conclude(store, statement, error);
+    return finalize(store, statement, error);
 }
 
 static bool execute_with(struct store *store, const char *sql, const char *text,
@@ -282,10 +282,10 @@ static bool execute_with(struct store *store, const char *sql, const char *text,
     sqlite3_stmt *statement = prepare(store, sql);
 
     if (!statement)
-        return complain(store, error);
+        return database_error(store, error);
     sqlite3_bind_text(statement, 1, text, -1, SQLITE_STATIC);
     sqlite3_step(statement);
-    return conclude(store, statement, error);
+    return finalize(store, statement, error);
 }
 
 static bool write_drain(struct store *store, struct store_drain drain, struct error *error)

@@ -11,7 +11,7 @@
 #include "daemon/supervisor/jobs/spool.h"
 #include "daemon/supervisor/jobs/table.h"
 
-enum { MAX_FOOTPRINT = 64 << 20 };
+enum { MAX_HEAP_BYTES = 64 << 20 };
 
 static bool check_length(const char *what, size_t length, int most, const char *unit,
                          struct error *error)
@@ -84,21 +84,22 @@ static bool check_counts(const struct job *job, struct error *error)
                          "you have %" PRIu64 " jobs queued, and the jobs limit is %" PRIu64, queued,
                          owner->user->limits.jobs);
     /* Each keeps a connection, and some must be left for `cancel`. */
-    if (job_needs_keeper(job) && owner->waiting_commands >= sessions_most() / 2)
+    if (job_has_monitor(job) && owner->waiting_commands >= sessions_limit() / 2)
         return error_set(error, GPUTASK_LIMIT, "past the limit of %" PRIu64 " commands that wait",
-                         sessions_most() / 2);
-    return owner->footprint <= MAX_FOOTPRINT ||
+                         sessions_limit() / 2);
+    return owner->heap_bytes <= MAX_HEAP_BYTES ||
            error_set(error, GPUTASK_LIMIT,
                      "the records of your jobs are past the limit of %s; `gputask forget` removes "
                      "those of finished jobs",
-                     size_describe(MAX_FOOTPRINT).text);
+                     size_describe(MAX_HEAP_BYTES).text);
 }
 
 /* A command that waits for an `exec` of its own keeps its reservation meanwhile. */
 static bool check_nesting(const struct job *job, pid_t submitter, struct error *error)
 {
-    uint64_t outer =
-        job->record->spec->kind == QUEUE__KIND__KIND_COMMAND ? demand_blocker(job, submitter) : 0;
+    uint64_t outer = job->record->spec->kind == QUEUE__KIND__KIND_COMMAND
+                         ? job_blocked_by_waiter(job, submitter)
+                         : 0;
 
     return !outer ||
            error_set(error, GPUTASK_LIMIT,
@@ -134,7 +135,7 @@ static bool prepare(struct job *job, pid_t submitter, int *fd, struct error *err
     Queue__Job *record = job->record;
     int spool = job->owner->queue->store.spool;
 
-    if (job_needs_keeper(job) && !(record->keeper = process_identify(submitter)))
+    if (job_has_monitor(job) && !(record->keeper = process_identify(submitter)))
         return error_set(error, GPUTASK_UNAVAILABLE, "the daemon cannot see your processes");
     job_charge(job, record->spec->input_size);
     if (record->spec->kind == QUEUE__KIND__KIND_COMMAND)
@@ -157,7 +158,7 @@ bool submission_begin(struct session *session, const Queue__Spec *spec, int *fd,
         return false;
 
     struct job *job = job_add(session->owner, make_record(session, spec));
-    if (demand_can_be_met(job, error) && check_nesting(job, session->pid, error) &&
+    if (job_is_feasible(job, error) && check_nesting(job, session->pid, error) &&
         check_counts(job, error) && quota_admits(job, error) &&
         (job_is_command(job) || runner_exists(error)) && prepare(job, session->pid, fd, error)) {
         queue->last_id++;
@@ -178,7 +179,7 @@ bool submission_end(struct session *session, struct error *error)
         *error = queue->failure;
     /* Again, since one of them may have failed and been forgotten while the input was written. */
     bool ok = !queue->journal.is_failing && check_after(session, job->record->spec, error);
-    (ok ? life_list : life_forget)(job);
+    (ok ? job_register : job_forget)(job);
     return ok;
 }
 

@@ -65,7 +65,7 @@ void job_free(struct job *job)
     job_move(job, NULL);
     job->owner->unlisted -= !job->is_listed;
     job->owner->spool_bytes -= job->record->spool_bytes;
-    job->owner->footprint -= job->footprint;
+    job->owner->heap_bytes -= job->heap_bytes;
     queue__job__free_unpacked(job->record, NULL);
     family_free(&job->family);
     free(job->reservations.items);
@@ -97,14 +97,14 @@ void job_charge(struct job *job, uint64_t spool_bytes)
 {
     Queue__Job *record = job->record;
     /* Each id in `after` is kept twice: here, and among that job's dependents. */
-    size_t footprint = sizeof *job + sizeof *record + sizeof *record->spec +
-                       queue__job__get_packed_size(record) +
-                       (2 * record->spec->n_after + record->spec->n_sources) * sizeof(uint64_t);
+    size_t heap_bytes = sizeof *job + sizeof *record + sizeof *record->spec +
+                        queue__job__get_packed_size(record) +
+                        (2 * record->spec->n_after + record->spec->n_sources) * sizeof(uint64_t);
 
     job->owner->spool_bytes += spool_bytes - record->spool_bytes;
     record->spool_bytes = spool_bytes;
-    job->owner->footprint += footprint - job->footprint;
-    job->footprint = footprint;
+    job->owner->heap_bytes += heap_bytes - job->heap_bytes;
+    job->heap_bytes = heap_bytes;
 }
 
 unsigned job_files(const struct job *job)

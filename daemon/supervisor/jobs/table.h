@@ -28,7 +28,7 @@ static inline bool job_is_command(const struct job *job)
     return job->record->spec->kind != QUEUE__KIND__KIND_FILE;
 }
 
-static inline bool job_needs_keeper(const struct job *job)
+static inline bool job_has_monitor(const struct job *job)
 {
     return job_is_command(job) || job->record->spec->awaits_input;
 }

@@ -4,7 +4,7 @@
 #include "daemon/supervisor/accounting/ledger.h"
 #include "daemon/supervisor/supervisor.h"
 
-void grants_tell_limits(struct worker *worker)
+void grants_send_limits(struct worker *worker)
 {
     const struct supervisor *supervisor = worker->supervisor;
     const struct user *user = worker->tenant->user;
@@ -27,7 +27,7 @@ void grants_add(struct worker *worker, enum memory_kind kind, uint64_t bytes)
 
 /* Half of what is left. A worker alone then asks only a few times in its life, and two that grow
  * together do not keep taking everything from each other. */
-static uint64_t generous(uint64_t room, uint64_t wanted)
+static uint64_t grant_size(uint64_t room, uint64_t wanted)
 {
     return MIN(room, MAX(wanted, room / 2));
 }
@@ -36,36 +36,36 @@ void grants_open(struct worker *worker)
 {
     struct error unused;
 
-    for (struct demand none = {0}; none.kind < MEMORY_KINDS; none.kind++)
-        grants_add(worker, none.kind, generous(ledger_worker_room(worker, none, &unused), 0));
+    for (struct memory_request none = {0}; none.kind < MEMORY_KINDS; none.kind++)
+        grants_add(worker, none.kind, grant_size(ledger_worker_room(worker, none, &unused), 0));
 }
 
-void grants_ask(struct worker *worker, struct demand demand)
+void grants_request(struct worker *worker, struct memory_request request)
 {
-    worker->needed[demand.kind] = demand;
-    uv_timer_start(&worker->patience, wake_loop, LEDGER_PATIENCE_MS, 0);
+    worker->needed[request.kind] = request;
+    uv_timer_start(&worker->memory_wait, wake_loop, MEMORY_WAIT_MS, 0);
 }
 
-static void answer(struct worker *worker, struct demand demand, bool may_wait)
+static void answer(struct worker *worker, struct memory_request request, bool may_wait)
 {
     struct supervisor *supervisor = worker->supervisor;
     Control__Grant grant = CONTROL__GRANT__INIT;
     struct error refusal;
 
-    if (may_wait && demand.kind == MEMORY_DEVICE && !gauge_is_fresh(&supervisor->gauge))
+    if (may_wait && request.kind == MEMORY_DEVICE && !nvml_is_fresh(&supervisor->nvml))
         return;
-    uint64_t room = ledger_worker_room(worker, demand, &refusal);
-    if (room < demand.bytes && may_wait && ledger_make_room(supervisor, worker->tenant, demand))
+    uint64_t room = ledger_worker_room(worker, request, &refusal);
+    if (room < request.bytes && may_wait && ledger_make_room(supervisor, worker->tenant, request))
         return;
 
-    grant.kind = demand.kind;
-    grant.bytes = MIN(room, demand.bytes);
-    if (room < demand.bytes)
+    grant.kind = request.kind;
+    grant.bytes = MIN(room, request.bytes);
+    if (room < request.bytes)
         grant.refusal = refusal.text;
-    worker->granted[demand.kind] += grant.bytes;
+    worker->granted[request.kind] += grant.bytes;
     /* Not in the message, where it could not be reclaimed until the worker has read it. */
-    grants_add(worker, demand.kind, generous(room, demand.bytes) - grant.bytes);
-    worker->needed[demand.kind].bytes = 0;
+    grants_add(worker, request.kind, grant_size(room, request.bytes) - grant.bytes);
+    worker->needed[request.kind].bytes = 0;
     worker_order(worker, CONTROL__ORDER__ORDER_GRANT, &grant.base);
 }
 
@@ -73,15 +73,15 @@ void grants_review(struct worker *worker)
 {
     for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++)
         if (worker->needed[kind].bytes)
-            answer(worker, worker->needed[kind], uv_is_active((uv_handle_t *)&worker->patience));
+            answer(worker, worker->needed[kind], uv_is_active((uv_handle_t *)&worker->memory_wait));
 }
 
-void grants_tell_reclaims(struct worker *worker)
+void grants_send_trim(struct worker *worker)
 {
     /* One for each report, so that none pile up for a worker that is stopped. */
-    if (worker->was_reclaimed && !worker->is_shedding) {
+    if (worker->was_reclaimed && !worker->is_trimming) {
         worker_order(worker, CONTROL__ORDER__ORDER_TRIM, NULL);
         worker->was_reclaimed = false;
-        worker->is_shedding = true;
+        worker->is_trimming = true;
     }
 }

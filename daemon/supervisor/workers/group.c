@@ -47,20 +47,22 @@ uint64_t tenant_clients(const struct tenant *tenant)
 
 bool tenant_has_buffers(const struct tenant *tenant)
 {
-    return !vault_is_empty(&tenant->vault) || saved_lists_buffers(&tenant->saved);
+    return !registry_is_empty(&tenant->registry) || saved_lists_buffers(&tenant->saved);
 }
 
-uint32_t tenant_most_buffers(const struct tenant *tenant, const struct devices *devices)
+uint32_t group_max_buffers(const struct tenant *tenant, const struct devices *devices)
 {
-    size_t for_user = vault_most_for(tenant->user), for_all = vault_most_for(NULL);
+    size_t for_user = registry_file_limit(tenant->user), for_all = registry_file_limit(NULL);
     const struct tenant *other;
 
     FOR_EACH_DEVICE (devices, device) {
         LL_FOREACH (device->tenants, other) {
-            size_t count = other == tenant ? 0 : MAX(other->vault.named, other->vault.kept.count);
+            size_t count = other == tenant
+                               ? 0
+                               : MAX(other->registry.buffers, other->registry.allocations.count);
 
             /* A worker's word counts for no more than its user may have. */
-            count = MIN(count, vault_most_for(other->user));
+            count = MIN(count, registry_file_limit(other->user));
             for_all -= MIN(for_all, count);
             if (other->user == tenant->user)
                 for_user -= MIN(for_user, count);

@@ -13,7 +13,7 @@ struct tenant {
     struct tenant *next;    /* On the device. */
     struct worker *workers; /* Oldest first, until they have exited. */
     struct reservation *reservations;
-    struct vault vault;
+    struct named_registry registry;
     struct saved saved;
     struct share share;
 };
@@ -28,7 +28,7 @@ uint64_t tenant_clients(const struct tenant *tenant);
 /* Whether it has named buffers, in memory or on disk. */
 bool tenant_has_buffers(const struct tenant *tenant);
 /* How many it may have in memory, beside those of all other tenants. Each takes a descriptor. */
-uint32_t tenant_most_buffers(const struct tenant *tenant, const struct devices *devices);
+uint32_t group_max_buffers(const struct tenant *tenant, const struct devices *devices);
 void tenants_free(struct device *device);
 
 #endif

@@ -10,7 +10,7 @@
 
 enum { LEAST_OTHER_FILES = 48 };
 
-size_t vault_most_for(const struct user *user)
+size_t registry_file_limit(const struct user *user)
 {
     size_t files = (size_t)sysconf(_SC_OPEN_MAX);
     size_t all = files - MIN(files, MAX(files / 4, LEAST_OTHER_FILES));
@@ -18,35 +18,37 @@ size_t vault_most_for(const struct user *user)
     return !user || user->uid == geteuid() ? all : MIN(all, files / 4);
 }
 
-int vault_open(struct vault *vault)
+int registry_open(struct named_registry *registry)
 {
-    if (vault->fd <= 0)
-        vault->fd = sealed_create("gputask-vault", MIN(NAMED_REGISTRY_BYTES, file_size_limit()));
-    return vault->fd;
+    if (registry->fd <= 0)
+        registry->fd = sealed_create("gputask-vault", MIN(NAMED_REGISTRY_BYTES, file_size_limit()));
+    return registry->fd;
 }
 
-static void drop(struct vault *vault, uv_loop_t *loop, struct user *user, size_t index)
+static void drop(struct named_registry *registry, uv_loop_t *loop, struct user *user, size_t index)
 {
-    close_in_background(loop, vault->kept.items[index].fd);
-    vault->kept.items[index] = vault->kept.items[--vault->kept.count];
-    user->kept--;
+    close_in_background(loop, registry->allocations.items[index].fd);
+    registry->allocations.items[index] = registry->allocations.items[--registry->allocations.count];
+    user->registry_files--;
 }
 
-bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user,
-                const Control__NamedAllocation *kept, int fd)
+bool registry_set(struct named_registry *registry, uv_loop_t *loop, struct user *user,
+                  const Control__NamedAllocation *allocation, int fd)
 {
-    for (size_t i = 0; i < vault->kept.count; i++)
-        if (vault->kept.items[i].slot == kept->slot)
-            drop(vault, loop, user, i);
+    for (size_t i = 0; i < registry->allocations.count; i++)
+        if (registry->allocations.items[i].slot == allocation->slot)
+            drop(registry, loop, user, i);
     if (fd < 0)
         return true;
 
-    bool valid =
-        kept->slot < NAMED_REGISTRY_SLOTS && kept->bytes <= WIRE_MAX_BUFFER_BYTES && is_memory(fd);
-    size_t most = vault_most_for(user);
-    if (valid && user->kept < most) {
-        VECTOR_PUSH(&vault->kept, (struct kept){kept->slot, kept->serial, kept->bytes, fd});
-        user->kept++;
+    bool valid = allocation->slot < NAMED_REGISTRY_SLOTS &&
+                 allocation->bytes <= WIRE_MAX_BUFFER_BYTES && is_memory(fd);
+    size_t most = registry_file_limit(user);
+    if (valid && user->registry_files < most) {
+        VECTOR_PUSH(
+            &registry->allocations,
+            (struct named_allocation){allocation->slot, allocation->serial, allocation->bytes, fd});
+        user->registry_files++;
         return true;
     }
     if (valid)
@@ -57,21 +59,21 @@ bool vault_keep(struct vault *vault, uv_loop_t *loop, struct user *user,
     return valid;
 }
 
-uint64_t vault_bytes(const struct vault *vault)
+uint64_t registry_bytes(const struct named_registry *registry)
 {
     uint64_t bytes = 0;
 
-    for (size_t i = 0; i < vault->kept.count; i++)
-        bytes += vault->kept.items[i].bytes;
+    for (size_t i = 0; i < registry->allocations.count; i++)
+        bytes += registry->allocations.items[i].bytes;
     return bytes;
 }
 
-void vault_clear(struct vault *vault, uv_loop_t *loop, struct user *user)
+void registry_clear(struct named_registry *registry, uv_loop_t *loop, struct user *user)
 {
-    while (vault->kept.count > 0)
-        drop(vault, loop, user, 0);
-    free(vault->kept.items);
-    if (vault->fd > 0)
-        close(vault->fd);
-    *vault = (struct vault){0};
+    while (registry->allocations.count > 0)
+        drop(registry, loop, user, 0);
+    free(registry->allocations.items);
+    if (registry->fd > 0)
+        close(registry->fd);
+    *registry = (struct named_registry){0};
 }

@@ -15,19 +15,19 @@ static bool take_state(struct worker *worker, ProtobufCMessage **message)
 {
     Control__State *state = (Control__State *)*message;
 
-    if (state->accepted > worker->handed_over || state->begun > worker->has_begun ||
+    if (state->accepted > worker->descriptors_sent || state->begun > worker->has_begun ||
         state->n_client_pids > CONTROL__BOUND__BOUND_CLIENTS ||
         state->n_client_pids != state->n_client_tasks)
         return false;
     *message = &worker->state->base;
     worker->state = state;
     worker->has_opened = true;
-    worker->is_shedding = false;
+    worker->is_trimming = false;
     if (!state->begun)
         return true;
 
-    if (!worker->isolated && !worker->has_bequeathed)
-        worker->tenant->vault.named = state->named_buffers;
+    if (!worker->isolated && !worker->has_handed_over)
+        worker->tenant->registry.buffers = state->named_buffers;
     if (worker->phase == WORKER_STARTING) {
         worker->phase = WORKER_SERVING;
         worker->has_served = true;
@@ -39,16 +39,16 @@ static bool take_state(struct worker *worker, ProtobufCMessage **message)
     return true;
 }
 
-static bool take_holds(struct worker *worker, ProtobufCMessage **message)
+static bool take_status(struct worker *worker, ProtobufCMessage **message)
 {
-    Control__StatusReply *holds = (Control__StatusReply *)*message;
+    Control__StatusReply *reply = (Control__StatusReply *)*message;
 
-    if (holds->serial != worker->asked ||
-        holds->n_acquisitions > CONTROL__BOUND__BOUND_ACQUISITIONS ||
-        holds->n_named > CONTROL__BOUND__BOUND_NAMED)
+    if (reply->serial != worker->status_asked ||
+        reply->n_acquisitions > CONTROL__BOUND__BOUND_ACQUISITIONS ||
+        reply->n_named > CONTROL__BOUND__BOUND_NAMED)
         return false;
-    *message = (ProtobufCMessage *)worker->holds;
-    worker->holds = holds;
+    *message = (ProtobufCMessage *)worker->status;
+    worker->status = reply;
     return true;
 }
 
@@ -60,10 +60,10 @@ static bool take_failure(struct worker *worker, ProtobufCMessage **message)
     if (worker->phase == WORKER_STARTING) {
         struct error reason;
         error_set(&reason, GPUTASK_UNAVAILABLE, "%s", failure->message);
-        lobby_dismiss(&worker->waiting, &reason);
+        wait_list_close(&worker->waiting, &reason);
     }
-    worker_lose(worker);
-    worker_bequeath(worker);
+    worker_mark_lost(worker);
+    worker_hand_over(worker);
     return true;
 }
 
@@ -73,29 +73,30 @@ static bool take_need(struct worker *worker, ProtobufCMessage **message)
 
     if (need->kind >= MEMORY_KINDS || need->bytes == 0 || worker->needed[need->kind].bytes)
         return false;
-    grants_ask(worker, (struct demand){need->kind, need->bytes, need->gathered});
+    grants_request(worker, (struct memory_request){need->kind, need->bytes, need->gathered});
     return true;
 }
 
-static bool change_vault(struct worker *worker, const ProtobufCMessage *message, bool keeps)
+static bool change_registry(struct worker *worker, const ProtobufCMessage *message, bool adds)
 {
     struct tenant *tenant = worker->tenant;
 
-    if (worker->isolated || !worker->has_begun || worker->has_bequeathed)
+    if (worker->isolated || !worker->has_begun || worker->has_handed_over)
         return false;
-    int fd = keeps ? channel_take_descriptor(&worker->control) : -1;
-    return keeps == (fd >= 0) && vault_keep(&tenant->vault, &worker->supervisor->loop, tenant->user,
-                                            (const Control__NamedAllocation *)message, fd);
+    int fd = adds ? channel_take_descriptor(&worker->control) : -1;
+    return adds == (fd >= 0) &&
+           registry_set(&tenant->registry, &worker->supervisor->loop, tenant->user,
+                        (const Control__NamedAllocation *)message, fd);
 }
 
-static bool take_keep(struct worker *worker, ProtobufCMessage **message)
+static bool take_add_buffer(struct worker *worker, ProtobufCMessage **message)
 {
-    return change_vault(worker, *message, true);
+    return change_registry(worker, *message, true);
 }
 
-static bool take_drop(struct worker *worker, ProtobufCMessage **message)
+static bool take_remove_buffer(struct worker *worker, ProtobufCMessage **message)
 {
-    return change_vault(worker, *message, false);
+    return change_registry(worker, *message, false);
 }
 
 static bool take_query(struct worker *worker, ProtobufCMessage **message)
@@ -114,10 +115,12 @@ static const struct {
 } reports[] = {
     [CONTROL__REPORT__REPORT_STATE] = {&control__state__descriptor, take_state},
     [CONTROL__REPORT__REPORT_FAILURE] = {&wire__answer__descriptor, take_failure},
-    [CONTROL__REPORT__REPORT_STATUS_REPLY] = {&control__status_reply__descriptor, take_holds},
+    [CONTROL__REPORT__REPORT_STATUS_REPLY] = {&control__status_reply__descriptor, take_status},
     [CONTROL__REPORT__REPORT_NEED] = {&control__need__descriptor, take_need},
-    [CONTROL__REPORT__REPORT_ADD_BUFFER] = {&control__named_allocation__descriptor, take_keep},
-    [CONTROL__REPORT__REPORT_REMOVE_BUFFER] = {&control__named_allocation__descriptor, take_drop},
+    [CONTROL__REPORT__REPORT_ADD_BUFFER] = {&control__named_allocation__descriptor,
+                                            take_add_buffer},
+    [CONTROL__REPORT__REPORT_REMOVE_BUFFER] = {&control__named_allocation__descriptor,
+                                               take_remove_buffer},
     [CONTROL__REPORT__REPORT_QUERY] = {&control__query__descriptor, take_query},
 };
 
@@ -156,7 +159,7 @@ bool reports_read(struct worker *worker)
     uv_poll_stop(&worker->poll);
     worker->polled = -1;
     if (result == CHANNEL_CLOSED)
-        worker_lose(worker);
+        worker_mark_lost(worker);
     else
         worker_kill(worker, "it has sent a malformed report");
     return false;

@@ -16,7 +16,7 @@
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/supervisor/workers/worker.h"
 
-enum { LOCK_RETRY_MS = 20, LOCK_PATIENCE_MS = 60000 };
+enum { LOCK_RETRY_MS = 20, LOCK_TIMEOUT_MS = 60000 };
 
 struct path {
     char text[PATH_MAX];
@@ -27,7 +27,7 @@ static struct path path_of(const struct supervisor *supervisor, const struct ten
     struct path path;
 
     snprintf(path.text, sizeof path.text, "%s/%u-%s", supervisor->buffers_folder, tenant->user->uid,
-             drain_key(tenant->device));
+             device_key(tenant->device));
     return path;
 }
 
@@ -39,7 +39,7 @@ static void note_file(struct supervisor *supervisor, const char *name)
     if (key == name || *key != '-')
         return;
     FOR_EACH_DEVICE (&supervisor->devices, device) {
-        if (strcmp(drain_key(device), key + 1) == 0) {
+        if (strcmp(device_key(device), key + 1) == 0) {
             tenant_get(device, users_get_by_uid(&supervisor->users, uid))->saved.exists = true;
             return;
         }
@@ -94,7 +94,7 @@ bool saved_lists_buffers(const struct saved *saved)
 }
 
 /* A worker that is on its way out still has the descriptor, and would keep the lock. */
-static void let_go(struct saved *saved)
+static void unlock_and_close(struct saved *saved)
 {
     if (saved->fd > 0) {
         flock(saved->fd, LOCK_UN);
@@ -133,7 +133,7 @@ static bool open_file(struct supervisor *supervisor, struct tenant *tenant, bool
     if (saved->fd > 0 && file_is_at(saved->fd, path.text))
         return true;
     if (saved->fd > 0)
-        let_go(saved);
+        unlock_and_close(saved);
 
     int fd = open(path.text, O_RDWR | O_NOFOLLOW | O_CLOEXEC), cause = errno;
     if (fd < 0 && cause != ENOENT && access(folder, F_OK) == 0)
@@ -167,7 +167,7 @@ static void order(struct worker *worker, uint32_t type, Control__Saved message, 
     message.path = path.text;
     message.has_file = with_file && fd > 0;
     if (message.has_file && channel_put_with(&worker->control, type, &message.base, fd)) {
-        worker->handed_over++;
+        worker->descriptors_sent++;
         return;
     }
     if (message.has_file) {
@@ -186,7 +186,7 @@ void saved_answer(struct worker *worker)
 
     bool ok = open_file(supervisor, worker->tenant, worker->query->create, &error);
     if (!ok && error.status == GPUTASK_AGAIN &&
-        uv_now(&supervisor->loop) < worker->queried_at_ms + LOCK_PATIENCE_MS) {
+        uv_now(&supervisor->loop) < worker->queried_at_ms + LOCK_TIMEOUT_MS) {
         uv_timer_start(&supervisor->retry, wake_loop, LOCK_RETRY_MS, 0);
         return;
     }
@@ -194,7 +194,7 @@ void saved_answer(struct worker *worker)
         answer.status = error.status == GPUTASK_AGAIN ? GPUTASK_UNAVAILABLE : error.status;
         answer.refusal = error.text;
     }
-    answer.most_buffers = tenant_most_buffers(worker->tenant, &supervisor->devices);
+    answer.most_buffers = group_max_buffers(worker->tenant, &supervisor->devices);
     order(worker, CONTROL__ORDER__ORDER_SAVED, answer, ok && worker->query->needs_file);
     control__query__free_unpacked(worker->query, NULL);
     worker->query = NULL;
@@ -218,7 +218,7 @@ void saved_close(const struct supervisor *supervisor, struct tenant *tenant)
     if (tenant->saved.fd > 0 && !lists_buffers) {
         saved_drop(supervisor, tenant);
     } else {
-        let_go(&tenant->saved);
+        unlock_and_close(&tenant->saved);
         tenant->saved.exists = lists_buffers;
     }
 }
@@ -230,5 +230,5 @@ void saved_drop(const struct supervisor *supervisor, struct tenant *tenant)
         /* Private daemons come and go, and would each leave an empty folder. */
         rmdir(supervisor->buffers_folder);
     }
-    let_go(&tenant->saved);
+    unlock_and_close(&tenant->saved);
 }

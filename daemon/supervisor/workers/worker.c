@@ -17,12 +17,12 @@
 
 enum {
     /* Descriptors that a stopped worker leaves unread count against the supervisor's limit. */
-    MAX_HAND_OVERS = 16,
+    MAX_UNREAD_DESCRIPTORS = 16,
     MAX_UNREAD_ORDERS = 1 << 20,
     MAX_FAILED_RESTORES = 3,
-    START_PATIENCE_MS = 50000,
-    EXIT_PATIENCE_MS = 3000,
-    HURRY_MS = 1000,
+    START_TIMEOUT_MS = 50000,
+    EXIT_TIMEOUT_MS = 3000,
+    STOP_TIMEOUT_MS = 1000,
     SAVE_STALL_MS = 60000, /* For a save that makes no progress. */
 };
 
@@ -58,13 +58,13 @@ void worker_end(struct worker *worker)
         return;
     /* These try again and get a new worker. If this one never started, its exit will say why. */
     if (worker->phase == WORKER_SERVING)
-        lobby_dismiss(&worker->waiting, NULL);
-    worker->forfeits |= worker_is_idle(worker) && worker->state->named_buffers == 0;
+        wait_list_close(&worker->waiting, NULL);
+    worker->drops_registry |= worker_is_idle(worker) && worker->state->named_buffers == 0;
     worker->phase = WORKER_ENDING;
     channel_send(&worker->control);
     shutdown(worker->control.fd, SHUT_WR);
     uv_timer_stop(&worker->idle);
-    uv_timer_start(&worker->deadline, on_deadline, EXIT_PATIENCE_MS, 0);
+    uv_timer_start(&worker->deadline, on_deadline, EXIT_TIMEOUT_MS, 0);
 }
 
 static void on_still_busy(uv_timer_t *timer)
@@ -72,10 +72,10 @@ static void on_still_busy(uv_timer_t *timer)
     worker_kill(timer->data, "its work has not ended, and the daemon is stopping");
 }
 
-void worker_hurry(struct worker *worker)
+void worker_limit_stop(struct worker *worker)
 {
     if (worker->phase == WORKER_SERVING)
-        uv_timer_start(&worker->deadline, on_still_busy, HURRY_MS, 0);
+        uv_timer_start(&worker->deadline, on_still_busy, STOP_TIMEOUT_MS, 0);
 }
 
 static void on_save_due(uv_timer_t *timer);
@@ -102,19 +102,20 @@ static void on_save_due(uv_timer_t *timer)
 static void save_and_end(struct worker *worker)
 {
     saved_order_save(worker);
-    worker->forfeits = true;
+    worker->drops_registry = true;
     worker_end(worker);
     await_save(worker);
 }
 
 /* The successor opens the device while this one is still leaving it. Only a worker that has had a
  * client gets one unasked, so a worker that cannot live is not started over and over. */
-void worker_lose(struct worker *worker)
+void worker_mark_lost(struct worker *worker)
 {
     struct tenant *tenant = worker->tenant;
     bool is_replaced = worker->phase == WORKER_SERVING && !worker->isolated &&
-                       worker->handed_over > worker->restored && !vault_is_empty(&tenant->vault) &&
-                       !tenant->device->drained && !worker->supervisor->stopping;
+                       worker->descriptors_sent > worker->restored &&
+                       !registry_is_empty(&tenant->registry) && !tenant->device->drained &&
+                       !worker->supervisor->stopping;
     struct error error;
 
     worker_end(worker);
@@ -128,7 +129,7 @@ static void refuse_waiting(struct worker *worker, const char *cause)
 
     error_set(&reason, GPUTASK_UNAVAILABLE, "the worker for %s did not start: %s",
               worker->tenant->device->name, cause);
-    lobby_dismiss(&worker->waiting, &reason);
+    wait_list_close(&worker->waiting, &reason);
 }
 
 void worker_kill(struct worker *worker, const char *reason)
@@ -139,7 +140,7 @@ void worker_kill(struct worker *worker, const char *reason)
     if (worker->phase == WORKER_STARTING)
         refuse_waiting(worker, reason);
     child_kill(worker->child, SIGKILL);
-    worker_lose(worker);
+    worker_mark_lost(worker);
 }
 
 bool worker_is_idle(const struct worker *worker)
@@ -154,15 +155,15 @@ uint64_t worker_clients(const struct worker *worker)
 
     if (worker->phase != WORKER_SERVING)
         return worker->waiting.count;
-    return worker->waiting.count + (worker->handed_over - state->accepted) + state->clients;
+    return worker->waiting.count + (worker->descriptors_sent - state->accepted) + state->clients;
 }
 
-static bool may_hand_over(const struct worker *worker)
+static bool may_send_descriptor(const struct worker *worker)
 {
-    return worker->handed_over - worker->state->accepted < MAX_HAND_OVERS;
+    return worker->descriptors_sent - worker->state->accepted < MAX_UNREAD_DESCRIPTORS;
 }
 
-static void hand_over_client(struct worker *worker, struct connection *connection)
+static void send_client(struct worker *worker, struct connection *connection)
 {
     uint64_t time_limit_ms = connection->hello.time_limit_ms;
     uint64_t job_limit_ms = connection->user->limits.time_ms;
@@ -172,47 +173,49 @@ static void hand_over_client(struct worker *worker, struct connection *connectio
         connection->hello.time_limit_ms = time_limit_ms = job_limit_ms;
     if (channel_put_with(&worker->control, CONTROL__ORDER__ORDER_CLIENT, &connection->hello.base,
                          connection->channel.fd)) {
-        worker->handed_over++;
+        worker->descriptors_sent++;
         if (worker->isolated && time_limit_ms)
             uv_timer_start(&worker->deadline, on_deadline,
-                           backstop_ms(&worker->supervisor->config, time_limit_ms), 0);
+                           hard_limit_ms(&worker->supervisor->config, time_limit_ms), 0);
     }
     connection_close(connection);
 }
 
 /* Until the workers before it have let go of the vault, they may still change it. */
-static bool is_heir(const struct worker *worker)
+static bool is_successor(const struct worker *worker)
 {
     const struct worker *first = worker->tenant->workers;
 
-    while (first->isolated || first->has_bequeathed)
+    while (first->isolated || first->has_handed_over)
         first = first->next;
     return first == worker;
 }
 
 /* False if the supervisor is out of descriptors. */
-static bool hand_over_vault(struct worker *worker)
+static bool send_registry(struct worker *worker)
 {
-    struct vault *vault = &worker->tenant->vault;
+    struct named_registry *registry = &worker->tenant->registry;
 
-    for (; worker->restored < vault->kept.count; worker->restored++, worker->handed_over++) {
-        const struct kept *kept = &vault->kept.items[worker->restored];
+    for (; worker->restored < registry->allocations.count;
+         worker->restored++, worker->descriptors_sent++) {
+        const struct named_allocation *allocation = &registry->allocations.items[worker->restored];
         Control__NamedAllocation order = CONTROL__NAMED_ALLOCATION__INIT;
 
-        if (!may_hand_over(worker))
+        if (!may_send_descriptor(worker))
             return true;
-        order.slot = kept->slot;
-        order.serial = kept->serial;
-        order.bytes = kept->bytes;
+        order.slot = allocation->slot;
+        order.serial = allocation->serial;
+        order.bytes = allocation->bytes;
         if (!channel_put_with(&worker->control, CONTROL__ORDER__ORDER_RESTORE_BUFFER, &order.base,
-                              kept->fd))
+                              allocation->fd))
             return false;
     }
-    if (!channel_put_with(&worker->control, CONTROL__ORDER__ORDER_BEGIN, NULL, vault_open(vault)))
+    if (!channel_put_with(&worker->control, CONTROL__ORDER__ORDER_BEGIN, NULL,
+                          registry_open(registry)))
         return false;
     worker->has_begun = true;
-    grants_add(worker, MEMORY_DEVICE, vault->charged);
-    vault->charged = 0;
+    grants_add(worker, MEMORY_DEVICE, registry->charged);
+    registry->charged = 0;
     return true;
 }
 
@@ -221,21 +224,22 @@ static void begin(struct worker *worker)
     if (worker->isolated) {
         worker_order(worker, CONTROL__ORDER__ORDER_BEGIN, NULL);
         worker->has_begun = true;
-    } else if (is_heir(worker) && !hand_over_vault(worker)) {
+    } else if (is_successor(worker) && !send_registry(worker)) {
         worker_kill(worker, "the supervisor is at its limit of open files");
     }
 }
 
 /* One at a time, so that nothing piles up for a worker that is stopped. */
-static void ask_survey(struct worker *worker)
+static void send_status_query(struct worker *worker)
 {
-    Control__StatusQuery survey = CONTROL__STATUS_QUERY__INIT;
+    Control__StatusQuery query = CONTROL__STATUS_QUERY__INIT;
 
-    if (worker->asked == worker->supervisor->survey || worker->asked != worker_answered(worker))
+    if (worker->status_asked == worker->supervisor->status_serial ||
+        worker->status_asked != worker_status_serial(worker))
         return;
-    survey.serial = worker->asked = worker->supervisor->survey;
-    worker->asked_at_ms = uv_now(&worker->supervisor->loop);
-    worker_order(worker, CONTROL__ORDER__ORDER_STATUS_QUERY, &survey.base);
+    query.serial = worker->status_asked = worker->supervisor->status_serial;
+    worker->status_asked_at_ms = uv_now(&worker->supervisor->loop);
+    worker_order(worker, CONTROL__ORDER__ORDER_STATUS_QUERY, &query.base);
 }
 
 static void on_idle(uv_timer_t *timer)
@@ -275,12 +279,12 @@ void worker_review(struct worker *worker)
     if (worker->phase == WORKER_STARTING && !worker->has_begun)
         begin(worker);
     if (worker->phase == WORKER_SERVING) {
-        while (worker->waiting.first && may_hand_over(worker))
-            hand_over_client(worker, worker->waiting.first);
-        if (worker->query && may_hand_over(worker))
+        while (worker->waiting.first && may_send_descriptor(worker))
+            send_client(worker, worker->waiting.first);
+        if (worker->query && may_send_descriptor(worker))
             saved_answer(worker);
-        ask_survey(worker);
-        grants_tell_reclaims(worker);
+        send_status_query(worker);
+        grants_send_trim(worker);
         review_idleness(worker);
     }
     if (worker->phase != WORKER_ENDING && channel_unsent(&worker->control) > MAX_UNREAD_ORDERS)
@@ -308,35 +312,35 @@ static void destroy(struct worker *worker)
     uv_close((uv_handle_t *)&worker->poll, on_closed);
     uv_close((uv_handle_t *)&worker->idle, on_closed);
     uv_close((uv_handle_t *)&worker->deadline, on_closed);
-    uv_close((uv_handle_t *)&worker->patience, on_closed);
+    uv_close((uv_handle_t *)&worker->memory_wait, on_closed);
     for (int fd; (fd = channel_take_descriptor(&worker->control)) >= 0;)
         close_in_background(&worker->supervisor->loop, fd);
     channel_close(&worker->control);
     if (worker->account)
         munmap(worker->account, sizeof *worker->account);
     control__state__free_unpacked(worker->state, NULL);
-    control__status_reply__free_unpacked(worker->holds, NULL);
+    control__status_reply__free_unpacked(worker->status, NULL);
     control__query__free_unpacked(worker->query, NULL);
 }
 
-void worker_bequeath(struct worker *worker)
+void worker_hand_over(struct worker *worker)
 {
     struct tenant *tenant = worker->tenant;
-    struct vault *vault = &tenant->vault;
+    struct named_registry *registry = &tenant->registry;
 
-    if (worker->isolated || worker->has_bequeathed)
+    if (worker->isolated || worker->has_handed_over)
         return;
-    worker->has_bequeathed = true;
+    worker->has_handed_over = true;
     if (worker->has_begun) {
-        vault->charged = MIN(vault_bytes(vault), worker->granted[MEMORY_DEVICE]);
-        worker->granted[MEMORY_DEVICE] -= vault->charged;
-        vault->failures = worker->has_served ? 0 : vault->failures + worker->has_opened;
+        registry->charged = MIN(registry_bytes(registry), worker->granted[MEMORY_DEVICE]);
+        worker->granted[MEMORY_DEVICE] -= registry->charged;
+        registry->failures = worker->has_served ? 0 : registry->failures + worker->has_opened;
     }
-    if (vault->failures == MAX_FAILED_RESTORES)
+    if (registry->failures == MAX_FAILED_RESTORES)
         worker_log(worker, "dropping the named buffers, since no worker can take them over");
-    if (worker->forfeits || vault->failures == MAX_FAILED_RESTORES)
-        vault_clear(vault, &worker->supervisor->loop, tenant->user);
-    if (vault_is_empty(vault))
+    if (worker->drops_registry || registry->failures == MAX_FAILED_RESTORES)
+        registry_clear(registry, &worker->supervisor->loop, tenant->user);
+    if (registry_is_empty(registry))
         saved_close(worker->supervisor, tenant);
 }
 
@@ -349,8 +353,8 @@ static void on_exit_of(void *context, int status)
     shutdown(worker->control.fd, SHUT_RD);
     while (reports_read(worker))
         continue;
-    worker_lose(worker);
-    worker_bequeath(worker);
+    worker_mark_lost(worker);
+    worker_hand_over(worker);
 
     if (WIFSIGNALED(status))
         error_set(&reason, GPUTASK_UNAVAILABLE, "ended by signal %d (%s)", WTERMSIG(status),
@@ -375,7 +379,7 @@ static bool open_account(struct worker *worker, struct error *error)
     start.version = GPUTASK_VERSION;
     start.device = (char *)device->name;
     start.uuid = device->info->uuid;
-    start.is_successor = !worker->isolated && !vault_is_empty(&worker->tenant->vault);
+    start.is_successor = !worker->isolated && !registry_is_empty(&worker->tenant->registry);
     worker->account = sealed_create_mapped("gputask-account", sizeof *worker->account, &fd);
     bool ok = worker->account &&
               channel_put_with(&worker->control, CONTROL__ORDER__ORDER_START, &start.base, fd);
@@ -419,7 +423,7 @@ struct worker *worker_start(struct supervisor *supervisor, struct tenant *tenant
         .supervisor = supervisor,
         .tenant = tenant,
         .isolated = isolated,
-        .waiting = {.patience_ms = UINT64_MAX, .overdue = connection_close},
+        .waiting = {.timeout_ms = UINT64_MAX, .timed_out = connection_close},
         .state = must(control__state__unpack(NULL, 0, NULL)),
         .context = ledger_context(supervisor, tenant->device),
         .handles = 4,
@@ -429,8 +433,9 @@ struct worker *worker_start(struct supervisor *supervisor, struct tenant *tenant
         out_of_memory();
     uv_timer_init(loop, &worker->idle);
     uv_timer_init(loop, &worker->deadline);
-    uv_timer_init(loop, &worker->patience);
-    worker->poll.data = worker->idle.data = worker->deadline.data = worker->patience.data = worker;
+    uv_timer_init(loop, &worker->memory_wait);
+    worker->poll.data = worker->idle.data = worker->deadline.data = worker->memory_wait.data =
+        worker;
 
     bool ok = open_account(worker, error) && spawn(worker, ends[1], error);
     close(ends[1]);
@@ -440,9 +445,9 @@ struct worker *worker_start(struct supervisor *supervisor, struct tenant *tenant
     }
     DL_APPEND(tenant->workers, worker);
     DL_APPEND2(supervisor->workers, worker, earlier, later);
-    grants_tell_limits(worker);
-    uv_timer_start(&worker->deadline, on_deadline, START_PATIENCE_MS, 0);
+    grants_send_limits(worker);
+    uv_timer_start(&worker->deadline, on_deadline, START_TIMEOUT_MS, 0);
     /* So that its first grant will allow for programs outside. */
-    gauge_is_fresh(&supervisor->gauge);
+    nvml_is_fresh(&supervisor->nvml);
     return worker;
 }

@@ -21,23 +21,24 @@ static void mark_contention(const struct device *device)
 }
 
 /* When the daemon stops, named buffers that have no worker get one, which saves them and exits. */
-static void find_saver(struct supervisor *supervisor, struct tenant *tenant)
+static void start_saver(struct supervisor *supervisor, struct tenant *tenant)
 {
-    struct vault *vault = &tenant->vault;
+    struct named_registry *registry = &tenant->registry;
     struct error error = {.text = "their worker has died"};
     const struct worker *worker;
 
     DL_SEARCH_SCALAR(tenant->workers, worker, isolated, false);
     if (worker)
         return;
-    if (!vault_is_empty(vault)) {
-        vault->is_last_try = !vault->is_last_try && worker_start(supervisor, tenant, false, &error);
-        if (vault->is_last_try)
+    if (!registry_is_empty(registry)) {
+        registry->is_last_try =
+            !registry->is_last_try && worker_start(supervisor, tenant, false, &error);
+        if (registry->is_last_try)
             return;
         log_at(LOG_WARNING, "cannot save the named buffers of uid %u on %s: %s", tenant->user->uid,
                tenant->device->name, error.text);
     }
-    vault_clear(vault, &supervisor->loop, tenant->user);
+    registry_clear(registry, &supervisor->loop, tenant->user);
     saved_close(supervisor, tenant);
 }
 
@@ -45,7 +46,7 @@ void workers_review(struct supervisor *supervisor)
 {
     FOR_EACH_DEVICE (&supervisor->devices, device) {
         for (struct tenant *each = device->tenants; each && supervisor->stopping; each = each->next)
-            find_saver(supervisor, each);
+            start_saver(supervisor, each);
         mark_contention(device);
     }
     /* An answer to one may reclaim from any other, so all are answered before orders are sent. */
@@ -56,22 +57,22 @@ void workers_review(struct supervisor *supervisor)
         worker_review(worker);
 }
 
-uint64_t workers_survey(struct supervisor *supervisor)
+uint64_t workers_query_status(struct supervisor *supervisor)
 {
-    return ++supervisor->survey;
+    return ++supervisor->status_serial;
 }
 
-bool workers_hold(const struct device *device, const struct user *except)
+bool workers_use_device(const struct device *device, const struct user *except)
 {
     const struct tenant *tenant;
 
     LL_FOREACH (device->tenants, tenant)
-        if (tenant->user != except && (tenant->workers || !vault_is_empty(&tenant->vault)))
+        if (tenant->user != except && (tenant->workers || !registry_is_empty(&tenant->registry)))
             return true;
     return false;
 }
 
-static void dismiss(struct worker *worker, pid_t pid, const struct error *reason)
+static void disconnect(struct worker *worker, pid_t pid, const struct error *reason)
 {
     Control__Disconnect order = CONTROL__DISCONNECT__INIT;
 
@@ -81,16 +82,17 @@ static void dismiss(struct worker *worker, pid_t pid, const struct error *reason
     worker_order(worker, CONTROL__ORDER__ORDER_DISCONNECT, &order.base);
 }
 
-static void evict(struct supervisor *supervisor, struct tenant *tenant, const struct error *reason)
+static void end_group(struct supervisor *supervisor, struct tenant *tenant,
+                      const struct error *reason)
 {
     struct worker *worker;
 
-    vault_clear(&tenant->vault, &supervisor->loop, tenant->user);
+    registry_clear(&tenant->registry, &supervisor->loop, tenant->user);
     saved_drop(supervisor, tenant);
     DL_FOREACH (tenant->workers, worker) {
-        lobby_dismiss(&worker->waiting, reason);
-        dismiss(worker, 0, reason);
-        worker->forfeits = true;
+        wait_list_close(&worker->waiting, reason);
+        disconnect(worker, 0, reason);
+        worker->drops_registry = true;
         worker_end(worker);
     }
 }
@@ -103,18 +105,18 @@ void workers_end(struct supervisor *supervisor, const struct user *user,
     FOR_EACH_DEVICE (&supervisor->devices, each)
         LL_FOREACH (each->tenants, tenant)
             if ((!device || each == device) && (!user || tenant->user == user))
-                evict(supervisor, tenant, reason);
+                end_group(supervisor, tenant, reason);
 }
 
 void workers_stop(struct supervisor *supervisor, const struct error *reason)
 {
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later) {
-        lobby_dismiss(&worker->waiting, reason);
-        dismiss(worker, 0, reason);
-        if (worker->isolated || vault_is_empty(&worker->tenant->vault))
+        wait_list_close(&worker->waiting, reason);
+        disconnect(worker, 0, reason);
+        if (worker->isolated || registry_is_empty(&worker->tenant->registry))
             worker_end(worker);
         else
-            worker_hurry(worker);
+            worker_limit_stop(worker);
     }
 }
 
@@ -133,7 +135,7 @@ bool workers_end_client(struct supervisor *supervisor, const struct user *user, 
 
     for (struct worker *worker = supervisor->workers; worker; worker = worker->later) {
         if (pid > 0 && (!user || worker->tenant->user == user) && has_client(worker, pid)) {
-            dismiss(worker, pid, reason);
+            disconnect(worker, pid, reason);
             found = true;
         }
     }

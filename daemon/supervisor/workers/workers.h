@@ -7,9 +7,9 @@
 /* Has each worker do what is due. */
 void workers_review(struct supervisor *supervisor);
 /* Asks each worker what it holds now, and returns the serial that the answers will have reached. */
-uint64_t workers_survey(struct supervisor *supervisor);
+uint64_t workers_query_status(struct supervisor *supervisor);
 /* Whether the device has a worker or named buffers, of anyone but `except`, which may be NULL. */
-bool workers_hold(const struct device *device, const struct user *except);
+bool workers_use_device(const struct device *device, const struct user *except);
 /* Ends the workers, telling their clients why, and drops the named buffers. NULL for the user or
  * the device means all. */
 void workers_end(struct supervisor *supervisor, const struct user *user,
