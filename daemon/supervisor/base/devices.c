@@ -247,3 +247,8 @@ struct device *devices_find(const struct devices *devices, const char *name, str
         error_set(error, GPUTASK_UNAVAILABLE, "%s (%s)", error->text, devices->found->why_no_gpu);
     return NULL;
 }
+
+const char *device_key(const struct device *device)
+{
+    return device_is_gpu(device) ? device->info->uuid : device->name;
+}

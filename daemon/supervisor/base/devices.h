@@ -40,6 +40,8 @@ bool devices_load(struct devices *devices, const char *list, const struct progra
 void devices_free(struct devices *devices);
 
 bool device_is_gpu(const struct device *device);
+/* Names the device in stored state. It stays the same if a restart renumbers the GPUs. */
+const char *device_key(const struct device *device);
 /* Whether a client that asks for `name` may mean this one. "" is any, and "cuda" any GPU. */
 bool device_matches(const struct device *device, const char *name);
 /* Whether work that asked for `name` may go to that device, which matches it. The host does not

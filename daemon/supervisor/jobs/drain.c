@@ -8,11 +8,6 @@
 #include "daemon/supervisor/jobs/session.h"
 #include "daemon/supervisor/workers/workers.h"
 
-const char *device_key(const struct device *device)
-{
-    return device_is_gpu(device) ? device->info->uuid : device->name;
-}
-
 void drain_restore(struct queue *queue, const char *row)
 {
     bool by_name = strncmp(row, STORE_BY_NAME, strlen(STORE_BY_NAME)) == 0;

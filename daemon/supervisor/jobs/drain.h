@@ -7,8 +7,6 @@
 
 #include "daemon/supervisor/jobs/state.h"
 
-/* How the store knows a device, whatever its number is after a restart. */
-const char *device_key(const struct device *device);
 /* `row` is one of the store's. */
 void drain_restore(struct queue *queue, const char *row);
 /* Returns the reply, to be freed as an unpacked message, or NULL. */

@@ -340,33 +340,3 @@ void job_register(struct job *job)
         retention_add(job);
     }
 }
-
-void job_forget(struct job *job)
-{
-    struct queue *queue = job->owner->queue;
-    size_t index = job_index(queue, job->record->id);
-
-    memmove(&queue->jobs.items[index], &queue->jobs.items[index + 1],
-            (--queue->jobs.count - index) * sizeof job);
-    journal_note(job);
-    job_free(job);
-}
-
-size_t jobs_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),
-                      void *context)
-{
-    size_t before = queue->jobs.count;
-
-    queue->jobs.count = 0;
-    for (size_t i = 0; i < before; i++) {
-        struct job *job = queue->jobs.items[i];
-
-        if (job_has_ended(job) && job->readers == 0 && test(job, context)) {
-            journal_note(job);
-            job_free(job);
-            continue;
-        }
-        queue->jobs.items[queue->jobs.count++] = job;
-    }
-    return before - queue->jobs.count;
-}

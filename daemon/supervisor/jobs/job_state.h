@@ -27,11 +27,6 @@ void job_stop(struct job *job, gputask_status status, const char *message);
 /* Ends a job that was told to stop and cannot be made to. */
 void job_abandon(struct job *job, const char *why);
 
-/* Deletes and frees each job that has ended and for which `test` is true. Returns how many. */
-size_t jobs_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),
-                      void *context);
-/* The same for one that has ended, or was never listed. */
-void job_forget(struct job *job);
 /* A pending job that awaited its input has it now. */
 void job_input_arrived(struct job *job);
 

@@ -121,7 +121,7 @@ static void on_committed(uv_work_t *work, int status)
     free(batch->changes.items);
     free(batch->drains.items);
     *batch = (struct store_batch){0};
-    sessions_review(queue);
+    journal->on_commit(queue);
 }
 
 void journal_flush(struct queue *queue)

@@ -16,6 +16,7 @@ supervisor_jobs = files(
   'retention.c',
   'runner.c',
   'session.c',
+  'session_io.c',
   'sources.c',
   'spool.c',
   'store.c',

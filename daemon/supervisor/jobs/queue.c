@@ -27,6 +27,7 @@ struct queue *queue_open(struct supervisor *supervisor)
     struct error logged;
 
     queue->supervisor = supervisor;
+    queue->journal.on_commit = sessions_review;
     queue->oldest_retention_ms = UINT64_MAX;
     queue->folder = folder_choose(supervisor->config.state, supervisor->endpoint.path, "queue");
     uv_timer_init(&supervisor->loop, &queue->tick);

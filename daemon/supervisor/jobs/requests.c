@@ -117,7 +117,7 @@ static bool watch(struct session *session, const void *message, struct error *er
     session->awaits = AWAITS_CHANGE;
     session->id = request->id;
     session->state = request->state;
-    session_set_patience(session, request->patience_ms);
+    session->watch_ms = request->patience_ms;
     return true;
 }
 

@@ -1,10 +1,40 @@
 #include "daemon/supervisor/jobs/retention.h"
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/job_state.h"
+
 #include "daemon/supervisor/jobs/journal.h"
 #include "daemon/supervisor/jobs/spool.h"
 #include "daemon/supervisor/jobs/table.h"
+
+void job_forget(struct job *job)
+{
+    struct queue *queue = job->owner->queue;
+    size_t index = job_index(queue, job->record->id);
+
+    memmove(&queue->jobs.items[index], &queue->jobs.items[index + 1],
+            (--queue->jobs.count - index) * sizeof job);
+    journal_note(job);
+    job_free(job);
+}
+
+size_t jobs_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),
+                      void *context)
+{
+    size_t before = queue->jobs.count;
+
+    queue->jobs.count = 0;
+    for (size_t i = 0; i < before; i++) {
+        struct job *job = queue->jobs.items[i];
+
+        if (job_has_ended(job) && job->readers == 0 && test(job, context)) {
+            journal_note(job);
+            job_free(job);
+            continue;
+        }
+        queue->jobs.items[queue->jobs.count++] = job;
+    }
+    return before - queue->jobs.count;
+}
 
 static bool has_unfetched_parts(const struct job *job)
 {

@@ -13,5 +13,10 @@ void retention_note_fetch(struct job *job, bool log);
 uint64_t retention_next_ms(const struct queue *queue);
 /* Deletes the jobs that are due. */
 void retention_apply(struct queue *queue);
+/* Deletes and frees each job that has ended and for which `test` is true. Returns how many. */
+size_t jobs_forget_if(struct queue *queue, bool (*test)(const struct job *job, void *context),
+                      void *context);
+/* The same for one that has ended, or was never listed. */
+void job_forget(struct job *job);
 
 #endif

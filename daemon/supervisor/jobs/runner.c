@@ -35,14 +35,6 @@ bool runner_exists(struct error *error)
     return exists;
 }
 
-bool job_may_retry(const struct job *job, struct error *why)
-{
-    const struct backoff *backoff = &job->owner->backoff;
-
-    return job_is_command(job) || loop_ms(job->owner->queue) >= backoff->until_ms ||
-           error_set(why, GPUTASK_AGAIN, "waiting to try again: %s", backoff->reason.text);
-}
-
 void runner_mark_lost(struct job *job)
 {
     job_fail(job, GPUTASK_LOST, "the daemon stopped while the job was running");

@@ -10,8 +10,6 @@
 #include "daemon/supervisor/jobs/state.h"
 
 bool runner_exists(struct error *error);
-/* False for a job file during such a pause. */
-bool job_may_retry(const struct job *job, struct error *why);
 /* Ends a job whose runner has gone with the daemon. */
 void runner_mark_lost(struct job *job);
 

@@ -18,8 +18,9 @@ struct session {
     uint64_t commit;
     uint64_t id; /* Of a job, or 0 for a DONE with `count`. */
     uint64_t count;
-    Queue__Done *done; /* If not NULL, it is sent in place of `count`. */
-    Queue__State state;
+    Queue__Done *done;  /* If not NULL, it is sent in place of `count`. */
+    Queue__State state; /* AWAITS_CHANGE ends when the job leaves this state, */
+    uint64_t watch_ms;  /* or after this long. */
 
     struct channel channel;
     bool is_broken;
@@ -40,7 +41,5 @@ struct job *session_find(const struct session *session, uint64_t id, struct erro
 /* Each request gets one of these, at once or later. `fd` is lent, or -1. */
 void session_reply(struct session *session, uint32_t type, const ProtobufCMessage *message, int fd);
 void session_refuse(struct session *session, const struct error *reason);
-/* Ends AWAITS_CHANGE after that time, by setting `state` to none. */
-void session_set_patience(struct session *session, uint64_t ms);
 
 #endif

@@ -72,6 +72,7 @@ struct journal {
     struct error batch_failure;
     bool is_failing; /* The last commit failed. */
     uint64_t retry_at_ms;
+    void (*on_commit)(struct queue *queue); /* Called after each commit, even one that failed. */
 };
 
 struct queue {

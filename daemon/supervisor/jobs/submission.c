@@ -7,6 +7,7 @@
 #include "daemon/supervisor/jobs/job_state.h"
 #include "daemon/supervisor/jobs/quota.h"
 #include "daemon/supervisor/jobs/requirements.h"
+#include "daemon/supervisor/jobs/retention.h"
 #include "daemon/supervisor/jobs/runner.h"
 #include "daemon/supervisor/jobs/spool.h"
 #include "daemon/supervisor/jobs/table.h"

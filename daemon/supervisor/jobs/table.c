@@ -115,3 +115,11 @@ unsigned job_files(const struct job *job)
         return SPOOL_BIT(SPOOL_RESULT) | SPOOL_BIT(SPOOL_LOG);
     return SPOOL_BIT(SPOOL_LOG);
 }
+
+bool job_may_retry(const struct job *job, struct error *why)
+{
+    const struct backoff *backoff = &job->owner->backoff;
+
+    return job_is_command(job) || loop_ms(job->owner->queue) >= backoff->until_ms ||
+           error_set(why, GPUTASK_AGAIN, "waiting to try again: %s", backoff->reason.text);
+}

@@ -50,5 +50,7 @@ static inline bool job_has_ended(const struct job *job)
 
 /* The SPOOL_BIT of each file that it still needs. */
 unsigned job_files(const struct job *job);
+/* False for a job file during such a pause. */
+bool job_may_retry(const struct job *job, struct error *why);
 
 #endif
