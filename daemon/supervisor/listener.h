@@ -2,7 +2,7 @@
 #ifndef SUPERVISOR_LISTENER_H
 #define SUPERVISOR_LISTENER_H
 
-#include "daemon/supervisor/base/connection.h"
+#include "daemon/supervisor/base/base.h"
 
 struct listener;
 

@@ -13,9 +13,6 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/base/log.h"
-#include "daemon/supervisor/base/trust.h"
 #include "daemon/supervisor/private.h"
 #include "daemon/supervisor/supervisor.h"
 
@@ -162,12 +159,12 @@ static void prepare_process(int sockets)
 
 static void log_what_is_served(const struct supervisor *supervisor)
 {
-    const struct devices *devices = &supervisor->devices;
+    const struct devices *devices = &supervisor->server.devices;
 
     if (*devices->found->why_no_gpu)
         log_line("no GPU: %s", devices->found->why_no_gpu);
     FOR_EACH_DEVICE (devices, device)
-        log_line("serving %s on %s", device->name, supervisor->endpoint.path);
+        log_line("serving %s on %s", device->name, supervisor->server.endpoint.path);
 }
 
 static void override(struct config *config, const struct flags *flags)
@@ -206,14 +203,14 @@ static bool socket_is_safe(const char *socket, struct error *error)
 
 static bool state_is_safe(const struct supervisor *supervisor, struct error *error)
 {
-    const char *state = supervisor->config.state;
+    const char *state = supervisor->server.config.state;
 
     if (geteuid() != 0)
         return true;
     if (*state)
         return directory_is_ours(state, error) && path_is_roots(state, "the state", error);
 
-    char *queue = folder_choose(state, supervisor->endpoint.path, "queue");
+    char *queue = folder_choose(state, supervisor->server.endpoint.path, "queue");
     bool ok = path_is_roots(dirname(queue), "the state, which XDG_STATE_HOME can move", error);
     free(queue);
     return ok;
@@ -221,7 +218,7 @@ static bool state_is_safe(const struct supervisor *supervisor, struct error *err
 
 static bool claim(struct supervisor *supervisor, int sockets, struct error *error)
 {
-    struct endpoint *endpoint = &supervisor->endpoint;
+    struct endpoint *endpoint = &supervisor->server.endpoint;
 
     if (sockets > 1)
         return error_set(error, GPUTASK_DENIED,
@@ -229,15 +226,15 @@ static bool claim(struct supervisor *supervisor, int sockets, struct error *erro
     if (sockets == 1)
         return endpoint_adopt(endpoint, SD_LISTEN_FDS_START, error) &&
                socket_is_safe(endpoint->path, error);
-    return socket_is_safe(supervisor->config.socket, error) &&
-           (supervisor->is_private ? private_claim
-                                   : endpoint_claim)(endpoint, supervisor->config.socket, error);
+    return socket_is_safe(supervisor->server.config.socket, error) &&
+           (supervisor->is_private ? private_claim : endpoint_claim)(
+               endpoint, supervisor->server.config.socket, error);
 }
 
 static bool run(struct supervisor *supervisor, int sockets, struct error *error)
 {
-    struct endpoint *endpoint = &supervisor->endpoint;
-    struct config *config = &supervisor->config;
+    struct endpoint *endpoint = &supervisor->server.endpoint;
+    struct config *config = &supervisor->server.config;
 
     if (!claim(supervisor, sockets, error)) {
         private_release(endpoint);
@@ -246,9 +243,9 @@ static bool run(struct supervisor *supervisor, int sockets, struct error *error)
     if (!*config->state && !supervisor->is_private)
         choose_state(config, endpoint->path);
 
-    bool ok =
-        state_is_safe(supervisor, error) &&
-        devices_load(&supervisor->devices, config->devices, &supervisor->worker_program, error);
+    bool ok = state_is_safe(supervisor, error) &&
+              devices_load(&supervisor->server.devices, config->devices,
+                           &supervisor->server.worker_program, error);
     supervisor_block_signals();
     ok = ok && (sockets > 0 || endpoint_listen(endpoint, error)) &&
          (!supervisor->is_private || private_detach(endpoint, error));
@@ -260,7 +257,7 @@ static bool run(struct supervisor *supervisor, int sockets, struct error *error)
         private_release(endpoint);
         endpoint_release(endpoint);
     }
-    devices_free(&supervisor->devices);
+    devices_free(&supervisor->server.devices);
     return ok;
 }
 
@@ -271,10 +268,10 @@ static bool start(struct supervisor *supervisor, const struct flags *flags, int 
 
     prepare_process(sockets);
     supervisor->config_path = flags->config ? absolute(flags->config) : NULL;
-    bool ok =
-        program_open(&supervisor->worker_program, worker ? worker : "gputask-worker", error) &&
-        run(supervisor, sockets, error);
-    program_close(&supervisor->worker_program);
+    bool ok = program_open(&supervisor->server.worker_program, worker ? worker : "gputask-worker",
+                           error) &&
+              run(supervisor, sockets, error);
+    program_close(&supervisor->server.worker_program);
     free(supervisor->config_path);
     free(worker);
     return ok;
@@ -302,16 +299,16 @@ int main(int argc, char **argv)
     json_set_alloc_funcs(must_malloc, free);
     uv_replace_allocator(must_malloc, must_realloc, must_calloc, free);
     sockets = MAX(sockets, 0);
-    if (!config_load(&supervisor.config, flags.config, &error))
+    if (!config_load(&supervisor.server.config, flags.config, &error))
         return give_up(EX_CONFIG, sockets, &error);
-    override(&supervisor.config, &flags);
+    override(&supervisor.server.config, &flags);
     if (flags.check_config && !flags.config)
         log_line("no file was checked, so these are the defaults; name one with --config");
     if (flags.check_config)
-        config_print(&supervisor.config);
+        config_print(&supervisor.server.config);
     else if (!start(&supervisor, &flags, sockets, &error))
         status = give_up(error.status == GPUTASK_DENIED ? EX_CANTCREAT : EX_UNAVAILABLE, sockets,
                          &error);
-    config_free(&supervisor.config);
+    config_free(&supervisor.server.config);
     return status;
 }

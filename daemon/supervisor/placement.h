@@ -1,26 +1,24 @@
-/* Which device and which worker a client gets, if its user's limits allow it. */
+/* Chooses a device and a worker for each new client, if its user's limits allow it. */
 #ifndef SUPERVISOR_PLACEMENT_H
 #define SUPERVISOR_PLACEMENT_H
 
-#include "daemon/supervisor/base/connection.h"
-#include "daemon/supervisor/base/devices.h"
+#include "daemon/supervisor/jobs/jobs.h"
 
-struct supervisor;
-
-/* Clients whom a moment may bring a better answer. */
 struct placement {
-    struct wait_list at_limit; /* The news that another has left may be on its way. */
-    struct wait_list
-        awaiting_memory; /* For a reading, or the memory of a worker that is exiting. */
+    struct server *server;
+    struct worker_pool *pool;
+    struct queue *queue;
+    struct wait_list *awaiting_lookup; /* For clients whose user is being looked up. */
+    /* Clients that would be refused now, but may not be in a moment. */
+    struct wait_list at_limit;        /* A report that another client has left may be on its way. */
+    struct wait_list awaiting_memory; /* For an NVML reading, or for a worker to exit. */
 };
 
-void placement_init(struct placement *placement);
-void placement_admit(struct supervisor *supervisor, struct connection *connection);
-void placement_review(struct supervisor *supervisor);
-/* A reservation of the running job that the user's process belongs to, or NULL. */
-struct reservation *placement_job_of(const struct supervisor *supervisor, const struct user *user,
-                                     pid_t pid);
-/* Where the user has named buffers, or else clients that others could share with. Or NULL. */
-struct device *placement_home(const struct supervisor *supervisor, const struct user *user);
+void placement_init(struct placement *placement, struct worker_pool *pool, struct queue *queue,
+                    struct wait_list *awaiting_lookup);
+/* Takes over the connection: passes it to a worker, refuses it, or lets it wait. */
+void placement_admit(struct placement *placement, struct connection *connection);
+/* Tries again for the clients that wait. */
+void placement_review(struct placement *placement);
 
 #endif

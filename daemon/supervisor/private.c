@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/supervisor/base/trust.h"
-
 enum { CLAIM_TIMEOUT_MS = 60000, MARKER_TIMEOUT_MS = 3000 };
 
 /* An abstract socket of the same name, which nobody can delete and nobody connects to. It tells a

@@ -6,7 +6,7 @@
 #ifndef SUPERVISOR_PRIVATE_H
 #define SUPERVISOR_PRIVATE_H
 
-#include "daemon/supervisor/base/endpoint.h"
+#include "daemon/supervisor/base/base.h"
 
 /* Like endpoint_try_claim(), but outwaits a daemon that is starting or leaving. Fails with
  * GPUTASK_EXISTS only if one answers; if that is a dead one's socket, the library starts anew. */

@@ -2,10 +2,6 @@
 
 #include <stdlib.h>
 
-#include "daemon/supervisor/base/background.h"
-#include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/workers/grants.h"
-
 struct reading {
     struct background call;
     char *path; /* Or NULL. */
@@ -31,45 +27,36 @@ static void free_reading(struct reload *reload)
     reload->reading = NULL;
 }
 
-void reload_apply_limits(struct supervisor *supervisor)
-{
-    for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
-        grants_send_limits(worker);
-    FOR_EACH_DEVICE (&supervisor->devices, device)
-        ledger_balance(supervisor, device);
-}
-
 /* Leaves the old configuration in `config`. */
-static void adopt(struct supervisor *supervisor, struct config *config)
+static void adopt(struct worker_pool *pool, struct config *config)
 {
-    struct config old = supervisor->config;
+    struct server *server = pool->server;
+    struct config old = server->config;
 
     memcpy(config->socket, old.socket, sizeof config->socket);
     memcpy(config->state, old.state, sizeof config->state);
     memcpy(config->devices, old.devices, sizeof config->devices);
-    supervisor->config = *config;
+    server->config = *config;
     *config = old;
-    users_refresh_all(&supervisor->users);
-    reload_apply_limits(supervisor);
+    users_refresh_all(&server->users);
+    workers_apply_limits(pool);
     log_line("reloaded the configuration; socket, state and devices change only at a restart");
 }
 
-void reload_review(struct supervisor *supervisor)
+void reload_review(struct reload *reload)
 {
-    struct reload *reload = &supervisor->reload;
-
     while (reload->reading || reload->is_wanted) {
         if (!reload->reading) {
             reload->is_wanted = false;
             reload->reading = must(calloc(1, sizeof *reload->reading));
-            if (supervisor->config_path)
-                reload->reading->path = must(strdup(supervisor->config_path));
+            if (reload->path)
+                reload->reading->path = must(strdup(reload->path));
             background_start(&reload->reading->call, read_config, reload->reading);
         }
         if (!background_has_ended(&reload->reading->call))
             return;
         if (reload->reading->ok)
-            adopt(supervisor, &reload->reading->config);
+            adopt(reload->pool, &reload->reading->config);
         else
             log_at(LOG_ERR, "keeping the old limits: %s", reload->reading->error.text);
         free_reading(reload);

@@ -4,17 +4,17 @@
 
 #include <stdbool.h>
 
-struct supervisor;
+#include "daemon/supervisor/workers/workers.h"
 
 struct reload {
+    struct worker_pool *pool;
+    char *path; /* Of the configuration, or NULL. */
     bool is_wanted;
     struct reading *reading; /* Under way, or NULL. */
 };
 
 /* Begins one that is wanted, and applies one that has ended. */
-void reload_review(struct supervisor *supervisor);
-/* Tells the workers their users' limits, and takes back memory that is past them. */
-void reload_apply_limits(struct supervisor *supervisor);
+void reload_review(struct reload *reload);
 /* At the exit. */
 void reload_abandon(struct reload *reload);
 

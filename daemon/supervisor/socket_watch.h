@@ -2,12 +2,12 @@
 #ifndef SUPERVISOR_SOCKET_WATCH_H
 #define SUPERVISOR_SOCKET_WATCH_H
 
-#include <stdbool.h>
-#include <uv.h>
-
-struct supervisor;
+#include "daemon/supervisor/listener.h"
 
 struct socket_watch {
+    struct endpoint *endpoint;
+    struct listener *listener;
+    bool is_private;
     int folder; /* The socket's, or -1. */
     uv_signal_t deletion;
     uv_timer_t check;
@@ -15,7 +15,8 @@ struct socket_watch {
     bool is_displaced; /* Another daemon has the path now, so nobody can reach this one. */
 };
 
-void socket_watch_start(struct supervisor *supervisor);
+void socket_watch_start(struct socket_watch *watch, struct server *server,
+                        struct listener *listener, bool is_private);
 void socket_watch_stop(struct socket_watch *watch);
 
 #endif

@@ -4,32 +4,14 @@
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/accounting/ledger.h"
-#include "daemon/supervisor/jobs/queue.h"
-#include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/workers/workers.h"
 
 enum { STATUS_TIMEOUT_MS = 1000 };
 
 struct view {
-    const struct supervisor *supervisor;
+    const struct server *server;
+    const struct status *status;
     const struct connection *viewer;
 };
-
-json_t *text_value(const char *text)
-{
-    json_t *value = json_string(text);
-    if (value)
-        return value;
-
-    char *ascii = must(strdup(text));
-    for (char *c = ascii; *c; c++)
-        if (*c & 0x80)
-            *c = '?';
-    value = json_string(ascii);
-    free(ascii);
-    return value;
-}
 
 /* Everyone sees how much others use, but not the names of their things. */
 static json_t *private_text(const struct view *view, uid_t owner, const char *text)
@@ -69,30 +51,30 @@ static json_t *add_row(json_t *rows)
 
 static uint64_t worker_live_bytes(const struct worker *worker)
 {
-    uint64_t bytes = MIN(worker->state->memory_used, worker->tenant->device->info->memory_total);
+    uint64_t bytes = MIN(worker->state->memory_used, worker->group->device->info->memory_total);
     return worker->phase == WORKER_ENDING ? 0 : bytes;
 }
 
-static uint64_t live_bytes(const struct tenant *tenant)
+static uint64_t live_bytes(const struct worker_group *group)
 {
     const struct worker *worker;
-    uint64_t bytes = tenant->registry.charged;
+    uint64_t bytes = group->accounts->orphan_bytes;
 
-    DL_FOREACH (tenant->workers, worker)
+    DL_FOREACH (group->workers, worker)
         bytes += worker_live_bytes(worker);
     return bytes;
 }
 
 static void describe_device(const struct view *view, const struct device *device, json_t *row)
 {
-    const Control__Usage *usage = device->usage;
+    const Control__Usage *usage = device->accounts->usage;
     const struct reservation *reservation;
-    const struct tenant *tenant;
+    const struct worker_group *group;
     uint64_t used = 0, reserved = 0;
 
-    LL_FOREACH (device->tenants, tenant) {
-        used += live_bytes(tenant);
-        DL_FOREACH (tenant->reservations, reservation)
+    LL_FOREACH (device->groups, group) {
+        used += live_bytes(group);
+        DL_FOREACH (group->accounts->reservations, reservation)
             reserved += reservation->bytes;
     }
     set(row, "name", text_value(device->name));
@@ -100,11 +82,11 @@ static void describe_device(const struct view *view, const struct device *device
     set(row, "model", text_value(device->info->model));
     set_number(row, "memory_total", device->info->memory_total);
     set_number(row, "memory_used", used);
-    set_number(row, "memory_limit", ledger_limit(view->supervisor, device));
-    set_number(row, "memory_free", ledger_free(view->supervisor, device));
+    set_number(row, "memory_limit", ledger_limit(view->server, device));
+    set_number(row, "memory_free", ledger_free(view->server, device));
     set_number(row, "memory_reserved", reserved);
-    set_number(row, "memory_outside", device->outside);
-    set_number(row, "memory_context", ledger_context(view->supervisor, device));
+    set_number(row, "memory_outside", device->accounts->outside);
+    set_number(row, "memory_context", ledger_context(view->server, device));
     set(row, "utilization",
         usage && usage->utilization >= 0 ? json_integer(usage->utilization) : json_null());
     set(row, "drained", json_boolean(device->drained));
@@ -114,7 +96,7 @@ static void describe_device(const struct view *view, const struct device *device
 
 static void describe_worker(const struct view *view, const struct worker *worker, json_t *row)
 {
-    const struct user *user = worker->tenant->user;
+    const struct user *user = worker->group->user;
     const Control__State *state = worker->state;
     json_t *holds = json_array();
 
@@ -123,14 +105,14 @@ static void describe_worker(const struct view *view, const struct worker *worker
         set_number(hold, "pid", worker->status->acquisitions[i]->client);
         set(hold, "buffer", private_text(view, user->uid, worker->status->acquisitions[i]->buffer));
     }
-    set(row, "pid", json_integer(child_pid(worker->child)));
+    set(row, "pid", json_integer(child_pid(worker->meter.child)));
     set_owner(row, user);
-    set(row, "device", text_value(worker->tenant->device->name));
+    set(row, "device", text_value(worker->group->device->name));
     set_number(row, "clients", state->clients);
     set_number(row, "memory_used", worker_live_bytes(worker));
-    set_number(row, "memory_charged", ledger_worker_used(worker));
+    set_number(row, "memory_charged", ledger_worker_used(&worker->meter));
     set_number(row, "named_buffers", state->named_buffers);
-    set(row, "isolated", json_boolean(worker->isolated));
+    set(row, "isolated", json_boolean(worker->meter.isolated));
     set(row, "busy", json_boolean(state->busy));
     set(row, "responding", json_boolean(worker_status_serial(worker) >= view->viewer->awaited));
     set(row, "holds", holds);
@@ -142,22 +124,22 @@ static void add_clients(const struct worker *worker, json_t *rows)
         json_t *row = add_row(rows);
 
         set_number(row, "pid", worker->state->client_pids[i]);
-        set_owner(row, worker->tenant->user);
-        set(row, "device", text_value(worker->tenant->device->name));
-        set(row, "worker", json_integer(child_pid(worker->child)));
+        set_owner(row, worker->group->user);
+        set(row, "device", text_value(worker->group->device->name));
+        set(row, "worker", json_integer(child_pid(worker->meter.child)));
         set_number(row, "tasks", worker->state->client_tasks[i]);
     }
 }
 
-static json_t *describe_limits(const struct supervisor *supervisor, const struct user *user)
+static json_t *describe_limits(const struct server *server, const struct user *user)
 {
     const struct limits *limits = &user->limits;
     json_t *object = json_object(), *memory = json_object();
 
-    FOR_EACH_DEVICE (&supervisor->devices, device)
-        set_number(memory, device->name, ledger_most(supervisor, user, device, MEMORY_DEVICE));
+    FOR_EACH_DEVICE (&server->devices, device)
+        set_number(memory, device->name, ledger_most(server, user, device, MEMORY_DEVICE));
     set(object, "memory", memory);
-    set_number(object, "host_memory", ledger_most(supervisor, user, NULL, MEMORY_HOST));
+    set_number(object, "host_memory", ledger_most(server, user, NULL, MEMORY_HOST));
     set(object, "clients",
         limits->clients == UINT64_MAX ? json_null() : json_integer((json_int_t)limits->clients));
     set(object, "time",
@@ -166,28 +148,28 @@ static json_t *describe_limits(const struct supervisor *supervisor, const struct
 }
 
 /* Unless they have only ever looked. */
-static void add_user(const struct supervisor *supervisor, const struct user *user, json_t *rows)
+static void add_user(const struct server *server, const struct user *user, json_t *rows)
 {
     uint64_t clients = 0, used = 0, charged = 0, named = 0;
     json_t *devices = json_array();
     bool is_throttled = false;
 
-    FOR_EACH_DEVICE (&supervisor->devices, device) {
-        const struct tenant *tenant = tenant_find(device, user);
-        if (!tenant)
+    FOR_EACH_DEVICE (&server->devices, device) {
+        const struct worker_group *group = group_find(device, user);
+        if (!group)
             continue;
 
-        uint64_t charged_here = ledger_used(supervisor, user, device, MEMORY_DEVICE);
+        uint64_t charged_here = ledger_used(server, user, device, MEMORY_DEVICE);
         json_t *row = add_row(devices);
         set(row, "name", text_value(device->name));
-        set_number(row, "memory_used", live_bytes(tenant));
+        set_number(row, "memory_used", live_bytes(group));
         set_number(row, "memory_charged", charged_here);
-        set_seconds(row, "device_seconds", tenant->share.device_ns);
-        clients += tenant_clients(tenant);
-        used += live_bytes(tenant);
+        set_seconds(row, "device_seconds", group->accounts->share.device_ns);
+        clients += group_clients(group);
+        used += live_bytes(group);
         charged += charged_here;
-        named += tenant->registry.buffers;
-        is_throttled |= tenant->share.is_throttled;
+        named += group->registry.buffers;
+        is_throttled |= group->accounts->share.is_throttled;
     }
     if (json_array_size(devices) > 0) {
         json_t *row = add_row(rows);
@@ -195,12 +177,12 @@ static void add_user(const struct supervisor *supervisor, const struct user *use
         set_number(row, "clients", clients);
         set_number(row, "memory_used", used);
         set_number(row, "memory_charged", charged);
-        set_number(row, "host_memory_charged", ledger_used(supervisor, user, NULL, MEMORY_HOST));
+        set_number(row, "host_memory_charged", ledger_used(server, user, NULL, MEMORY_HOST));
         set_number(row, "named_buffers", named);
         set_seconds(row, "device_seconds", user->device_ns);
         set(row, "held", json_boolean(is_throttled));
         set(row, "weight", json_real(user->limits.weight));
-        set(row, "limits", describe_limits(supervisor, user));
+        set(row, "limits", describe_limits(server, user));
         json_object_set(row, "devices", devices);
     }
     json_decref(devices);
@@ -208,13 +190,13 @@ static void add_user(const struct supervisor *supervisor, const struct user *use
 
 static void add_processes(const struct view *view, const struct device *device, json_t *rows)
 {
-    for (size_t i = 0; device->usage && i < device->usage->n_processes; i++) {
-        const Control__Process *process = device->usage->processes[i];
-        const struct reservation *reservation = ledger_reservation_of(device, process);
-        const struct user *owner = users_find(&view->supervisor->users, process->uid);
+    for (size_t i = 0; device->accounts->usage && i < device->accounts->usage->n_processes; i++) {
+        const Control__Process *process = device->accounts->usage->processes[i];
+        const struct reservation *reservation = reservation_of_process(device, process);
+        const struct user *owner = users_find(&view->server->users, process->uid);
         bool is_known = process->n_lineage > 0;
 
-        if (ledger_worker_of(device, process))
+        if (meter_of_process(device, process))
             continue;
         json_t *row = add_row(rows);
         set_number(row, "pid", process->pid);
@@ -238,39 +220,41 @@ static json_t *add_list(json_t *object, const char *key)
 
 static json_t *describe(const struct view *view)
 {
-    const struct supervisor *supervisor = view->supervisor;
-    const char *nvml_error = supervisor->nvml.failure.text;
+    const struct server *server = view->server;
+    const struct worker_pool *pool = view->status->pool;
+    const char *nvml_error = pool->nvml->failure.text;
     json_t *status = must(json_pack(
         "{s:s, s:i, s:I, s:b, s:b, s:o}", "version", GPUTASK_VERSION, "pid", getpid(), "uid",
-        (json_int_t)geteuid(), "admin", view->viewer->is_admin, "stopping", supervisor->stopping,
+        (json_int_t)geteuid(), "admin", view->viewer->is_admin, "stopping", server->stopping,
         "nvml_error", *nvml_error ? text_value(nvml_error) : json_null()));
-    const Control__Devices *found = supervisor->devices.found;
+    const Control__Devices *found = server->devices.found;
     set(status, "gpu_error", found->has_broken_gpu ? text_value(found->why_no_gpu) : json_null());
 
     json_t *devices = add_list(status, "devices"), *workers = add_list(status, "workers");
     json_t *users = add_list(status, "users"), *clients = add_list(status, "clients");
     json_t *processes = add_list(status, "processes");
 
-    FOR_EACH_DEVICE (&supervisor->devices, device) {
+    FOR_EACH_DEVICE (&server->devices, device) {
         describe_device(view, device, add_row(devices));
         add_processes(view, device, processes);
     }
-    for (const struct worker *worker = supervisor->workers; worker; worker = worker->later) {
+    for (const struct worker *worker = pool->workers; worker; worker = worker->later) {
         if (worker->phase != WORKER_ENDING) {
             describe_worker(view, worker, add_row(workers));
             add_clients(worker, clients);
         }
     }
-    for (const struct user *user = supervisor->users.first; user; user = user->hh.next)
-        add_user(supervisor, user, users);
-    set(status, "limits", describe_limits(supervisor, view->viewer->user));
-    queue_describe(supervisor->queue, view->viewer, status);
+    for (const struct user *user = server->users.first; user; user = user->hh.next)
+        add_user(server, user, users);
+    set(status, "limits", describe_limits(server, view->viewer->user));
+    queue_describe(view->status->queue, view->viewer, status);
     return status;
 }
 
 static void answer(struct connection *connection)
 {
-    json_t *description = describe(&(struct view){connection->poll.loop->data, connection});
+    const struct status *status = CONTAINER_OF(connection->wait_list, struct status, requests);
+    json_t *description = describe(&(struct view){status->pool->server, status, connection});
     Wire__Text text = WIRE__TEXT__INIT;
 
     text.text = must(json_dumps(description, JSON_COMPACT));
@@ -280,34 +264,35 @@ static void answer(struct connection *connection)
 }
 
 /* A worker that has already kept one request waiting in vain does not delay the next. */
-static bool worth_waiting(struct supervisor *supervisor, uint64_t status_serial)
+static bool worth_waiting(const struct worker_pool *pool, uint64_t status_serial)
 {
-    if (!nvml_is_fresh(&supervisor->nvml))
+    if (!nvml_is_fresh(pool->nvml))
         return true;
-    for (const struct worker *worker = supervisor->workers; worker; worker = worker->later)
+    for (const struct worker *worker = pool->workers; worker; worker = worker->later)
         if (worker->phase == WORKER_SERVING && worker_status_serial(worker) < status_serial &&
-            uv_now(&supervisor->loop) < worker->status_asked_at_ms + STATUS_TIMEOUT_MS)
+            uv_now(&pool->server->loop) < worker->status_asked_at_ms + STATUS_TIMEOUT_MS)
             return true;
     return false;
 }
 
-void status_init(struct status *status)
+void status_init(struct status *status, struct worker_pool *pool, struct queue *queue)
 {
-    *status = (struct status){.requests = {.timeout_ms = STATUS_TIMEOUT_MS, .timed_out = answer}};
+    *status = (struct status){pool, queue,
+                              .requests = {.timeout_ms = STATUS_TIMEOUT_MS, .timed_out = answer}};
 }
 
-void status_request(struct supervisor *supervisor, struct connection *connection)
+void status_request(struct status *status, struct connection *connection)
 {
-    connection->awaited = workers_query_status(supervisor);
-    connection_wait(connection, &supervisor->status.requests);
+    connection->awaited = workers_query_status(status->pool);
+    connection_wait(connection, &status->requests);
 }
 
 /* One in each turn of the loop, so that a crowd of them delays nobody. Its closing brings the next
  * turn. */
-void status_review(struct supervisor *supervisor)
+void status_review(struct status *status)
 {
-    struct connection *first = supervisor->status.requests.first;
+    struct connection *first = status->requests.first;
 
-    if (first && !worth_waiting(supervisor, first->awaited))
+    if (first && !worth_waiting(status->pool, first->awaited))
         answer(first);
 }

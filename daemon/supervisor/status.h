@@ -1,23 +1,19 @@
-/* Answers status requests with what the workers say now, or last said if they are slow to. */
+/* Answers status requests. It asks the workers first, and uses the last report of one that is
+ * slow. */
 #ifndef SUPERVISOR_STATUS_H
 #define SUPERVISOR_STATUS_H
 
-#include <jansson.h>
-
-#include "daemon/supervisor/base/connection.h"
-
-struct supervisor;
+#include "daemon/supervisor/jobs/jobs.h"
 
 struct status {
+    struct worker_pool *pool;
+    struct queue *queue;
     struct wait_list requests;
 };
 
-void status_init(struct status *status);
-void status_request(struct supervisor *supervisor, struct connection *connection);
-/* Answers the requests that have nothing left to wait for. */
-void status_review(struct supervisor *supervisor);
-
-/* JSON must be UTF-8, and a name need not be. */
-json_t *text_value(const char *text);
+void status_init(struct status *status, struct worker_pool *pool, struct queue *queue);
+void status_request(struct status *status, struct connection *connection);
+/* Answers the oldest request, if it has nothing left to wait for. */
+void status_review(struct status *status);
 
 #endif

@@ -7,11 +7,7 @@
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/background.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/jobs/queue.h"
 #include "daemon/supervisor/private.h"
-#include "daemon/supervisor/workers/workers.h"
 
 /* For the client that has started a private daemon to connect to it. */
 enum { FIRST_CLIENT_TIMEOUT_MS = 10000 };
@@ -27,8 +23,8 @@ static bool needs_lookup(const struct supervisor *supervisor, const struct conne
     struct error ignored;
 
     return !user->is_known || (connection->hello.queue &&
-                               !users_allow(&supervisor->users, &user->identity, &ignored) &&
-                               !users_refresh(&supervisor->users, user));
+                               !users_allow(&supervisor->server.users, &user->identity, &ignored) &&
+                               !users_refresh(&supervisor->server.users, user));
 }
 
 static void on_lookup_timeout(struct connection *connection)
@@ -48,20 +44,20 @@ static void on_hello(struct listener *listener, struct connection *connection)
     if (needs_lookup(supervisor, connection))
         connection_wait(connection, &supervisor->awaiting_lookup);
     else if (connection->hello.status)
-        status_request(supervisor, connection);
+        status_request(&supervisor->status, connection);
     else if (connection->hello.queue)
         queue_accept(supervisor->queue, connection);
     else
-        placement_admit(supervisor, connection);
+        placement_admit(&supervisor->placement, connection);
 }
 
 static void review_lookups(struct supervisor *supervisor)
 {
     struct connection *connection, *next;
 
-    reload_review(supervisor);
-    if (users_collect(&supervisor->users))
-        reload_apply_limits(supervisor);
+    reload_review(&supervisor->reload);
+    if (users_collect(&supervisor->server.users))
+        workers_apply_limits(&supervisor->pool);
     DL_FOREACH_SAFE (supervisor->awaiting_lookup.first, connection, next)
         if (!connection->user->lookup)
             on_hello(&supervisor->listener, connection);
@@ -72,7 +68,7 @@ static void end_work(struct supervisor *supervisor)
     struct error reason;
 
     error_set(&reason, GPUTASK_LOST, "the daemon has stopped");
-    workers_stop(supervisor, &reason);
+    workers_stop(&supervisor->pool, &reason);
     queue_end(supervisor->queue);
 }
 
@@ -85,17 +81,17 @@ static void on_grace_over(uv_timer_t *timer)
 static void stop(struct supervisor *supervisor)
 {
     sd_notify(false, "STOPPING=1");
-    supervisor->stopping = true;
+    supervisor->server.stopping = true;
     listener_stop(&supervisor->listener);
     socket_watch_stop(&supervisor->socket_watch);
-    private_release(&supervisor->endpoint);
-    endpoint_release(&supervisor->endpoint);
+    private_release(&supervisor->server.endpoint);
+    endpoint_release(&supervisor->server.endpoint);
     wait_list_close(&supervisor->awaiting_lookup, NULL);
     wait_list_close(&supervisor->placement.at_limit, NULL);
     wait_list_close(&supervisor->placement.awaiting_memory, NULL);
-    for (struct worker *worker = supervisor->workers; worker; worker = worker->later)
+    for (struct worker *worker = supervisor->pool.workers; worker; worker = worker->later)
         wait_list_close(&worker->waiting, NULL);
-    uv_timer_start(&supervisor->grace, on_grace_over, supervisor->config.grace_ms, 0);
+    uv_timer_start(&supervisor->grace, on_grace_over, supervisor->server.config.grace_ms, 0);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -104,11 +100,11 @@ static void on_signal(uv_signal_t *handle, int number)
 
     if (number == SIGHUP) {
         supervisor->reload.is_wanted = true;
-        reload_review(supervisor);
+        reload_review(&supervisor->reload);
     } else if (number == SIGUSR1) {
         supervisor->exits_when_idle = true;
         log_line("exiting as soon as no work would be lost");
-    } else if (!supervisor->stopping) {
+    } else if (!supervisor->server.stopping) {
         stop(supervisor);
     } else {
         end_work(supervisor);
@@ -119,14 +115,14 @@ static bool is_lingering(struct supervisor *supervisor)
 {
     if (supervisor->lingered_for != supervisor->listener.accepted) {
         supervisor->lingered_for = supervisor->listener.accepted;
-        uv_timer_start(&supervisor->linger, wake_loop, supervisor->config.idle_exit_ms, 0);
+        uv_timer_start(&supervisor->linger, wake_loop, supervisor->server.config.idle_exit_ms, 0);
     }
     return uv_is_active((uv_handle_t *)&supervisor->linger);
 }
 
 static bool has_connections(const struct supervisor *supervisor)
 {
-    for (const struct user *user = supervisor->users.first; user; user = user->hh.next)
+    for (const struct user *user = supervisor->server.users.first; user; user = user->hh.next)
         if (user->connections > 0)
             return true;
     return false;
@@ -135,14 +131,12 @@ static bool has_connections(const struct supervisor *supervisor)
 /* Whether anyone would lose by a stop. */
 static bool has_work(const struct supervisor *supervisor)
 {
-    const struct tenant *tenant;
-
-    for (const struct worker *worker = supervisor->workers; worker; worker = worker->later)
+    for (const struct worker *worker = supervisor->pool.workers; worker; worker = worker->later)
         if (!worker_is_idle(worker))
             return true;
-    FOR_EACH_DEVICE (&supervisor->devices, device)
-        LL_FOREACH (device->tenants, tenant)
-            if (!registry_is_empty(&tenant->registry))
+    FOR_EACH_DEVICE (&supervisor->server.devices, device)
+        for (const struct worker_group *group = device->groups; group; group = group->next)
+            if (group_has_live_buffers(group))
                 return true;
     return has_connections(supervisor) || queue_is_busy(supervisor->queue);
 }
@@ -168,7 +162,7 @@ static void finish(struct supervisor *supervisor)
     end_work(supervisor);
     queue_close(supervisor->queue);
     nvml_monitor_close(&supervisor->nvml);
-    sampler_close(&supervisor->sampler);
+    workers_close(&supervisor->pool);
     for (size_t i = 0; i < COUNT_OF(signal_numbers); i++)
         uv_close((uv_handle_t *)&supervisor->signals[i], NULL);
     uv_close((uv_handle_t *)&supervisor->review, NULL);
@@ -183,22 +177,23 @@ static void finish(struct supervisor *supervisor)
 static void on_review(uv_prepare_t *handle)
 {
     struct supervisor *supervisor = handle->loop->data;
-    bool is_unwanted = supervisor->is_private && !is_lingering(supervisor) && !supervisor->workers;
+    bool is_unwanted =
+        supervisor->is_private && !is_lingering(supervisor) && !supervisor->pool.workers;
     /* The daemon that has taken the socket is waiting for the queue and the named buffers. */
     bool must_go = supervisor->socket_watch.is_displaced;
 
-    if (!supervisor->stopping &&
+    if (!supervisor->server.stopping &&
         (must_go || ((supervisor->exits_when_idle || is_unwanted) && !has_work(supervisor))))
         stop(supervisor);
     review_lookups(supervisor);
     queue_review(supervisor->queue);
-    placement_review(supervisor);
-    workers_review(supervisor);
-    status_review(supervisor);
-    if ((supervisor->reload.reading || users_await_answers(&supervisor->users)) &&
+    placement_review(&supervisor->placement);
+    workers_review(&supervisor->pool);
+    status_review(&supervisor->status);
+    if ((supervisor->reload.reading || users_await_answers(&supervisor->server.users)) &&
         !uv_is_active((uv_handle_t *)&supervisor->retry))
         uv_timer_start(&supervisor->retry, wake_loop, BACKGROUND_POLL_MS, 0);
-    if (supervisor->stopping && !supervisor->workers && !has_connections(supervisor) &&
+    if (supervisor->server.stopping && !supervisor->pool.workers && !has_connections(supervisor) &&
         !queue_is_busy(supervisor->queue))
         finish(supervisor);
 }
@@ -225,7 +220,7 @@ static void do_nothing(uv_work_t *work)
 
 void supervise(struct supervisor *supervisor)
 {
-    uv_loop_t *loop = &supervisor->loop;
+    uv_loop_t *loop = &supervisor->server.loop;
 
     int failure = uv_loop_init(loop);
     if (failure)
@@ -236,22 +231,26 @@ void supervise(struct supervisor *supervisor)
     uv_work_t first_use;
     uv_queue_work(loop, &first_use, do_nothing, NULL);
 
-    supervisor->users = (struct users){
-        .config = &supervisor->config,
+    supervisor->server.users = (struct users){
+        .config = &supervisor->server.config,
         .serves_others = geteuid() == 0 && !supervisor->is_private,
     };
     supervisor->awaiting_lookup =
         (struct wait_list){.timeout_ms = LOOKUP_TIMEOUT_MS, .timed_out = on_lookup_timeout};
-    placement_init(&supervisor->placement);
-    status_init(&supervisor->status);
-    nvml_monitor_init(&supervisor->nvml, supervisor);
-    sampler_init(&supervisor->sampler, supervisor);
-    supervisor->queue = queue_open(supervisor);
-    saved_scan(supervisor);
+    accounts_init(&supervisor->server.devices);
+    nvml_monitor_init(&supervisor->nvml, &supervisor->server);
+    workers_init(&supervisor->pool, &supervisor->server, &supervisor->nvml);
+    supervisor->queue = queue_open(&supervisor->pool);
+    placement_init(&supervisor->placement, &supervisor->pool, supervisor->queue,
+                   &supervisor->awaiting_lookup);
+    status_init(&supervisor->status, &supervisor->pool, supervisor->queue);
+    supervisor->reload =
+        (struct reload){.pool = &supervisor->pool, .path = supervisor->config_path};
     uv_update_time(loop);
-    listener_start(&supervisor->listener, loop, supervisor->endpoint.socket, &supervisor->users,
-                   on_hello);
-    socket_watch_start(supervisor);
+    listener_start(&supervisor->listener, loop, supervisor->server.endpoint.socket,
+                   &supervisor->server.users, on_hello);
+    socket_watch_start(&supervisor->socket_watch, &supervisor->server, &supervisor->listener,
+                       supervisor->is_private);
     uv_timer_init(loop, &supervisor->grace);
     uv_timer_init(loop, &supervisor->watchdog);
     uv_timer_init(loop, &supervisor->linger);
@@ -269,9 +268,8 @@ void supervise(struct supervisor *supervisor)
 
     uv_run(loop, UV_RUN_DEFAULT);
     uv_loop_close(loop);
-    FOR_EACH_DEVICE (&supervisor->devices, device)
-        tenants_free(device);
+    workers_free(&supervisor->pool);
+    accounts_free(&supervisor->server.devices);
     reload_abandon(&supervisor->reload);
-    users_free(&supervisor->users);
-    free(supervisor->buffers_folder);
+    users_free(&supervisor->server.users);
 }

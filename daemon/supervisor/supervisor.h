@@ -2,9 +2,6 @@
 #ifndef SUPERVISOR_SUPERVISOR_H
 #define SUPERVISOR_SUPERVISOR_H
 
-#include "daemon/supervisor/accounting/fair_share.h"
-#include "daemon/supervisor/accounting/nvml_monitor.h"
-#include "daemon/supervisor/base/endpoint.h"
 #include "daemon/supervisor/listener.h"
 #include "daemon/supervisor/placement.h"
 #include "daemon/supervisor/reload.h"
@@ -14,29 +11,21 @@
 enum { SUPERVISOR_SIGNALS = 4 };
 
 struct supervisor {
-    /* Ready before supervise(). */
+    /* The caller of supervise() sets these two, and `server` up to its endpoint. */
     char *config_path; /* Or NULL. */
-    bool is_private;   /* Exit when nothing is held. */
-    struct config config;
-    struct program worker_program;
-    struct devices devices;
-    struct endpoint endpoint;
+    bool is_private;   /* The library has started this daemon, which exits when it has no work. */
+    struct server server; /* Its loop's data is the supervisor. */
 
-    uv_loop_t loop; /* Its data is the supervisor. */
-    struct users users;
+    struct nvml_monitor nvml;
+    struct worker_pool pool;
+    struct queue *queue;
+
     struct listener listener;
     struct socket_watch socket_watch;
-    struct wait_list awaiting_lookup; /* Of their user, in a user database that is slow. */
+    struct wait_list awaiting_lookup; /* Clients whose user the user database is slow to find. */
     struct placement placement;
     struct reload reload;
     struct status status;
-    struct nvml_monitor nvml;
-    struct sampler sampler;
-    struct queue *queue;
-    char *buffers_folder;
-    struct worker *workers; /* All, linked by `later`. */
-    uint64_t status_serial; /* The latest serial. */
-    bool stopping;
     bool exits_when_idle; /* Stop as soon as no work would be lost. */
 
     uv_signal_t signals[SUPERVISOR_SIGNALS];
@@ -46,12 +35,6 @@ struct supervisor {
     uv_timer_t linger;     /* Runs for idle-exit after each connection to a private daemon. */
     uint64_t lingered_for; /* The listener's count of connections when it began. */
 };
-
-/* For a timer whose end the review before the loop's next sleep will notice. */
-static inline void wake_loop(uv_timer_t *timer)
-{
-    (void)timer;
-}
 
 /* Blocks the signals that supervise() obeys, so that none is fatal or lost before it runs. */
 void supervisor_block_signals(void);

@@ -112,7 +112,8 @@ static void client_step(const struct supervisor *supervisor, size_t client, cons
     if (rig.clients[client] < 0) {
         struct sockaddr_un address = {.sun_family = AF_UNIX};
 
-        memcpy(address.sun_path, supervisor->endpoint.path, sizeof supervisor->endpoint.path);
+        memcpy(address.sun_path, supervisor->server.endpoint.path,
+               sizeof supervisor->server.endpoint.path);
         rig.clients[client] = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
         rig.is_admin = client == 0;
         REQUIRE(connect(rig.clients[client], &address, sizeof address) == 0);
@@ -155,8 +156,9 @@ static int remove_one(const char *path, const struct stat *status, int kind, str
 
 static void serve(struct script script)
 {
-    struct supervisor supervisor = {.worker_program.path = "worker", .devices.found = &found};
-    struct config *config = &supervisor.config;
+    struct supervisor supervisor = {.server.worker_program.path = "worker",
+                                    .server.devices.found = &found};
+    struct config *config = &supervisor.server.config;
     const char *temporary = getenv("TMPDIR");
     struct error error;
     sigset_t mask;
@@ -165,7 +167,7 @@ static void serve(struct script script)
     for (size_t i = 0; i < CLIENTS; i++)
         rig.clients[i] = -1;
     for (size_t i = 0; i < COUNT_OF(all_devices); i++) {
-        struct device *device = VECTOR_EXTEND(&supervisor.devices.served, 1);
+        struct device *device = VECTOR_EXTEND(&supervisor.server.devices.served, 1);
 
         *device = (struct device){.info = &all_devices[i]};
         snprintf(device->name, sizeof device->name, "%s", all_devices[i].name);
@@ -175,15 +177,15 @@ static void serve(struct script script)
     snprintf(config->state, sizeof config->state, "%s/fuzz-XXXXXX", temporary ? temporary : "/tmp");
     REQUIRE(mkdtemp(config->state));
     REQUIRE(snprintf(config->socket, sizeof config->socket, "%s/socket", config->state) < PATH_MAX);
-    REQUIRE(endpoint_claim(&supervisor.endpoint, config->socket, &error) &&
-            endpoint_listen(&supervisor.endpoint, &error));
+    REQUIRE(endpoint_claim(&supervisor.server.endpoint, config->socket, &error) &&
+            endpoint_listen(&supervisor.server.endpoint, &error));
 
     sigprocmask(SIG_SETMASK, NULL, &mask);
     supervise(&supervisor);
     sigprocmask(SIG_SETMASK, &mask, NULL);
 
     REQUIRE(nftw(config->state, remove_one, 4, FTW_DEPTH | FTW_PHYS) == 0);
-    free(supervisor.devices.served.items);
+    free(supervisor.server.devices.served.items);
     config_free(config);
 }
 

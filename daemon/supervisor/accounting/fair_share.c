@@ -1,11 +1,8 @@
-#include "daemon/supervisor/accounting/fair_share.h"
-
 #include <math.h>
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/workers/worker.h"
+#include "daemon/supervisor/accounting/accounting.h"
 
 #define MS UINT64_C(1000000)
 
@@ -17,7 +14,6 @@ enum {
     PAUSE_MS = 6,          /* A user who is quiet for longer loses the turn. */
     TURN_DRAIN_MS = 250,   /* The longest that a turn waits for the work of the one before. */
     CHECK_STOPPED_MS = 50, /* Without progress, after which a worker may turn out to be stopped. */
-    UNSEEN_MS = 10000,     /* What a flight of thousands of short kernels may add to the limit. */
 };
 
 /* In seconds. */
@@ -26,46 +22,37 @@ static const double turn_lead = 0.03;
 static const double light_lead = 0.2;  /* Beyond it, even a light user takes turns. */
 static const double longest_lead = 30; /* Beyond it, a debt is forgiven. */
 
-static void enforce_time_limit(struct worker *worker, uint64_t stalled_ms)
-{
-    uint64_t limit_ms = worker->tenant->user->limits.time_ms;
-
-    if (limit_ms < UINT64_MAX / ACCOUNT_MAX_UNSEEN &&
-        stalled_ms >
-            hard_limit_ms(&worker->supervisor->config, limit_ms * ACCOUNT_MAX_UNSEEN) + UNSEEN_MS)
-        worker_kill(worker, "a kernel has outlived the time limit");
-}
-
 /* Its ACCOUNT_ flags. A worker that is stopped keeps those that it had, but will use no turn. */
-static uint32_t activity_of(struct sampler *sampler, struct worker *worker, uint64_t now)
+static uint32_t activity_of(struct sampler *sampler, struct meter *meter, uint64_t now)
 {
-    uint32_t activity = worker->account->activity & (ACCOUNT_IN_FLIGHT | ACCOUNT_WAITING);
-    uint64_t progress = worker->account->progress;
+    uint32_t activity = meter->account->activity & (ACCOUNT_IN_FLIGHT | ACCOUNT_WAITING);
+    uint64_t progress = meter->account->progress;
 
-    if (worker->phase != WORKER_SERVING)
+    if (!meter->is_serving)
         return 0;
-    if (activity || progress != worker->progress)
+    if (activity || progress != meter->progress)
         sampler->active_at_ns = now;
-    if (progress != worker->progress || (activity ^ worker->activity) & ACCOUNT_IN_FLIGHT ||
+    if (progress != meter->progress || (activity ^ meter->activity) & ACCOUNT_IN_FLIGHT ||
         !activity)
-        worker->progress_at_ns = now;
-    worker->progress = progress;
-    worker->activity = activity;
+        meter->progress_at_ns = now;
+    meter->progress = progress;
+    meter->activity = activity;
 
-    uint64_t stalled_ms = (now - worker->progress_at_ns) / MS;
+    uint64_t stalled_ms = (now - meter->progress_at_ns) / MS;
     if (activity & ACCOUNT_IN_FLIGHT)
-        enforce_time_limit(worker, stalled_ms);
-    return stalled_ms > CHECK_STOPPED_MS && child_is_stopped(worker->child) ? 0 : activity;
+        sampler->on_stall(meter, stalled_ms);
+    return stalled_ms > CHECK_STOPPED_MS && child_is_stopped(meter->child) ? 0 : activity;
 }
 
-static void observe(struct sampler *sampler, struct tenant *tenant, uint64_t now, double elapsed_s)
+static void observe(struct sampler *sampler, struct device_user *owner, uint64_t now,
+                    double elapsed_s)
 {
-    struct share *share = &tenant->share;
-    struct worker *worker;
+    struct share *share = &owner->share;
+    struct meter *meter;
     uint32_t activity = 0;
 
-    DL_FOREACH (tenant->workers, worker)
-        activity |= activity_of(sampler, worker, now);
+    DL_FOREACH (owner->meters, meter)
+        activity |= activity_of(sampler, meter, now);
     share->is_in_flight = activity & ACCOUNT_IN_FLIGHT;
     /* To want work that nothing holds back is charged too, or it would keep a turn for ever. */
     share->is_busy = share->is_in_flight || (activity && !share->is_throttled);
@@ -77,18 +64,18 @@ static void observe(struct sampler *sampler, struct tenant *tenant, uint64_t now
 
 static void charge(const struct device *device, uint64_t elapsed_ns)
 {
-    struct tenant *tenant;
+    struct device_user *owner;
     uint64_t busy = 0;
 
-    LL_FOREACH (device->tenants, tenant)
-        busy += tenant->share.is_busy;
-    LL_FOREACH (device->tenants, tenant) {
-        if (!tenant->share.is_busy)
+    LL_FOREACH (device->accounts->users, owner)
+        busy += owner->share.is_busy;
+    LL_FOREACH (device->accounts->users, owner) {
+        if (!owner->share.is_busy)
             continue;
         uint64_t part = elapsed_ns / busy;
-        tenant->share.device_ns += part;
-        tenant->user->device_ns += part;
-        tenant->share.weighted_s += (double)part * 1e-9 / tenant->user->limits.weight;
+        owner->share.device_ns += part;
+        owner->user->device_ns += part;
+        owner->share.weighted_s += (double)part * 1e-9 / owner->user->limits.weight;
     }
 }
 
@@ -96,76 +83,77 @@ static void charge(const struct device *device, uint64_t elapsed_ns)
  * With no such user, all are even. */
 static void advance_clock(struct device *device)
 {
-    double behind = INFINITY, ahead = 0, clock = device->share_clock;
-    struct tenant *tenant;
+    double behind = INFINITY, ahead = 0, clock = device->accounts->share_clock;
+    struct device_user *owner;
 
-    LL_FOREACH (device->tenants, tenant) {
-        const struct share *share = &tenant->share;
+    LL_FOREACH (device->accounts->users, owner) {
+        const struct share *share = &owner->share;
 
         if (share->load_s > heavy_load)
             behind = fmin(behind, share->weighted_s);
         ahead = fmax(ahead, share->weighted_s);
-        clock = fmax(clock, share->weighted_s - longest_lead / tenant->user->limits.weight);
+        clock = fmax(clock, share->weighted_s - longest_lead / owner->user->limits.weight);
     }
-    device->share_clock = fmax(clock, fmin(behind, ahead));
-    LL_FOREACH (device->tenants, tenant)
-        tenant->share.weighted_s = fmax(tenant->share.weighted_s, device->share_clock);
+    device->accounts->share_clock = fmax(clock, fmin(behind, ahead));
+    LL_FOREACH (device->accounts->users, owner)
+        owner->share.weighted_s = fmax(owner->share.weighted_s, device->accounts->share_clock);
 }
 
-static bool is_heavy(const struct tenant *tenant)
+static bool is_heavy(const struct device_user *owner)
 {
-    double lead = tenant->share.weighted_s - tenant->device->share_clock;
+    double lead = owner->share.weighted_s - owner->device->accounts->share_clock;
 
-    return tenant->share.load_s > heavy_load || lead * tenant->user->limits.weight > light_lead;
+    return owner->share.load_s > heavy_load || lead * owner->user->limits.weight > light_lead;
 }
 
-static bool wants_turn(const struct tenant *tenant, uint64_t now)
+static bool wants_turn(const struct device_user *owner, uint64_t now)
 {
-    return is_heavy(tenant) && now - tenant->share.active_at_ns <= PAUSE_MS * MS;
+    return is_heavy(owner) && now - owner->share.active_at_ns <= PAUSE_MS * MS;
 }
 
 static void pass_turn(struct device *device, uint64_t now)
 {
-    struct tenant *tenant, *next = NULL, *turn = device->turn;
+    struct device_user *owner, *next = NULL, *turn = device->accounts->turn;
 
-    LL_FOREACH (device->tenants, tenant)
-        if (wants_turn(tenant, now) && (!next || tenant->share.weighted_s < next->share.weighted_s))
-            next = tenant;
+    LL_FOREACH (device->accounts->users, owner)
+        if (wants_turn(owner, now) && (!next || owner->share.weighted_s < next->share.weighted_s))
+            next = owner;
     if (next && turn && wants_turn(turn, now)) {
         double weight = fmax(turn->user->limits.weight, next->user->limits.weight);
         if ((turn->share.weighted_s - next->share.weighted_s) * weight < turn_lead)
             return;
     }
-    device->turn = next;
-    device->turn_at_ns = now;
+    device->accounts->turn = next;
+    device->accounts->turn_at_ns = now;
 }
 
 /* Whether the user whose turn has come should go on waiting. Work that overlaps is charged in equal
  * parts, which may not be how the device has split it. */
 static bool is_draining_turn(const struct device *device, uint64_t now)
 {
-    const struct tenant *tenant;
+    const struct device_user *owner;
 
-    if (!device->turn || !device->turn->share.is_throttled ||
-        now - device->turn_at_ns > TURN_DRAIN_MS * MS)
+    if (!device->accounts->turn || !device->accounts->turn->share.is_throttled ||
+        now - device->accounts->turn_at_ns > TURN_DRAIN_MS * MS)
         return false;
-    LL_FOREACH (device->tenants, tenant)
-        if (tenant != device->turn && tenant->share.is_in_flight && is_heavy(tenant))
+    LL_FOREACH (device->accounts->users, owner)
+        if (owner != device->accounts->turn && owner->share.is_in_flight && is_heavy(owner))
             return true;
     return false;
 }
 
 static void set_throttles(const struct device *device, uint64_t now)
 {
-    const struct tenant *runner = is_draining_turn(device, now) ? NULL : device->turn;
-    struct tenant *tenant;
-    struct worker *worker;
+    const struct device_user *runner =
+        is_draining_turn(device, now) ? NULL : device->accounts->turn;
+    struct device_user *owner;
+    struct meter *meter;
 
-    LL_FOREACH (device->tenants, tenant) {
-        tenant->share.is_throttled = device->turn && tenant != runner && is_heavy(tenant);
-        DL_FOREACH (tenant->workers, worker)
-            if (worker->account->throttle != tenant->share.is_throttled)
-                worker->account->throttle = tenant->share.is_throttled;
+    LL_FOREACH (device->accounts->users, owner) {
+        owner->share.is_throttled = device->accounts->turn && owner != runner && is_heavy(owner);
+        DL_FOREACH (owner->meters, meter)
+            if (meter->account->throttle != owner->share.is_throttled)
+                meter->account->throttle = owner->share.is_throttled;
     }
 }
 
@@ -173,12 +161,12 @@ static void set_throttles(const struct device *device, uint64_t now)
 static bool share_out(struct sampler *sampler, struct device *device, uint64_t now)
 {
     uint64_t elapsed_ns = MIN(now - sampler->sampled_at_ns, LONGEST_TICK_MS * MS);
-    struct tenant *tenant;
+    struct device_user *owner;
     int recent = 0;
 
-    LL_FOREACH (device->tenants, tenant) {
-        observe(sampler, tenant, now, (double)elapsed_ns * 1e-9);
-        recent += now - tenant->share.active_at_ns < RECENT_MS * MS;
+    LL_FOREACH (device->accounts->users, owner) {
+        observe(sampler, owner, now, (double)elapsed_ns * 1e-9);
+        recent += now - owner->share.active_at_ns < RECENT_MS * MS;
     }
     charge(device, elapsed_ns);
     advance_clock(device);
@@ -187,13 +175,18 @@ static bool share_out(struct sampler *sampler, struct device *device, uint64_t n
     return recent > 1;
 }
 
-static bool may_sleep(const struct supervisor *supervisor)
+static bool may_sleep(const struct server *server)
 {
+    const struct device_user *owner;
     bool quiet = true;
 
-    for (const struct worker *worker = supervisor->workers; worker; worker = worker->later) {
-        worker->account->watched = 0;
-        quiet &= worker->phase != WORKER_SERVING || !worker->account->activity;
+    FOR_EACH_DEVICE (&server->devices, device) {
+        LL_FOREACH (device->accounts->users, owner) {
+            for (const struct meter *meter = owner->meters; meter; meter = meter->next) {
+                meter->account->watched = 0;
+                quiet &= !meter->is_serving || !meter->account->activity;
+            }
+        }
     }
     return quiet;
 }
@@ -204,17 +197,17 @@ static void on_tick(uv_timer_t *timer)
     uint64_t now = now_ns();
     bool fast = now - sampler->woken_at_ns < RECENT_MS * MS;
 
-    FOR_EACH_DEVICE (&sampler->supervisor->devices, device)
+    FOR_EACH_DEVICE (&sampler->server->devices, device)
         fast |= share_out(sampler, device, now);
     sampler->sampled_at_ns = now;
-    if (now - sampler->active_at_ns < RECENT_MS * MS || !may_sleep(sampler->supervisor))
+    if (now - sampler->active_at_ns < RECENT_MS * MS || !may_sleep(sampler->server))
         uv_timer_start(timer, on_tick, fast ? FAST_TICK_MS : SLOW_TICK_MS, 0);
 }
 
-void sampler_init(struct sampler *sampler, struct supervisor *supervisor)
+void sampler_init(struct sampler *sampler, struct server *server, stall_handler *on_stall)
 {
-    *sampler = (struct sampler){.supervisor = supervisor};
-    uv_timer_init(&supervisor->loop, &sampler->timer);
+    *sampler = (struct sampler){.server = server, .on_stall = on_stall};
+    uv_timer_init(&server->loop, &sampler->timer);
 }
 
 void sampler_wake(struct sampler *sampler)

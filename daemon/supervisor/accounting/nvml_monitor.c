@@ -1,10 +1,7 @@
-#include "daemon/supervisor/accounting/nvml_monitor.h"
-
 #include <errno.h>
 #include <unistd.h>
 
-#include "daemon/supervisor/accounting/ledger.h"
-#include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/accounting/accounting.h"
 #include "proto/allocator.h"
 
 enum {
@@ -14,12 +11,12 @@ enum {
     READ_SIZE = 64 << 10,
 };
 
-void nvml_monitor_init(struct nvml_monitor *nvml, struct supervisor *supervisor)
+void nvml_monitor_init(struct nvml_monitor *nvml, struct server *server)
 {
-    *nvml = (struct nvml_monitor){.supervisor = supervisor, .good_until_ms = UINT64_MAX};
-    uv_timer_init(&supervisor->loop, &nvml->timer);
+    *nvml = (struct nvml_monitor){.server = server, .good_until_ms = UINT64_MAX};
+    uv_timer_init(&server->loop, &nvml->timer);
     nvml->timer.data = nvml;
-    FOR_EACH_DEVICE (&supervisor->devices, device)
+    FOR_EACH_DEVICE (&server->devices, device)
         if (device_is_gpu(device))
             nvml->good_until_ms = 0;
 }
@@ -44,7 +41,7 @@ static void on_idle(uv_timer_t *timer)
 /* `reading` is NULL if there is only a failure. */
 static void apply_reading(struct nvml_monitor *nvml, Control__Reading *reading, const char *failure)
 {
-    struct supervisor *supervisor = nvml->supervisor;
+    struct server *server = nvml->server;
     size_t count = reading ? reading->n_gpus : 0;
     bool should_stop = count == 0;
 
@@ -54,17 +51,17 @@ static void apply_reading(struct nvml_monitor *nvml, Control__Reading *reading, 
     control__reading__free_unpacked(nvml->reading, NULL);
     nvml->reading = reading;
     nvml->is_asked = false;
-    nvml->good_until_ms = uv_now(&supervisor->loop) + (count > 0 ? FRESH_MS : RETRY_MS);
+    nvml->good_until_ms = uv_now(&server->loop) + (count > 0 ? FRESH_MS : RETRY_MS);
 
-    FOR_EACH_DEVICE (&supervisor->devices, device) {
-        device->usage = NULL;
+    FOR_EACH_DEVICE (&server->devices, device) {
+        device->accounts->usage = NULL;
         for (size_t i = 0; i < count; i++)
             if (strcmp(reading->gpus[i]->uuid, device->info->uuid) == 0)
-                device->usage = reading->gpus[i];
+                device->accounts->usage = reading->gpus[i];
         /* So that `status` can name their owners. */
-        for (size_t i = 0; device->usage && i < device->usage->n_processes; i++)
-            users_get_by_uid(&supervisor->users, device->usage->processes[i]->uid);
-        ledger_attribute(supervisor, device);
+        for (size_t i = 0; device->accounts->usage && i < device->accounts->usage->n_processes; i++)
+            users_get_by_uid(&server->users, device->accounts->usage->processes[i]->uid);
+        ledger_attribute(server, device);
         should_stop |= device->drained;
     }
     uv_timer_start(&nvml->timer, on_idle, should_stop ? 0 : IDLE_MS, 0);
@@ -111,24 +108,24 @@ static void on_exit_of(void *context, int status)
 
 static struct child *spawn(struct nvml_monitor *nvml, int socket, struct error *error)
 {
-    struct supervisor *supervisor = nvml->supervisor;
+    struct server *server = nvml->server;
     VECTOR(char *) arguments = {0};
 
-    VECTOR_PUSH(&arguments, supervisor->worker_program.path);
+    VECTOR_PUSH(&arguments, server->worker_program.path);
     VECTOR_PUSH(&arguments, "--nvml-monitor");
-    FOR_EACH_DEVICE (&supervisor->devices, device)
+    FOR_EACH_DEVICE (&server->devices, device)
         if (device_is_gpu(device))
             VECTOR_PUSH(&arguments, device->info->uuid);
     VECTOR_PUSH(&arguments, NULL);
 
     struct child_options options = {
-        .program = &supervisor->worker_program,
+        .program = &server->worker_program,
         .arguments = arguments.items,
         .descriptors[CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER] = socket,
         .exited = on_exit_of,
         .context = nvml,
     };
-    struct child *child = child_start(&supervisor->loop, &options, error);
+    struct child *child = child_start(&server->loop, &options, error);
     free(arguments.items);
     return child;
 }
@@ -146,7 +143,7 @@ static bool start(struct nvml_monitor *nvml, struct error *error)
         return false;
     }
     channel_init(&nvml->channel, ends[0], false);
-    if (uv_poll_init(&nvml->supervisor->loop, &nvml->poll, ends[0]) < 0)
+    if (uv_poll_init(&nvml->server->loop, &nvml->poll, ends[0]) < 0)
         out_of_memory();
     nvml->poll.data = nvml;
     uv_poll_start(&nvml->poll, UV_READABLE, on_readable);
@@ -159,7 +156,7 @@ bool nvml_is_fresh(struct nvml_monitor *nvml)
 {
     struct error error;
 
-    if (uv_now(&nvml->supervisor->loop) < nvml->good_until_ms)
+    if (uv_now(&nvml->server->loop) < nvml->good_until_ms)
         return true;
     /* One that is late is still welcome, but nobody waits for it any more. */
     if (nvml->is_asked)

@@ -13,12 +13,8 @@ struct device {
     bool drained_with_all, drained_by_name; /* Why. Both may be true. */
     bool wanted; /* A job waits for memory here, so idle workers end at once too. */
 
-    struct tenant *tenants;
-    const Control__Usage *usage; /* NVML's latest word, or NULL. */
-    uint64_t outside;            /* Bytes that then belonged to no worker and no reservation. */
-    double share_clock;
-    struct tenant *turn;
-    uint64_t turn_at_ns;
+    struct device_accounts *accounts; /* Owned by accounting/. */
+    struct worker_group *groups;      /* Owned by workers/. */
 };
 
 struct devices {

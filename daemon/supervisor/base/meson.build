@@ -11,6 +11,7 @@ supervisor_base = files(
   'folder.c',
   'identity.c',
   'ini_file.c',
+  'json.c',
   'log.c',
   'trust.c',
   'users.c',

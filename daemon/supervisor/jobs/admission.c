@@ -1,15 +1,8 @@
-#include "daemon/supervisor/jobs/admission.h"
-
+/* Which pending jobs start now. */
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/fairness.h"
-#include "daemon/supervisor/jobs/inspect.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/runner.h"
-#include "daemon/supervisor/jobs/table.h"
-#include "daemon/supervisor/workers/workers.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum {
     /* Of each user's ready jobs, so that a long queue costs no more than a short one. */
@@ -58,7 +51,7 @@ static bool fits_on(const struct job *job, struct device *device, struct error *
     if (!job_may_retry(job, why) || !check_exclusive(job, device, why) ||
         !admits_process(job, device, why))
         return false;
-    if (!ledger_fits(job->owner->queue->supervisor, &reservation, why))
+    if (!ledger_fits(job->owner->queue->server, &reservation, why))
         return error_set(why, GPUTASK_LIMIT, "waiting for memory: %s", why->text);
 
     const struct job *blocking_job = fairness_blocking_job(job, device);
@@ -73,7 +66,7 @@ static bool place(const struct job *job, struct device **devices, struct error *
 {
     struct choice choice = {.job = job, .devices = devices};
 
-    FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
+    FOR_EACH_DEVICE (&job->owner->queue->server->devices, device)
         if (job_can_use(job, device) && fits_on(job, device, why))
             choice_offer(&choice, device);
     return choice_is_complete(&choice);
@@ -88,7 +81,7 @@ static bool may_start_job(const struct owner *owner)
 /* The jobs of a user who has lost access stay, since the user database may only be out of reach. */
 static bool is_still_allowed(struct owner *owner)
 {
-    const struct users *users = &owner->queue->supervisor->users;
+    const struct users *users = &owner->queue->server->users;
     struct error ignored;
 
     if (!users_refresh(users, owner->user))
@@ -190,10 +183,10 @@ static void mark_wanted(struct queue *queue)
 
 void admission_review(struct queue *queue)
 {
-    struct supervisor *supervisor = queue->supervisor;
+    struct server *server = queue->server;
     bool has_jobs = false, has_devices = false;
 
-    if (!queue->may_admit || supervisor->stopping)
+    if (!queue->may_admit || server->stopping)
         return;
     for (size_t i = 0; i < queue->owners.count; i++) {
         struct owner *owner = queue->owners.items[i];
@@ -201,12 +194,12 @@ void admission_review(struct queue *queue)
         /* Not only once a job fits, since no room is kept for a user who is denied. */
         has_jobs |= may_start_job(owner) && (!owner->denied_until_ms || is_still_allowed(owner));
     }
-    FOR_EACH_DEVICE (&supervisor->devices, device) {
+    FOR_EACH_DEVICE (&server->devices, device) {
         has_devices |= !device->drained;
         device->wanted = false;
     }
     if (has_jobs && has_devices) {
-        if (!nvml_is_fresh(&supervisor->nvml))
+        if (!nvml_is_fresh(queue->pool->nvml))
             return;
         while (start_one(queue))
             continue;

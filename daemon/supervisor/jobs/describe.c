@@ -1,10 +1,6 @@
 /* The queue's part of the status. */
 #include "common/util.h"
-#include "daemon/supervisor/jobs/admission.h"
-#include "daemon/supervisor/jobs/queue.h"
-#include "daemon/supervisor/jobs/quota.h"
-#include "daemon/supervisor/jobs/table.h"
-#include "daemon/supervisor/status.h"
+#include "daemon/supervisor/jobs/internal.h"
 #include "proto/states.h"
 
 enum { MAX_RUNNING = 1000, MAX_PENDING = 20 };

@@ -1,19 +1,15 @@
-#include "daemon/supervisor/jobs/drain.h"
-
-#include "daemon/supervisor/jobs/holders.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/queue.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/session.h"
-#include "daemon/supervisor/workers/workers.h"
+/* Taking devices out of use, as for a driver upgrade.
+ *
+ * A drain of all devices and a drain of one by name are kept apart, so that the end of a driver
+ * upgrade does not bring back a GPU that was taken out for a fault. */
+#include "daemon/supervisor/jobs/internal.h"
 
 void drain_restore(struct queue *queue, const char *row)
 {
     bool by_name = strncmp(row, STORE_BY_NAME, strlen(STORE_BY_NAME)) == 0;
     const char *key = by_name ? row + strlen(STORE_BY_NAME) : row;
 
-    FOR_EACH_DEVICE (&queue->supervisor->devices, device) {
+    FOR_EACH_DEVICE (&queue->server->devices, device) {
         if (strcmp(device_key(device), key) != 0)
             continue;
         if (!device->drained)
@@ -25,12 +21,10 @@ void drain_restore(struct queue *queue, const char *row)
 bool queue_is_rescuer(const struct queue *queue, const struct connection *client,
                       const struct device *device)
 {
-    const struct tenant *tenant = tenant_find(device, client->user);
-
     for (const struct session *session = queue->sessions; session; session = session->next)
         if (session->is_rescuing && session->pid == client->pid &&
             session->owner->user == client->user)
-            return tenant && tenant_has_buffers(tenant);
+            return group_has_buffers(group_find(device, client->user));
     return false;
 }
 
@@ -44,12 +38,12 @@ static void force_drain(struct queue *queue, const struct device *device)
         if (job_runs_on(job, device))
             job_stop(job, reason.status, reason.text);
     }
-    workers_end(queue->supervisor, NULL, device, &reason);
+    workers_end(queue->pool, NULL, device, &reason);
 }
 
 static bool is_all_drained(const struct queue *queue)
 {
-    FOR_EACH_DEVICE (&queue->supervisor->devices, device)
+    FOR_EACH_DEVICE (&queue->server->devices, device)
         if (device->drained_with_all)
             return true;
     return false;
@@ -79,7 +73,7 @@ static Queue__Done *make_reply(struct queue *queue, const Queue__Drain *drain)
     VECTOR(char *) drained = {0};
     holder_list holders = {0};
 
-    FOR_EACH_DEVICE (&queue->supervisor->devices, device) {
+    FOR_EACH_DEVICE (&queue->server->devices, device) {
         if (device_matches(device, drain->device))
             done->count += holders_add(&holders, device);
         if (drain->resume && device->drained)
@@ -94,13 +88,13 @@ static Queue__Done *make_reply(struct queue *queue, const Queue__Drain *drain)
 
 Queue__Done *drain_apply(struct queue *queue, const Queue__Drain *drain, struct error *error)
 {
-    struct supervisor *supervisor = queue->supervisor;
+    struct server *server = queue->server;
     /* A plain resume undoes the drain of all devices, or if there is none, those by name. */
     bool keeps_named = !*drain->device && is_all_drained(queue);
 
-    if (!devices_find(&supervisor->devices, drain->device, error))
+    if (!devices_find(&server->devices, drain->device, error))
         return NULL;
-    FOR_EACH_DEVICE (&supervisor->devices, device) {
+    FOR_EACH_DEVICE (&server->devices, device) {
         if (!device_matches(device, drain->device))
             continue;
         if (!drain->only_ask) {
@@ -115,9 +109,9 @@ Queue__Done *drain_apply(struct queue *queue, const Queue__Drain *drain, struct 
 
     Queue__Done *done = make_reply(queue, drain);
     if (done->count == 0 && !drain->resume)
-        nvml_monitor_stop(&supervisor->nvml);
+        nvml_monitor_stop(queue->pool->nvml);
     /* The answers give the names of buffers to the next reply. */
     if (done->count > 0)
-        workers_query_status(supervisor);
+        workers_query_status(queue->pool);
     return done;
 }

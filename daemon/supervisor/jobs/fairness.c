@@ -1,12 +1,13 @@
-#include "daemon/supervisor/jobs/fairness.h"
-
+/* Whose job goes first, and how far one that does not fit may be passed.
+ *
+ * Nobody says how long a job will take, so backfill cannot plan by time. A job is passed freely a
+ * few times, and is then owed its memory: later jobs may take only what it will not need once the
+ * jobs that were running by then have ended. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/runner.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum { MAX_OVERTAKES = 8 };
 
@@ -40,37 +41,39 @@ void fairness_sort(struct queue *queue)
     qsort(queue->owners.items, queue->owners.count, sizeof *queue->owners.items, compare_owners);
 }
 
-static bool has_lasting_use(const struct tenant *tenant)
+static bool has_lasting_use(const struct device_user *accounts)
 {
-    return !tenant->reservations &&
-           (tenant_clients(tenant) > 0 || !registry_is_empty(&tenant->registry));
+    const struct worker_group *group = group_find(accounts->device, accounts->user);
+
+    return !accounts->reservations && (group_clients(group) > 0 || group_has_live_buffers(group));
 }
 
 /* What the job could have of the device if no job ran there. Programs outside, other clients and
  * named buffers may stay for ever. */
 static uint64_t room_without_jobs(const struct job *job, const struct device *device)
 {
-    const struct supervisor *supervisor = job->owner->queue->supervisor;
-    uint64_t room = ledger_free(supervisor, device);
+    const struct server *server = job->owner->queue->server;
+    uint64_t room = ledger_free(server, device);
 
-    for (const struct tenant *tenant = device->tenants; tenant; tenant = tenant->next) {
-        bool stays = has_lasting_use(tenant);
+    for (const struct device_user *accounts = device->accounts->users; accounts;
+         accounts = accounts->next) {
+        bool stays = has_lasting_use(accounts);
         bool is_drawn_on =
-            tenant->user == job->owner->user && job->record->spec->uses_named_buffers;
+            accounts->user == job->owner->user && job->record->spec->uses_named_buffers;
 
         if (stays && job->record->spec->exclusive)
             return 0;
         if (!stays || is_drawn_on)
-            room += ledger_used(supervisor, tenant->user, device, MEMORY_DEVICE);
+            room += ledger_used(server, accounts->user, device, MEMORY_DEVICE);
     }
     return room;
 }
 
 static bool can_ever_fit_on(const struct job *job, const struct device *device)
 {
-    const struct supervisor *supervisor = job->owner->queue->supervisor;
+    const struct server *server = job->owner->queue->server;
     const struct user *user = job->owner->user;
-    const struct tenant *own = tenant_find(device, user);
+    const struct device_user *own = device_user_find(device, user);
     uint64_t bytes = job_footprint_on(job, device);
     struct error ignored;
 
@@ -79,15 +82,15 @@ static bool can_ever_fit_on(const struct job *job, const struct device *device)
         return false;
     /* A job outside the shared worker also needs room in its quota beside that. */
     return job->record->spec->uses_named_buffers || !own || !has_lasting_use(own) ||
-           bytes + ledger_used(supervisor, user, device, MEMORY_DEVICE) <=
-               ledger_most(supervisor, user, device, MEMORY_DEVICE);
+           bytes + ledger_used(server, user, device, MEMORY_DEVICE) <=
+               ledger_most(server, user, device, MEMORY_DEVICE);
 }
 
 bool fairness_can_ever_fit(const struct job *job, struct device **devices)
 {
     struct choice choice = {.job = job, .devices = devices};
 
-    FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
+    FOR_EACH_DEVICE (&job->owner->queue->server->devices, device)
         if (can_ever_fit_on(job, device))
             choice_offer(&choice, device);
     return choice_is_complete(&choice);
@@ -144,7 +147,7 @@ static bool leaves_room(const struct job *job, const struct owner *owner,
     }
     return !owner->starved->record->spec->exclusive &&
            needed + by_all <= room_without_jobs(owner->starved, device) &&
-           needed + by_owner <= ledger_most(queue->supervisor, owner->user, device, MEMORY_DEVICE);
+           needed + by_owner <= ledger_most(queue->server, owner->user, device, MEMORY_DEVICE);
 }
 
 const struct job *fairness_blocking_job(const struct job *job, const struct device *device)

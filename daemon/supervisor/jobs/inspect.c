@@ -1,14 +1,10 @@
-#include "daemon/supervisor/jobs/inspect.h"
-
+/* Watches the processes of jobs. A command is its keeper's child, and the supervisor only looks at
+ * it in /proc, so that a daemon that has restarted watches it no differently. */
 #include <inttypes.h>
 #include <signal.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/quota.h"
-#include "daemon/supervisor/jobs/runner.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum { MONITORS_PER_TICK = 64 };
 

@@ -1,18 +1,15 @@
-#include "daemon/supervisor/jobs/job_state.h"
-
+/* A job's changes of state, each of which goes to the journal.
+ *
+ *     submitted -> PENDING -> RUNNING -> ended -> forgotten
+ *
+ * Nothing runs until RUNNING is on disk, so a daemon that is killed never runs a job twice. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/fairness.h"
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/retention.h"
-#include "daemon/supervisor/jobs/sources.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 #include "proto/states.h"
 
 /* Adds the job to its owner's counts, or with -1 takes it out. */
@@ -88,7 +85,7 @@ static void reserve(struct job *job)
     for (size_t i = 0; i < record->n_devices; i++) {
         struct error ignored;
         const char *name = *record->uuids[i] ? record->uuids[i] : record->devices[i];
-        struct device *device = devices_find(&queue->supervisor->devices, name, &ignored);
+        struct device *device = devices_find(&queue->server->devices, name, &ignored);
 
         if (device)
             VECTOR_PUSH(&job->reservations, job_reservation(job, device, record->reserved));
@@ -251,7 +248,7 @@ void job_terminate(struct job *job, const Queue__Outcome *outcome)
         return;
     set_outcome(job, outcome);
     journal_note(job);
-    job->kill_at_ms = loop_ms(queue) + MIN(queue->supervisor->config.grace_ms, INT64_MAX);
+    job->kill_at_ms = loop_ms(queue) + MIN(queue->server->config.grace_ms, INT64_MAX);
     if (job->runner)
         child_kill(job->runner, SIGTERM);
     else
@@ -324,8 +321,8 @@ void job_register(struct job *job)
     struct queue *queue = job->owner->queue;
 
     /* The status lists tenants, and a user who only waits belongs there too. */
-    FOR_EACH_DEVICE (&queue->supervisor->devices, device)
-        tenant_get(device, job->owner->user);
+    FOR_EACH_DEVICE (&queue->server->devices, device)
+        group_get(queue->pool, device, job->owner->user);
     job->is_listed = true;
     job->owner->unlisted--;
     count_job(job, 1);

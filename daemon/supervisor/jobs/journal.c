@@ -1,11 +1,9 @@
-#include "daemon/supervisor/jobs/journal.h"
-
+/* Takes changes to the store on another thread. All that happen during one commit share the next,
+ * so the loop waits for no commit, and many submissions cost one sync. It still opens the store,
+ * and makes and measures spool files, itself. */
 #include <stdlib.h>
 
-#include "daemon/supervisor/jobs/drain.h"
-#include "daemon/supervisor/jobs/session.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum { RETRY_MS = 200 };
 
@@ -134,7 +132,7 @@ void journal_flush(struct queue *queue)
         return;
     for (size_t i = 0; i < journal->dirty.count; i++)
         add_change(batch, journal->dirty.items[i], job_find(queue, journal->dirty.items[i]));
-    FOR_EACH_DEVICE (&queue->supervisor->devices, device)
+    FOR_EACH_DEVICE (&queue->server->devices, device)
         if (journal->drained_is_dirty)
             VECTOR_PUSH(&batch->drains,
                         (struct store_drain){device_key(device), device->drained_with_all,
@@ -144,7 +142,7 @@ void journal_flush(struct queue *queue)
     journal->drained_is_dirty = false;
     journal->begun++;
     journal->work.data = queue;
-    uv_queue_work(&queue->supervisor->loop, &journal->work, commit, on_committed);
+    uv_queue_work(&queue->server->loop, &journal->work, commit, on_committed);
 }
 
 void journal_free(struct journal *journal)

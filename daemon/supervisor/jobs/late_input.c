@@ -1,12 +1,8 @@
-#include "daemon/supervisor/jobs/late_input.h"
-
+/* A job file that follows a command may read what that command writes, and the daemon sees no
+ * user's folders. So its keeper, a process of its submitter, hands in its input once the jobs that
+ * it follows have completed. */
 #include "common/util.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/quota.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/submission.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 bool late_input_is_due(const struct job *job)
 {

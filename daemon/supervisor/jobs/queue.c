@@ -1,19 +1,8 @@
-#include "daemon/supervisor/jobs/queue.h"
-
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/jobs/admission.h"
-#include "daemon/supervisor/jobs/inspect.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/recovery.h"
-#include "daemon/supervisor/jobs/retention.h"
-#include "daemon/supervisor/jobs/runner.h"
-#include "daemon/supervisor/jobs/session.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum {
     /* Nothing tells of a command's end, or of memory that a program outside has freed. */
@@ -21,16 +10,18 @@ enum {
     IDLE_TICK_MS = 60000,
 };
 
-struct queue *queue_open(struct supervisor *supervisor)
+struct queue *queue_open(struct worker_pool *pool)
 {
+    struct server *server = pool->server;
     struct queue *queue = must(calloc(1, sizeof *queue));
     struct error logged;
 
-    queue->supervisor = supervisor;
+    queue->server = server;
+    queue->pool = pool;
     queue->journal.on_commit = sessions_review;
     queue->oldest_retention_ms = UINT64_MAX;
-    queue->folder = folder_choose(supervisor->config.state, supervisor->endpoint.path, "queue");
-    uv_timer_init(&supervisor->loop, &queue->tick);
+    queue->folder = folder_choose(server->config.state, server->endpoint.path, "queue");
+    uv_timer_init(&server->loop, &queue->tick);
     queue->tick.data = queue;
     recovery_open(queue, false, &logged);
     return queue;
@@ -73,7 +64,7 @@ void queue_review(struct queue *queue)
     runners_launch(queue);
     admission_review(queue);
     /* A daemon that is stopping does not wait for a disk that fails. */
-    if (!queue->supervisor->stopping || !queue->journal.is_failing)
+    if (!queue->server->stopping || !queue->journal.is_failing)
         journal_flush(queue);
 
     uint64_t delay = next_tick_ms(queue);
@@ -86,7 +77,7 @@ bool queue_is_busy(const struct queue *queue)
 {
     const struct journal *journal = &queue->journal;
 
-    if (!queue->supervisor->stopping)
+    if (!queue->server->stopping)
         return queue->sessions || has_live_jobs(queue) || journal_is_busy(queue);
     return runners_live(queue) || journal->begun > journal->ended;
 }

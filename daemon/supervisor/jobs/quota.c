@@ -1,8 +1,5 @@
-#include "daemon/supervisor/jobs/quota.h"
-
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+/* Keeps each user's files within the spool limit. */
+#include "daemon/supervisor/jobs/internal.h"
 
 uint64_t quota_of(const struct queue *queue, const struct user *user)
 {

@@ -1,16 +1,11 @@
-#include "daemon/supervisor/jobs/recovery.h"
-
+/* Opens the store, and takes up what the last daemon left in it. */
 #include <stdlib.h>
 
-#include "daemon/supervisor/jobs/drain.h"
-#include "daemon/supervisor/jobs/inspect.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 static void restore(struct queue *queue, Queue__Job *record)
 {
-    struct users *users = &queue->supervisor->users;
+    struct users *users = &queue->server->users;
     struct identity identity = {record->uid, record->gid, {record->groups, record->n_groups, 0}};
     struct user *user = users_find(users, record->uid);
 

@@ -1,24 +1,10 @@
-#include "daemon/supervisor/jobs/requests.h"
-
+/* What each request of queue.proto does. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/admission.h"
-#include "daemon/supervisor/jobs/drain.h"
-#include "daemon/supervisor/jobs/inspect.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/late_input.h"
-#include "daemon/supervisor/jobs/recovery.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/retention.h"
-#include "daemon/supervisor/jobs/sources.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/submission.h"
-#include "daemon/supervisor/jobs/table.h"
-#include "daemon/supervisor/workers/workers.h"
+#include "daemon/supervisor/jobs/internal.h"
 #include "proto/arena.h"
 
 enum { PAGE_BYTES = 128 << 10 };
@@ -230,7 +216,7 @@ static bool disconnect(struct session *session, const void *message, struct erro
     struct error reason;
 
     name_canceller(session, &reason);
-    if (workers_end_client(session->owner->queue->supervisor, user, pid, &reason))
+    if (workers_end_client(session->owner->queue->pool, user, pid, &reason))
         return reply_done(session, 1);
     return error_set(error, GPUTASK_NOT_FOUND, "process %d is not a client%s", pid,
                      user ? " of yours" : "");
@@ -259,9 +245,9 @@ static bool cancel(struct session *session, const void *message, struct error *e
         }
     }
 
-    const struct user *user = users_find(&queue->supervisor->users, selection->uid);
+    const struct user *user = users_find(&queue->server->users, selection->uid);
     if (selection->n_ids == 0 && user)
-        workers_end(queue->supervisor, user, NULL, &reason);
+        workers_end(queue->pool, user, NULL, &reason);
     return await_commit(session, NULL, count);
 }
 

@@ -1,13 +1,12 @@
-#include "daemon/supervisor/jobs/requirements.h"
-
+/* What a job asks of devices. */
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 static uint64_t most_on(const struct job *job, const struct device *device)
 {
-    return ledger_most(job->owner->queue->supervisor, job->owner->user, device, MEMORY_DEVICE);
+    return ledger_most(job->owner->queue->server, job->owner->user, device, MEMORY_DEVICE);
 }
 
 /* Named buffers and the user's other clients may stay for ever, so a job file that has a worker of
@@ -17,7 +16,7 @@ static uint64_t most_for_job_file(const struct job *job, const struct device *de
     uint64_t most = most_on(job, device);
     uint64_t held = job->record->spec->uses_named_buffers
                         ? 0
-                        : ledger_held(tenant_find(device, job->owner->user));
+                        : group_unreserved_bytes(group_find(device, job->owner->user));
 
     return most - MIN(most, held);
 }
@@ -27,7 +26,7 @@ uint64_t job_bytes_on(const struct job *job, const struct device *device)
     const Queue__Spec *spec = job->record->spec;
 
     if (spec->exclusive)
-        return MAX(spec->memory, ledger_limit(job->owner->queue->supervisor, device));
+        return MAX(spec->memory, ledger_limit(job->owner->queue->server, device));
     /* A job file that has less than its buffers still runs, by evicting those of other tasks. */
     return job_is_command(job)
                ? spec->memory
@@ -38,7 +37,7 @@ uint64_t job_bytes_on(const struct job *job, const struct device *device)
  * out of what one task needs. */
 static uint64_t with_context(const struct job *job, const struct device *device, uint64_t bytes)
 {
-    uint64_t context = ledger_context(job->owner->queue->supervisor, device);
+    uint64_t context = ledger_context(job->owner->queue->server, device);
     uint64_t least = MIN(most_on(job, device), job->record->spec->least_memory + context);
 
     return MAX(MAX(bytes, least), MIN(bytes + context, most_for_job_file(job, device)));
@@ -73,7 +72,7 @@ struct reservation job_reservation(const struct job *job, struct device *device,
 static bool is_asked_for(const struct job *job, const struct device *device)
 {
     const char *name = job->record->spec->device;
-    const struct device *first = job->owner->queue->supervisor->devices.served.items;
+    const struct device *first = job->owner->queue->server->devices.served.items;
 
     return *name ? device_matches(device, name) : device_is_gpu(device) == device_is_gpu(first);
 }
@@ -83,8 +82,8 @@ static bool is_asked_for(const struct job *job, const struct device *device)
 static const struct device *home_of(const struct job *job)
 {
     const struct queue *queue = job->owner->queue;
-    const struct device *home = placement_home(queue->supervisor, job->owner->user);
-    bool has_buffers = home && tenant_has_buffers(tenant_find(home, job->owner->user));
+    const struct device *home = workers_home(queue->server, job->owner->user, "");
+    bool has_buffers = home && group_has_buffers(group_find(home, job->owner->user));
 
     for (const struct job *other = queue->running; other && !has_buffers; other = other->next)
         if (other->owner == job->owner && other->record->spec->uses_named_buffers &&
@@ -95,7 +94,7 @@ static const struct device *home_of(const struct job *job)
 
 static bool is_allowed(const struct job *job, const struct device *device, struct error *error)
 {
-    return devices_allow(&job->owner->queue->supervisor->devices, device, job->record->spec->device,
+    return devices_allow(&job->owner->queue->server->devices, device, job->record->spec->device,
                          !job_is_command(job), error);
 }
 
@@ -111,7 +110,7 @@ bool job_can_use(const struct job *job, const struct device *device)
 bool job_is_feasible(const struct job *job, struct error *error)
 {
     const Queue__Spec *spec = job->record->spec;
-    const struct devices *devices = &job->owner->queue->supervisor->devices;
+    const struct devices *devices = &job->owner->queue->server->devices;
     const struct device *too_small = NULL;
     bool is_refused = false;
     uint32_t count = 0;
@@ -147,7 +146,7 @@ static bool fits_beside(const struct job *job, const struct job *outer)
 {
     uint32_t count = 0;
 
-    FOR_EACH_DEVICE (&job->owner->queue->supervisor->devices, device)
+    FOR_EACH_DEVICE (&job->owner->queue->server->devices, device)
         count += job_can_use(job, device) &&
                  (!job_runs_on(outer, device) ||
                   job_bytes_on(job, device) + outer->record->reserved <= most_on(job, device));
@@ -158,7 +157,7 @@ uint64_t job_blocked_by_waiter(const struct job *job, pid_t waiter)
 {
     const struct owner *owner = job->owner;
     const struct reservation *held =
-        placement_job_of(owner->queue->supervisor, owner->user, waiter);
+        reservation_of_client(owner->queue->server, owner->user, waiter);
 
     return held && !fits_beside(job, job_find(owner->queue, held->job)) ? held->job : 0;
 }
@@ -195,9 +194,7 @@ static size_t jobs_on(const struct queue *queue, const struct device *device)
 /* A command may run a program that opens them, and that program keeps to the command's device. */
 static bool has_buffers_for(const struct job *job, const struct device *device)
 {
-    const struct tenant *tenant = tenant_find(device, job->owner->user);
-
-    return job_is_command(job) && tenant && tenant_has_buffers(tenant);
+    return job_is_command(job) && group_has_buffers(group_find(device, job->owner->user));
 }
 
 static bool is_better(const struct job *job, const struct device *a, const struct device *b)
@@ -209,7 +206,7 @@ static bool is_better(const struct job *job, const struct device *a, const struc
         return on_a < on_b;
     if (has_buffers_for(job, a) != has_buffers_for(job, b))
         return has_buffers_for(job, a);
-    return ledger_free(queue->supervisor, a) > ledger_free(queue->supervisor, b);
+    return ledger_free(queue->server, a) > ledger_free(queue->server, b);
 }
 
 bool choice_is_complete(const struct choice *choice)

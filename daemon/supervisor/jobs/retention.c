@@ -1,10 +1,7 @@
-#include "daemon/supervisor/jobs/retention.h"
-
+/* When a finished job is deleted: `retention` after its owner has fetched all that it has for them.
+ * Until then it is kept, and counts against their spool quota. */
 #include "common/util.h"
-
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 void job_forget(struct job *job)
 {
@@ -66,7 +63,7 @@ static uint64_t start_of(const struct job *job)
 
 static uint64_t time_left_ms(const struct queue *queue, uint64_t start_ms)
 {
-    uint64_t retention = queue->supervisor->config.retention_ms;
+    uint64_t retention = queue->server->config.retention_ms;
 
     return start_ms == UINT64_MAX ? UINT64_MAX : retention - MIN(retention, elapsed_ms(start_ms));
 }

@@ -1,5 +1,9 @@
-#include "daemon/supervisor/jobs/runner.h"
-
+/* A job file is run by a child of the supervisor, its runner: the gputask command, as the job's
+ * user.
+ *
+ * A start can fail through no fault of the job's, as with a full disk or a broken driver, and the
+ * next would fail alike. So that this does not use up the queue, a job that has not begun goes back
+ * to it, and its user's job files pause. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -8,11 +12,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/journal.h"
-#include "daemon/supervisor/jobs/quota.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 #include "proto/allocator.h"
 
 enum { SHORTEST_PAUSE_MS = 200, LONGEST_PAUSE_MS = 30000, LEAST_DISK = STORE_RESERVE / 4 };
@@ -68,12 +68,12 @@ static void back_off(struct job *job, const char *reason)
  * programs outside can take what is. */
 static bool is_transient(const struct job *job, gputask_status status)
 {
-    const struct supervisor *supervisor = job->owner->queue->supervisor;
+    const struct server *server = job->owner->queue->server;
     const struct device *device = job->reservations.items[0].device;
 
     if (status == GPUTASK_NO_MEMORY)
-        return ledger_context(supervisor, device) <=
-               ledger_most(supervisor, job->owner->user, device, MEMORY_DEVICE);
+        return ledger_context(server, device) <=
+               ledger_most(server, job->owner->user, device, MEMORY_DEVICE);
     return status == GPUTASK_UNAVAILABLE || status == GPUTASK_LIMIT;
 }
 
@@ -82,7 +82,7 @@ static void conclude(struct job *job, const Queue__Outcome *outcome, int status)
 {
     bool has_ended = *outcome->message, may_go_back = !outcome->has_begun && !job->record->outcome;
     bool is_cut_off =
-        job->owner->queue->supervisor->stopping &&
+        job->owner->queue->server->stopping &&
         (!has_ended || outcome->status == GPUTASK_LOST || outcome->status == GPUTASK_UNAVAILABLE);
     struct error error;
 
@@ -139,8 +139,8 @@ static bool open_descriptors(const struct job *job, int *fds, struct error *erro
 
 static void launch(struct job *job)
 {
-    struct supervisor *supervisor = job->owner->queue->supervisor;
-    char *given = supervisor->endpoint.path;
+    struct server *server = job->owner->queue->server;
+    char *given = server->endpoint.path;
     char *absolute = *given == '/' ? NULL : realpath(given, NULL); /* The runner starts in "/". */
     struct program program;
     struct child_options options = {
@@ -157,7 +157,7 @@ static void launch(struct job *job)
     bool exists = open_runner(&program, &error);
 
     if (exists && open_descriptors(job, fds, &error))
-        job->runner = child_start(&supervisor->loop, &options, &error);
+        job->runner = child_start(&server->loop, &options, &error);
     if (job->runner) {
         job->reservations.items[0].pid = child_pid(job->runner);
         job->outcome_file = fds[QUEUE__RUNNER__RUNNER_OUTCOME];
@@ -180,7 +180,7 @@ void runners_launch(struct queue *queue)
         next = job->next;
         if (job_is_command(job) || job->runner)
             continue;
-        if (queue->supervisor->stopping)
+        if (queue->server->stopping)
             job_requeue(job);
         else if (journal_has_stored(job))
             launch(job);

@@ -1,10 +1,9 @@
-#include "daemon/supervisor/jobs/session.h"
-
+/* A connection that speaks queue.proto. A request is read only once the last reply has gone. */
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum { MAX_SESSIONS = 2048 };
 

@@ -1,5 +1,3 @@
-#include "daemon/supervisor/jobs/session.h"
-
 #include <inttypes.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
@@ -9,10 +7,7 @@
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/queue.h"
-#include "daemon/supervisor/jobs/requests.h"
-#include "daemon/supervisor/jobs/retention.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum {
 
@@ -175,12 +170,12 @@ void queue_accept(struct queue *queue, struct connection *connection)
     };
     channel_init(&connection->channel, -1, false);
     connection_close(connection);
-    if (uv_poll_init(&queue->supervisor->loop, &session->poll, session->channel.fd) < 0) {
+    if (uv_poll_init(&queue->server->loop, &session->poll, session->channel.fd) < 0) {
         channel_close(&session->channel);
         free(session);
         return;
     }
-    uv_timer_init(&queue->supervisor->loop, &session->timer);
+    uv_timer_init(&queue->server->loop, &session->timer);
     session->poll.data = session->timer.data = session;
     DL_APPEND(queue->sessions, session);
     owner->sessions++;

@@ -1,9 +1,7 @@
-#include "daemon/supervisor/jobs/sources.h"
-
+/* A job may read the results of earlier ones, its sources. They are kept until it has ended. */
 #include <inttypes.h>
 
-#include "daemon/supervisor/jobs/retention.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 static struct job *source_of(const struct job *job, size_t index)
 {

@@ -13,8 +13,7 @@
 
 #include "common/must.h"
 #include "common/util.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/base/log.h"
+#include "daemon/supervisor/base/base.h"
 #include "proto/queue.pb-c.h"
 
 enum { LOCK_TRIES = 100, LOCK_RETRY_US = 200 };

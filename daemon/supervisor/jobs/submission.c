@@ -1,16 +1,9 @@
-#include "daemon/supervisor/jobs/submission.h"
-
+/* What a new job has to satisfy. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/jobs/job_state.h"
-#include "daemon/supervisor/jobs/quota.h"
-#include "daemon/supervisor/jobs/requirements.h"
-#include "daemon/supervisor/jobs/retention.h"
-#include "daemon/supervisor/jobs/runner.h"
-#include "daemon/supervisor/jobs/spool.h"
-#include "daemon/supervisor/jobs/table.h"
+#include "daemon/supervisor/jobs/internal.h"
 
 enum { MAX_HEAP_BYTES = 64 << 20 };
 
@@ -50,7 +43,7 @@ static bool check_spec(const Queue__Spec *spec, struct error *error)
 /* A job starts by the user database, which may lack a group that let the connection in. */
 static bool check_user(const struct owner *owner, struct error *error)
 {
-    const struct users *users = &owner->queue->supervisor->users;
+    const struct users *users = &owner->queue->server->users;
     struct user *user = owner->user;
 
     if (users_allow(users, &user->identity, error))

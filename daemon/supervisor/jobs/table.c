@@ -1,3 +1,4 @@
+/* Finding jobs and owners, and counting what each owner has. */
 #include "daemon/supervisor/jobs/table.h"
 
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 
 uint64_t loop_ms(const struct queue *queue)
 {
-    return uv_now(&queue->supervisor->loop);
+    return uv_now(&queue->server->loop);
 }
 
 struct owner *owner_get(struct queue *queue, struct user *user)

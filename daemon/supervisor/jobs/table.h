@@ -1,8 +1,101 @@
-/* Finding jobs and owners, and counting what each owner has. */
+/* The jobs and their owners in memory. Every job is here, so no request waits for a disk read. */
 #ifndef SUPERVISOR_JOBS_TABLE_H
 #define SUPERVISOR_JOBS_TABLE_H
 
-#include "daemon/supervisor/jobs/state.h"
+#include "daemon/supervisor/jobs/jobs.h"
+#include "daemon/supervisor/jobs/store.h"
+#include "proto/process.h"
+
+struct job {
+    Queue__Job *record; /* What is stored. It owns its parts, as an unpacked message does. */
+    struct owner *owner;
+    bool is_listed;    /* Its submission is complete. Until then only the submitter knows of it. */
+    size_t heap_bytes; /* Its part of `owner->footprint`. */
+    bool is_dirty;     /* It has changed since the journal last took it. */
+    uint64_t commit;   /* The one that takes its latest change. */
+    bool log_is_over;  /* For the journal to shorten. */
+    bool has_output;   /* It has ended, and its log is not empty. */
+    size_t readers;    /* Jobs that have not ended, and have it among their sources. */
+    struct job **list; /* The owner's `ready`, the queue's `running`, or NULL. */
+    struct job *prev, *next;
+
+    /* While it is pending. */
+    size_t unmet;                /* How many of its `after` have not ended. */
+    VECTOR(uint64_t) dependents; /* Until it ends. */
+    unsigned overtaken;          /* By jobs that started while it did not fit. */
+
+    /* While it runs. */
+    uint64_t start_order; /* Places its start among others, and among jobs' becoming owed. */
+    VECTOR(struct reservation) reservations;
+    struct child *runner;
+    int outcome_file;     /* While there is a runner. */
+    struct family family; /* Of a command. */
+    uint64_t kill_at_ms;  /* In the loop's time, once it is being stopped. */
+};
+
+/* See runner.h. */
+struct backoff {
+    struct error reason;
+    uint64_t pause_ms; /* The last one, or 0 if a job has begun since. */
+    uint64_t until_ms;
+};
+
+/* A user who has used the queue. */
+struct owner {
+    struct queue *queue;
+    struct user *user;
+    struct job *ready; /* Pending, and waiting for no other job. */
+    uint64_t unlisted, pending, running, waiting_commands, sessions;
+    uint64_t spool_bytes;
+    size_t heap_bytes;                  /* Of their jobs in the supervisor's memory. */
+    uint64_t completed, failed, job_ms; /* Since the daemon started. */
+
+    double usage_s; /* Recent seconds of running jobs. */
+    uint64_t usage_at_ms;
+    uint64_t denied_until_ms;
+    struct backoff backoff;
+    /* Their job that has been passed often enough, and where room is kept for it. */
+    struct job *starved;
+    uint64_t starved_since; /* A turn. */
+    struct device *starved_on[QUEUE__LIMIT__LIMIT_GPUS];
+};
+
+/* Changes on their way to the store. */
+struct journal {
+    VECTOR(uint64_t) dirty; /* Jobs to write, or to delete if they are gone by then. */
+    bool drained_is_dirty;
+    struct store_batch batch;
+    uv_work_t work;
+    uint64_t begun, ended; /* Commits. The store belongs to another thread while they differ. */
+    bool batch_is_stored;
+    struct error batch_failure;
+    bool is_failing; /* The last commit failed. */
+    uint64_t retry_at_ms;
+    void (*on_commit)(struct queue *queue); /* Called after each commit, even one that failed. */
+};
+
+struct queue {
+    struct server *server;
+    struct worker_pool *pool;
+    char *folder;
+    struct store store;
+    bool is_open;
+    struct error failure; /* Why it is not open, or why the journal is failing; or "". */
+    struct journal journal;
+
+    VECTOR(struct job *) jobs; /* By id. */
+    uint64_t last_id;
+    VECTOR(struct owner *) owners;
+    struct job *running;
+    VECTOR(uint64_t) monitored; /* Jobs with a keeper that were pending when last seen. */
+    size_t next_monitored;
+    uint64_t last_order;
+    uint64_t oldest_retention_ms; /* No job's retention began before this; or UINT64_MAX. */
+
+    struct session *sessions;
+    bool may_admit; /* Something has happened that could let a job start. */
+    uv_timer_t tick;
+};
 
 uint64_t loop_ms(const struct queue *queue);
 

@@ -1,28 +1,25 @@
-#include "daemon/supervisor/workers/grants.h"
-
 #include "common/util.h"
-#include "daemon/supervisor/accounting/ledger.h"
-#include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/workers/internal.h"
 
 void grants_send_limits(struct worker *worker)
 {
-    const struct supervisor *supervisor = worker->supervisor;
-    const struct user *user = worker->tenant->user;
-    const struct device *device = worker->tenant->device;
-    uint64_t most = ledger_most(supervisor, user, device, MEMORY_DEVICE);
+    const struct worker_pool *pool = worker->pool;
+    const struct user *user = worker->group->user;
+    const struct device *device = worker->group->device;
+    uint64_t most = ledger_most(pool->server, user, device, MEMORY_DEVICE);
     Control__Limits limits = CONTROL__LIMITS__INIT;
 
-    limits.memory = most - MIN(most, worker->context);
-    limits.host_memory = ledger_most(supervisor, user, device, MEMORY_HOST);
+    limits.memory = most - MIN(most, worker->meter.context);
+    limits.host_memory = ledger_most(pool->server, user, device, MEMORY_HOST);
     limits.kernel_ms = user->limits.time_ms == UINT64_MAX ? 0 : user->limits.time_ms;
-    limits.grace_ms = supervisor->config.grace_ms;
+    limits.grace_ms = pool->server->config.grace_ms;
     worker_order(worker, CONTROL__ORDER__ORDER_LIMITS, &limits.base);
 }
 
 void grants_add(struct worker *worker, enum memory_kind kind, uint64_t bytes)
 {
-    worker->granted[kind] += bytes;
-    worker->account->spare[kind] += bytes;
+    worker->meter.granted[kind] += bytes;
+    worker->meter.account->spare[kind] += bytes;
 }
 
 /* Half of what is left. A worker alone then asks only a few times in its life, and two that grow
@@ -32,12 +29,47 @@ static uint64_t grant_size(uint64_t room, uint64_t wanted)
     return MIN(room, MAX(wanted, room / 2));
 }
 
+/* A worker that serves only commands must also stay within their reservations. */
+static uint64_t room_for(const struct worker *worker, struct memory_request request,
+                         struct error *refusal)
+{
+    const struct meter *meter = &worker->meter;
+    uint64_t room =
+        ledger_room(worker->pool->server, meter->owner, meter->reservation, request, refusal);
+
+    if (request.kind == MEMORY_HOST || !worker->serves_only_commands || worker_clients(worker) == 0)
+        return room;
+
+    uint64_t named_bytes = meter->isolated ? 0 : registry_bytes(&worker->group->registry);
+    uint64_t reserved_room = ledger_reserved_room(meter, named_bytes, request, refusal);
+    return MIN(room, reserved_room);
+}
+
+bool workers_make_room(const struct worker_group *group, struct memory_request request)
+{
+    bool is_within_quota = ledger_is_within_quota(group->pool->server, group->accounts, request);
+    bool expected = false;
+
+    for (struct worker *worker = group->pool->workers; worker; worker = worker->later) {
+        bool is_own = worker->group->user == group->user;
+        bool is_beside = request.kind == MEMORY_HOST || worker->group->device == group->device;
+
+        if (!is_beside || !(is_own || is_within_quota) ||
+            ledger_worker_granted(&worker->meter, request.kind) == 0)
+            continue;
+        if (worker_is_idle(worker) && !worker->needed[request.kind].bytes)
+            worker_end(worker);
+        expected |= worker->phase == WORKER_ENDING;
+    }
+    return expected;
+}
+
 void grants_open(struct worker *worker)
 {
     struct error unused;
 
     for (struct memory_request none = {0}; none.kind < MEMORY_KINDS; none.kind++)
-        grants_add(worker, none.kind, grant_size(ledger_worker_room(worker, none, &unused), 0));
+        grants_add(worker, none.kind, grant_size(room_for(worker, none, &unused), 0));
 }
 
 void grants_request(struct worker *worker, struct memory_request request)
@@ -48,21 +80,21 @@ void grants_request(struct worker *worker, struct memory_request request)
 
 static void answer(struct worker *worker, struct memory_request request, bool may_wait)
 {
-    struct supervisor *supervisor = worker->supervisor;
+    struct worker_pool *pool = worker->pool;
     Control__Grant grant = CONTROL__GRANT__INIT;
     struct error refusal;
 
-    if (may_wait && request.kind == MEMORY_DEVICE && !nvml_is_fresh(&supervisor->nvml))
+    if (may_wait && request.kind == MEMORY_DEVICE && !nvml_is_fresh(pool->nvml))
         return;
-    uint64_t room = ledger_worker_room(worker, request, &refusal);
-    if (room < request.bytes && may_wait && ledger_make_room(supervisor, worker->tenant, request))
+    uint64_t room = room_for(worker, request, &refusal);
+    if (room < request.bytes && may_wait && workers_make_room(worker->group, request))
         return;
 
     grant.kind = request.kind;
     grant.bytes = MIN(room, request.bytes);
     if (room < request.bytes)
         grant.refusal = refusal.text;
-    worker->granted[request.kind] += grant.bytes;
+    worker->meter.granted[request.kind] += grant.bytes;
     /* Not in the message, where it could not be reclaimed until the worker has read it. */
     grants_add(worker, request.kind, grant_size(room, request.bytes) - grant.bytes);
     worker->needed[request.kind].bytes = 0;
@@ -79,9 +111,9 @@ void grants_review(struct worker *worker)
 void grants_send_trim(struct worker *worker)
 {
     /* One for each report, so that none pile up for a worker that is stopped. */
-    if (worker->was_reclaimed && !worker->is_trimming) {
+    if (worker->meter.was_reclaimed && !worker->is_trimming) {
         worker_order(worker, CONTROL__ORDER__ORDER_TRIM, NULL);
-        worker->was_reclaimed = false;
+        worker->meter.was_reclaimed = false;
         worker->is_trimming = true;
     }
 }

@@ -1,81 +1,117 @@
-#include "daemon/supervisor/workers/group.h"
-
+#include <sys/stat.h>
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/workers/worker.h"
+#include "daemon/supervisor/workers/internal.h"
 
-struct tenant *tenant_find(const struct device *device, const struct user *user)
+struct worker_group *group_find(const struct device *device, const struct user *user)
 {
-    struct tenant *tenant;
+    struct worker_group *group;
 
-    LL_SEARCH_SCALAR(device->tenants, tenant, user, user);
-    return tenant;
+    LL_SEARCH_SCALAR(device->groups, group, user, user);
+    return group;
 }
 
-struct tenant *tenant_get(struct device *device, struct user *user)
+struct worker_group *group_get(struct worker_pool *pool, struct device *device, struct user *user)
 {
-    struct tenant *tenant = tenant_find(device, user);
+    struct worker_group *group = group_find(device, user);
 
-    if (!tenant) {
-        tenant = must(malloc(sizeof *tenant));
-        *tenant = (struct tenant){.user = user, .device = device};
-        LL_APPEND(device->tenants, tenant);
+    if (!group) {
+        group = must(malloc(sizeof *group));
+        *group = (struct worker_group){.pool = pool,
+                                       .user = user,
+                                       .device = device,
+                                       .accounts = device_user_get(device, user)};
+        LL_APPEND(device->groups, group);
     }
-    return tenant;
+    return group;
 }
 
-struct worker *tenant_shared_worker(const struct tenant *tenant)
+struct worker *group_shared_worker(const struct worker_group *group)
 {
     struct worker *worker;
 
-    DL_FOREACH (tenant->workers, worker)
-        if (!worker->isolated && worker->phase != WORKER_ENDING)
+    DL_FOREACH (group ? group->workers : NULL, worker)
+        if (!worker->meter.isolated && worker->phase != WORKER_ENDING)
             break;
     return worker;
 }
 
-uint64_t tenant_clients(const struct tenant *tenant)
+uint64_t group_clients(const struct worker_group *group)
 {
     const struct worker *worker;
     uint64_t count = 0;
 
-    DL_FOREACH (tenant->workers, worker)
+    DL_FOREACH (group ? group->workers : NULL, worker)
         count += worker_clients(worker);
     return count;
 }
 
-bool tenant_has_buffers(const struct tenant *tenant)
+bool group_has_live_buffers(const struct worker_group *group)
 {
-    return !registry_is_empty(&tenant->registry) || saved_lists_buffers(&tenant->saved);
+    return group && !registry_is_empty(&group->registry);
 }
 
-uint32_t group_max_buffers(const struct tenant *tenant, const struct devices *devices)
+bool group_has_saved_buffers(const struct worker_group *group)
 {
-    size_t for_user = registry_file_limit(tenant->user), for_all = registry_file_limit(NULL);
-    const struct tenant *other;
+    const struct saved *saved = &group->saved;
+    struct stat status;
 
-    FOR_EACH_DEVICE (devices, device) {
-        LL_FOREACH (device->tenants, other) {
-            size_t count = other == tenant
+    return saved->fd > 0 ? fstat(saved->fd, &status) == 0 && status.st_size > 0 : saved->exists;
+}
+
+bool group_has_buffers(const struct worker_group *group)
+{
+    return group && (group_has_live_buffers(group) || group_has_saved_buffers(group));
+}
+
+uint64_t group_unreserved_bytes(const struct worker_group *group)
+{
+    const struct worker *worker = group_shared_worker(group);
+    uint64_t used = worker && !worker_is_idle(worker) ? ledger_worker_used(&worker->meter) : 0;
+
+    return group ? ledger_unreserved(group->accounts, used + group->accounts->orphan_bytes) : 0;
+}
+
+enum affinity group_affinity(const struct worker_group *group)
+{
+    const struct worker *worker = group_shared_worker(group);
+
+    if (group_has_buffers(group))
+        return AFFINITY_BUFFERS;
+    return worker && worker_clients(worker) > 0 ? AFFINITY_CLIENTS : AFFINITY_NONE;
+}
+
+struct device *workers_home(const struct server *server, const struct user *user, const char *name)
+{
+    const struct worker_group *home = NULL;
+
+    FOR_EACH_DEVICE (&server->devices, device) {
+        const struct worker_group *group = group_find(device, user);
+
+        if (device_matches(device, name) && group_affinity(group) > group_affinity(home))
+            home = group;
+    }
+    return home ? home->device : NULL;
+}
+
+uint32_t group_max_buffers(const struct worker_group *group)
+{
+    size_t for_user = registry_file_limit(group->user), for_all = registry_file_limit(NULL);
+    const struct worker_group *other;
+
+    FOR_EACH_DEVICE (&group->pool->server->devices, device) {
+        LL_FOREACH (device->groups, other) {
+            size_t count = other == group
                                ? 0
                                : MAX(other->registry.buffers, other->registry.allocations.count);
 
             /* A worker's word counts for no more than its user may have. */
             count = MIN(count, registry_file_limit(other->user));
             for_all -= MIN(for_all, count);
-            if (other->user == tenant->user)
+            if (other->user == group->user)
                 for_user -= MIN(for_user, count);
         }
     }
     return (uint32_t)MIN(MIN(for_user, for_all), NAMED_REGISTRY_SLOTS);
-}
-
-void tenants_free(struct device *device)
-{
-    while (device->tenants) {
-        struct tenant *tenant = device->tenants;
-        device->tenants = tenant->next;
-        free(tenant);
-    }
 }

@@ -1,6 +1,8 @@
 supervisor_workers = files(
   'grants.c',
   'group.c',
+  'hand_over.c',
+  'launch.c',
   'named_registry.c',
   'reports.c',
   'saved.c',

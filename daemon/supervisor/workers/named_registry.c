@@ -1,10 +1,8 @@
-#include "daemon/supervisor/workers/named_registry.h"
-
 #include <unistd.h>
 
 #include "common/sealed.h"
 #include "common/util.h"
-#include "daemon/supervisor/base/descriptors.h"
+#include "daemon/supervisor/workers/internal.h"
 #include "proto/account.h"
 #include "proto/wire.h"
 
@@ -25,19 +23,23 @@ int registry_open(struct named_registry *registry)
     return registry->fd;
 }
 
-static void drop(struct named_registry *registry, uv_loop_t *loop, struct user *user, size_t index)
+static void drop(struct worker_group *group, size_t index)
 {
-    close_in_background(loop, registry->allocations.items[index].fd);
+    struct named_registry *registry = &group->registry;
+
+    close_in_background(&group->pool->server->loop, registry->allocations.items[index].fd);
     registry->allocations.items[index] = registry->allocations.items[--registry->allocations.count];
-    user->registry_files--;
+    group->user->registry_files--;
 }
 
-bool registry_set(struct named_registry *registry, uv_loop_t *loop, struct user *user,
-                  const Control__NamedAllocation *allocation, int fd)
+bool registry_set(struct worker_group *group, const Control__NamedAllocation *allocation, int fd)
 {
+    struct named_registry *registry = &group->registry;
+    struct user *user = group->user;
+
     for (size_t i = 0; i < registry->allocations.count; i++)
         if (registry->allocations.items[i].slot == allocation->slot)
-            drop(registry, loop, user, i);
+            drop(group, i);
     if (fd < 0)
         return true;
 
@@ -55,7 +57,7 @@ bool registry_set(struct named_registry *registry, uv_loop_t *loop, struct user 
         log_within(&user->log, LOG_WARNING,
                    "a named buffer of uid %u will not outlive its worker: past the limit of %zu",
                    user->uid, most);
-    close_in_background(loop, fd);
+    close_in_background(&group->pool->server->loop, fd);
     return valid;
 }
 
@@ -68,12 +70,20 @@ uint64_t registry_bytes(const struct named_registry *registry)
     return bytes;
 }
 
-void registry_clear(struct named_registry *registry, uv_loop_t *loop, struct user *user)
+bool registry_is_empty(const struct named_registry *registry)
 {
+    return registry->buffers == 0 && registry->allocations.count == 0;
+}
+
+void registry_clear(struct worker_group *group)
+{
+    struct named_registry *registry = &group->registry;
+
     while (registry->allocations.count > 0)
-        drop(registry, loop, user, 0);
+        drop(group, 0);
     free(registry->allocations.items);
     if (registry->fd > 0)
         close(registry->fd);
     *registry = (struct named_registry){0};
+    group->accounts->orphan_bytes = 0;
 }

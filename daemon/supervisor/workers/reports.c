@@ -1,8 +1,5 @@
-#include "daemon/supervisor/workers/reports.h"
-
 #include "common/util.h"
-#include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/workers/grants.h"
+#include "daemon/supervisor/workers/internal.h"
 #include "proto/allocator.h"
 
 enum { MAX_REPORT = 128 << 10 };
@@ -26,16 +23,16 @@ static bool take_state(struct worker *worker, ProtobufCMessage **message)
     if (!state->begun)
         return true;
 
-    if (!worker->isolated && !worker->has_handed_over)
-        worker->tenant->registry.buffers = state->named_buffers;
+    if (!worker->meter.isolated && !worker->has_handed_over)
+        worker->group->registry.buffers = state->named_buffers;
     if (worker->phase == WORKER_STARTING) {
         worker->phase = WORKER_SERVING;
-        worker->has_served = true;
+        worker->has_served = worker->meter.is_serving = true;
         uv_timer_stop(&worker->deadline);
         grants_open(worker);
     }
-    if (worker->account->watched)
-        sampler_wake(&worker->supervisor->sampler);
+    if (worker->meter.account->watched)
+        sampler_wake(&worker->pool->sampler);
     return true;
 }
 
@@ -79,14 +76,12 @@ static bool take_need(struct worker *worker, ProtobufCMessage **message)
 
 static bool change_registry(struct worker *worker, const ProtobufCMessage *message, bool adds)
 {
-    struct tenant *tenant = worker->tenant;
+    struct worker_group *group = worker->group;
 
-    if (worker->isolated || !worker->has_begun || worker->has_handed_over)
+    if (worker->meter.isolated || !worker->has_begun || worker->has_handed_over)
         return false;
     int fd = adds ? channel_take_descriptor(&worker->control) : -1;
-    return adds == (fd >= 0) &&
-           registry_set(&tenant->registry, &worker->supervisor->loop, tenant->user,
-                        (const Control__NamedAllocation *)message, fd);
+    return adds == (fd >= 0) && registry_set(group, (const Control__NamedAllocation *)message, fd);
 }
 
 static bool take_add_buffer(struct worker *worker, ProtobufCMessage **message)
@@ -101,10 +96,10 @@ static bool take_remove_buffer(struct worker *worker, ProtobufCMessage **message
 
 static bool take_query(struct worker *worker, ProtobufCMessage **message)
 {
-    if (worker->isolated || !worker->has_begun || worker->query)
+    if (worker->meter.isolated || !worker->has_begun || worker->query)
         return false;
     worker->query = (Control__Query *)*message;
-    worker->queried_at_ms = uv_now(&worker->supervisor->loop);
+    worker->queried_at_ms = uv_now(&worker->pool->server->loop);
     *message = NULL;
     return true;
 }

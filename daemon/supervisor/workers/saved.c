@@ -1,5 +1,3 @@
-#include "daemon/supervisor/workers/saved.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -7,90 +5,82 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "common/must.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/base/trust.h"
-#include "daemon/supervisor/jobs/drain.h"
-#include "daemon/supervisor/supervisor.h"
-#include "daemon/supervisor/workers/worker.h"
+#include "common/util.h"
+#include "daemon/supervisor/workers/internal.h"
 
-enum { LOCK_RETRY_MS = 20, LOCK_TIMEOUT_MS = 60000 };
+enum { LOCK_RETRY_MS = 20, LOCK_TIMEOUT_MS = 60000, SAVE_STALL_MS = 60000 };
 
 struct path {
     char text[PATH_MAX];
 };
 
-static struct path path_of(const struct supervisor *supervisor, const struct tenant *tenant)
+static struct path path_of(const struct worker_group *group)
 {
     struct path path;
 
-    snprintf(path.text, sizeof path.text, "%s/%u-%s", supervisor->buffers_folder, tenant->user->uid,
-             device_key(tenant->device));
+    snprintf(path.text, sizeof path.text, "%s/%u-%s", group->pool->buffers_folder, group->user->uid,
+             device_key(group->device));
     return path;
 }
 
-static void note_file(struct supervisor *supervisor, const char *name)
+static void note_file(struct worker_pool *pool, const char *name)
 {
     char *key;
     uid_t uid = (uid_t)strtoul(name, &key, 10);
 
     if (key == name || *key != '-')
         return;
-    FOR_EACH_DEVICE (&supervisor->devices, device) {
+    FOR_EACH_DEVICE (&pool->server->devices, device) {
         if (strcmp(device_key(device), key + 1) == 0) {
-            tenant_get(device, users_get_by_uid(&supervisor->users, uid))->saved.exists = true;
+            group_get(pool, device, users_get_by_uid(&pool->server->users, uid))->saved.exists =
+                true;
             return;
         }
     }
     log_at(LOG_NOTICE, "%s/%s keeps named buffers for a device that is not served now",
-           supervisor->buffers_folder, name);
+           pool->buffers_folder, name);
 }
 
 /* To free(). */
-static char *folder_beside_socket(const struct supervisor *supervisor)
+static char *folder_beside_socket(const struct worker_pool *pool)
 {
     char *folder;
 
-    if (asprintf(&folder, "%s.buffers", supervisor->endpoint.path) < 0)
+    if (asprintf(&folder, "%s.buffers", pool->server->endpoint.path) < 0)
         out_of_memory();
     return folder;
 }
 
 /* No daemon will ever look for a Slurm job's buffers once that job has ended, so they stay out of
  * the user's home. */
-static char *choose_folder(const struct supervisor *supervisor)
+static char *choose_folder(const struct worker_pool *pool)
 {
-    const char *state = supervisor->config.state, *slurm_job = getenv("SLURM_JOB_ID");
-    char *beside = folder_beside_socket(supervisor);
+    const char *state = pool->server->config.state, *slurm_job = getenv("SLURM_JOB_ID");
+    char *beside = folder_beside_socket(pool);
 
     if (!*state && ((slurm_job && *slurm_job) || access(beside, F_OK) == 0))
         return beside;
     free(beside);
-    return folder_choose(state, supervisor->endpoint.path, "buffers");
+    return folder_choose(state, pool->server->endpoint.path, "buffers");
 }
 
-void saved_scan(struct supervisor *supervisor)
+void saved_scan(struct worker_pool *pool)
 {
-    supervisor->buffers_folder = choose_folder(supervisor);
+    pool->buffers_folder = choose_folder(pool);
 
-    DIR *folder = opendir(supervisor->buffers_folder);
+    DIR *folder = opendir(pool->buffers_folder);
     struct stat status;
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             status.st_size > 0)
-            note_file(supervisor, entry->d_name);
+            note_file(pool, entry->d_name);
     closedir(folder);
-}
-
-bool saved_lists_buffers(const struct saved *saved)
-{
-    struct stat status;
-
-    return saved->fd > 0 ? fstat(saved->fd, &status) == 0 && status.st_size > 0 : saved->exists;
 }
 
 /* A worker that is on its way out still has the descriptor, and would keep the lock. */
@@ -117,18 +107,19 @@ static int make_file(const char *folder, const char *path, struct user *user)
 }
 
 /* Succeeds without a file if there is none. Fails with GPUTASK_AGAIN while it is locked. */
-static bool open_file(struct supervisor *supervisor, struct tenant *tenant, bool create,
-                      struct error *error)
+static bool open_file(struct worker_group *group, bool create, struct error *error)
 {
+    struct worker_pool *pool = group->pool;
+
     /* A private daemon's user may have a home that is full or read-only. */
-    if (create && !*supervisor->config.state && !folder_make(supervisor->buffers_folder, 0700)) {
-        free(supervisor->buffers_folder);
-        supervisor->buffers_folder = folder_beside_socket(supervisor);
+    if (create && !*pool->server->config.state && !folder_make(pool->buffers_folder, 0700)) {
+        free(pool->buffers_folder);
+        pool->buffers_folder = folder_beside_socket(pool);
     }
 
-    const char *folder = supervisor->buffers_folder;
-    struct path path = path_of(supervisor, tenant);
-    struct saved *saved = &tenant->saved;
+    const char *folder = pool->buffers_folder;
+    struct path path = path_of(group);
+    struct saved *saved = &group->saved;
 
     if (saved->fd > 0 && file_is_at(saved->fd, path.text))
         return true;
@@ -140,7 +131,7 @@ static bool open_file(struct supervisor *supervisor, struct tenant *tenant, bool
         return error_set(error, GPUTASK_UNAVAILABLE, "cannot open the saved buffers in %s: %s",
                          path.text, strerror(cause));
     if (fd < 0 && create)
-        fd = make_file(folder, path.text, tenant->user);
+        fd = make_file(folder, path.text, group->user);
     saved->exists = fd >= 0;
     if (fd < 0)
         return true;
@@ -161,8 +152,8 @@ static bool open_file(struct supervisor *supervisor, struct tenant *tenant, bool
 
 static void order(struct worker *worker, uint32_t type, Control__Saved message, bool with_file)
 {
-    struct path path = path_of(worker->supervisor, worker->tenant);
-    int fd = worker->tenant->saved.fd;
+    struct path path = path_of(worker->group);
+    int fd = worker->group->saved.fd;
 
     message.path = path.text;
     message.has_file = with_file && fd > 0;
@@ -180,55 +171,85 @@ static void order(struct worker *worker, uint32_t type, Control__Saved message, 
 
 void saved_answer(struct worker *worker)
 {
-    struct supervisor *supervisor = worker->supervisor;
+    struct worker_pool *pool = worker->pool;
     Control__Saved answer = CONTROL__SAVED__INIT;
     struct error error;
 
-    bool ok = open_file(supervisor, worker->tenant, worker->query->create, &error);
+    bool ok = open_file(worker->group, worker->query->create, &error);
     if (!ok && error.status == GPUTASK_AGAIN &&
-        uv_now(&supervisor->loop) < worker->queried_at_ms + LOCK_TIMEOUT_MS) {
-        uv_timer_start(&supervisor->retry, wake_loop, LOCK_RETRY_MS, 0);
+        uv_now(&pool->server->loop) < worker->queried_at_ms + LOCK_TIMEOUT_MS) {
+        uv_timer_start(&pool->lock_retry, wake_loop, LOCK_RETRY_MS, 0);
         return;
     }
     if (!ok) {
         answer.status = error.status == GPUTASK_AGAIN ? GPUTASK_UNAVAILABLE : error.status;
         answer.refusal = error.text;
     }
-    answer.most_buffers = group_max_buffers(worker->tenant, &supervisor->devices);
+    answer.most_buffers = group_max_buffers(worker->group);
     order(worker, CONTROL__ORDER__ORDER_SAVED, answer, ok && worker->query->needs_file);
     control__query__free_unpacked(worker->query, NULL);
     worker->query = NULL;
 }
 
-void saved_order_save(struct worker *worker)
+static void order_save(struct worker *worker)
 {
     Control__Saved message = CONTROL__SAVED__INIT;
     struct error error;
 
-    if (!open_file(worker->supervisor, worker->tenant, true, &error))
+    if (!open_file(worker->group, true, &error))
         worker_log(worker, error.text);
-    else if (worker->tenant->saved.fd > 0)
+    else if (worker->group->saved.fd > 0)
         order(worker, CONTROL__ORDER__ORDER_SAVE, message, true);
 }
 
-void saved_close(const struct supervisor *supervisor, struct tenant *tenant)
-{
-    bool lists_buffers = saved_lists_buffers(&tenant->saved);
+static void on_save_due(uv_timer_t *timer);
 
-    if (tenant->saved.fd > 0 && !lists_buffers) {
-        saved_drop(supervisor, tenant);
+/* A save takes as long as the disk needs, so the service manager is asked to wait for it. */
+static void await_save(struct worker *worker)
+{
+    sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%d000", 2 * SAVE_STALL_MS);
+    uv_timer_start(&worker->deadline, on_save_due, SAVE_STALL_MS, 0);
+}
+
+static void on_save_due(uv_timer_t *timer)
+{
+    struct worker *worker = timer->data;
+    uint64_t before = worker->saved_mib;
+
+    worker->saved_mib =
+        MIN(worker->meter.account->saved, worker->meter.granted[MEMORY_DEVICE]) >> 20;
+    if (worker->saved_mib > before)
+        await_save(worker);
+    else
+        worker_kill(worker, "it has stalled while saving its named buffers");
+}
+
+void saved_save_and_end(struct worker *worker)
+{
+    order_save(worker);
+    worker->drops_registry = true;
+    worker_end(worker);
+    await_save(worker);
+}
+
+void saved_close(struct worker_group *group)
+{
+    bool lists_buffers = group_has_saved_buffers(group);
+
+    if (group->saved.fd > 0 && !lists_buffers) {
+        saved_drop(group);
     } else {
-        unlock_and_close(&tenant->saved);
-        tenant->saved.exists = lists_buffers;
+        unlock_and_close(&group->saved);
+        group->saved.exists = lists_buffers;
     }
 }
 
-void saved_drop(const struct supervisor *supervisor, struct tenant *tenant)
+void saved_drop(struct worker_group *group)
 {
-    if (tenant->saved.fd > 0 || tenant->saved.exists) {
-        unlink(path_of(supervisor, tenant).text);
+    if (group->saved.fd > 0 || group->saved.exists) {
+        unlink(path_of(group).text);
         /* Private daemons come and go, and would each leave an empty folder. */
-        rmdir(supervisor->buffers_folder);
+        rmdir(group->pool->buffers_folder);
     }
-    unlock_and_close(&tenant->saved);
+    unlock_and_close(&group->saved);
 }

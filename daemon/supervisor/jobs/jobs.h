@@ -1,17 +1,13 @@
 /* The queue, as the rest of the supervisor sees it. */
-#ifndef SUPERVISOR_JOBS_QUEUE_H
-#define SUPERVISOR_JOBS_QUEUE_H
+#ifndef SUPERVISOR_JOBS_JOBS_H
+#define SUPERVISOR_JOBS_JOBS_H
 
-#include <jansson.h>
+#include "daemon/supervisor/workers/workers.h"
 
-#include "daemon/supervisor/base/connection.h"
-
-struct device;
 struct queue;
-struct supervisor;
 
 /* A store that cannot be opened stops no client: the queue's requests get the reason. */
-struct queue *queue_open(struct supervisor *supervisor);
+struct queue *queue_open(struct worker_pool *pool);
 /* Takes over a connection whose hello asks for the queue, and answers it. */
 void queue_accept(struct queue *queue, struct connection *connection);
 /* Whether a client has come to save or remove its user's named buffers there, which a drain that
