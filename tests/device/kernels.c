@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if HAVE_CUDA
+#include "daemon/device/cuda/driver.h"
+#endif
+
 static const struct device_function *find_in(struct device_module *module, const char *symbol)
 {
     struct error error;
@@ -230,8 +234,12 @@ START_TEST(a_loop_test_waits_for_the_pass_before)
     rig.ops->graph_launch(rig.streams[0], graph, NULL, 0);
     finish(0);
     ck_assert_uint_eq(*report, 1);
+#if HAVE_CUDA
+    /* A driver that is older than our toolkit gets portable PTX, which cannot start early. */
     ck_assert_int_eq(rig.device->loop_test->eager,
-                     strtol(rig.device->target + strlen("sm_"), NULL, 10) >= 90);
+                     driver.version >= CUDA_VERSION &&
+                         strtol(rig.device->target + strlen("sm_"), NULL, 10) >= 90);
+#endif
     rig.ops->graph_destroy(rig.device, graph);
 }
 

@@ -6,7 +6,7 @@ device_test = executable(
   'rig.c',
   'routines.c',
   'streams.c',
-  dependencies: [check, common, cuda_device, host_device, libm],
+  dependencies: [check, common, cuda_device, cuda_headers, host_device, libm],
 )
 one_queue = {'CUDA_DEVICE_MAX_CONNECTIONS': '1', 'CUDA_DEVICE_MAX_COPY_CONNECTIONS': '1'}
 test('device', device_test, env: {'GPUTASK_TEST_DEVICE': 'host'}, timeout: 120)
