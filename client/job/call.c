@@ -38,7 +38,8 @@ static bool read_operand(struct reader *reader, const struct node *node, const c
     const struct job_buffer *buffer = &reader->job->buffers.items[task->buffers[index]];
     operands->nodes[index] = *value;
     operands->layouts[index] = buffer->layout;
-    operands->unknown |= !buffer->layout_known;
+    if (!buffer->layout_known)
+        operands->unknown = true;
     return true;
 }
 

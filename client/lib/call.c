@@ -82,15 +82,17 @@ gputask_status gputask_call(gputask_client *client, const char *routine, uint32_
                             const gputask_buffer *operands, size_t operand_count)
 {
     const struct routine *found = routine ? routine_find(routine) : NULL;
-    bool valid = begin_call(client);
 
-    if (valid && !found)
-        valid = error_set(&client->error, GPUTASK_NOT_FOUND, "there is no routine '%.*s'",
-                          WIRE_MAX_NAME, routine ? routine : "");
-    if (valid && ((scalar_count && !scalars) || (operand_count && !operands)))
-        valid = error_set(&client->error, GPUTASK_INVALID, "its scalars or operands are NULL");
-    if (!found || !valid || !check_counts(found, scalar_count, operand_count, &client->error))
-        return refuse_operands(client, found ? found->name : "call", operands, operand_count);
+    if (!found) {
+        if (begin_call(client))
+            error_set(&client->error, GPUTASK_NOT_FOUND, "there is no routine '%.*s'",
+                      WIRE_MAX_NAME, routine ? routine : "");
+        return refuse_operands(client, "call", operands, operand_count);
+    }
+    if (!begin_call(client) || !check_counts(found, scalar_count, operand_count, &client->error) ||
+        (scalar_count > 0 && !require_pointer(client, scalars, "`scalars`")) ||
+        !require_pointer(client, operands, "`operands`"))
+        return refuse_operands(client, found->name, operands, operand_count);
 
     struct call call = {.routine = (enum routine_id)(found - routines), .flags = flags};
     for (size_t i = 0; i < ROUTINE_MAX_SCALARS; i++)
