@@ -1,10 +1,7 @@
-subdir('host/compiler')
 subdir('host')
 if have_cuda
   subdir('cuda')
-  subdir('cuda/compiler')
 else
-  cuda_compiler = declare_dependency()
   cuda_device = declare_dependency(
     link_with: static_library('no_cuda', 'no_cuda.c', dependencies: common),
   )

@@ -4,8 +4,8 @@
 
 #include <uv.h>
 
+#include "daemon/compile/program.h"
 #include "daemon/engine/engine.h"
-#include "daemon/worker/compile/program.h"
 #include "daemon/worker/handles.h"
 #include "proto/channel.h"
 #include "proto/page.h"

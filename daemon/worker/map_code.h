@@ -3,7 +3,7 @@
 #ifndef WORKER_MAP_CODE_H
 #define WORKER_MAP_CODE_H
 
-#include "daemon/worker/compile/map.h"
+#include "daemon/compile/map.h"
 #include "daemon/worker/connection.h"
 
 struct map_code {

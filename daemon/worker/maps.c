@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "common/types.h"
-#include "daemon/worker/compile/map_scan.h"
+#include "daemon/compile/map_scan.h"
 #include "daemon/worker/map_code.h"
 #include "daemon/worker/requests.h"
 #include "daemon/worker/state.h"

@@ -1,7 +1,6 @@
-subdir('compile')
 subdir('process')
 
-worker_needs = [proto, libuv, engine, worker_compile, dependency('nettle')]
+worker_needs = [proto, libuv, engine, compile, dependency('nettle')]
 
 worker_core = declare_dependency(
   dependencies: worker_needs,

@@ -2,8 +2,8 @@
 #ifndef WORKER_STATE_H
 #define WORKER_STATE_H
 
+#include "daemon/compile/map.h"
 #include "daemon/engine/engine.h"
-#include "daemon/worker/compile/map.h"
 #include "daemon/worker/connection.h"
 #include "daemon/worker/saved/file.h"
 #include "daemon/worker/watchdog.h"

@@ -10,7 +10,7 @@ compile_test = executable(
   'signatures.c',
   'sources.c',
   c_args: '-Wno-missing-field-initializers',
-  dependencies: [check, cuda_device, host_device, libm, worker_compile],
+  dependencies: [check, cuda_device, host_device, libm, compile],
 )
 compile_test_env = {
   'COMPILE_TEST_BINARIES': meson.current_build_dir(),

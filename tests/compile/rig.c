@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/device/cuda/compiler/prologue.h"
+#include "daemon/device/cuda/toolkit.h"
 #include "daemon/device/host/base.h"
 #include "daemon/device/host/host_device.h"
 #if HAVE_CUDA

@@ -5,7 +5,7 @@
 
 #include <check.h>
 
-#include "daemon/worker/compile/program.h"
+#include "daemon/compile/program.h"
 
 struct answer {
     bool given;

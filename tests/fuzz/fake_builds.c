@@ -1,7 +1,7 @@
 #include "tests/fuzz/fake_builds.h"
 
+#include "daemon/compile/build.h"
 #include "daemon/engine/task/internal.h"
-#include "daemon/worker/compile/build.h"
 #include "proto/wire.h"
 #include "tests/fuzz/target.h"
 

@@ -1,7 +1,6 @@
 #include "daemon/device/cuda/module.h"
 
 #include "common/must.h"
-#include "daemon/device/cuda/compiler/prologue.h"
 #include "daemon/device/cuda/toolkit.h"
 
 #include <elf.h>

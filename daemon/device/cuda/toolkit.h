@@ -15,6 +15,11 @@ enum {
     OLDEST_ARCHITECTURE_OF_CUDA_13 = 75,
 };
 
+/* If a kernel has one of the prologues of daemon/compile/cuda/prologue.h, its module has a variable
+ * whose name is that prefix followed by the kernel's symbol. */
+#define EAGER_PREFIX "gputask_eager_"
+#define GUARDED_PREFIX "gputask_guarded_"
+
 /* `target` is such as "sm_90". */
 static inline int architecture_of(const char *target)
 {

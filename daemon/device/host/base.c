@@ -9,7 +9,7 @@
 #include <uv.h>
 
 #include "common/sealed.h"
-#include "daemon/device/host/compiler/module.h"
+#include "daemon/device/host/module.h"
 #include "daemon/device/host/op.h"
 
 /* On both sides of device memory, since the process's own memory may lie on either. */

@@ -1,4 +1,4 @@
-host_device_dependencies = [common, host_compiler, libuv, threads, dependency('dl')]
+host_device_dependencies = [common, libuv, threads, dependency('dl')]
 host_device = declare_dependency(
   link_with: static_library(
     'host_device',
@@ -6,6 +6,7 @@ host_device = declare_dependency(
     'fault.c',
     'graph.c',
     'host_device.c',
+    'module.c',
     'op.c',
     'pool.c',
     'routines.c',

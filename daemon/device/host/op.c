@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "common/util.h"
-#include "daemon/device/host/compiler/module.h"
+#include "daemon/device/host/module.h"
 #include "daemon/device/host/routines.h"
 
 enum { FILL_STRIDE = 1 << 14 /* Stays in the cache, and every element size divides it. */ };

@@ -6,7 +6,7 @@
 
 #include "common/must.h"
 #include "common/util.h"
-#include "daemon/device/host/compiler/module.h"
+#include "daemon/device/host/module.h"
 #include "daemon/device/host/op.h"
 
 enum {

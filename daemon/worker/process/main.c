@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include "daemon/worker/compile/program.h"
+#include "daemon/compile/program.h"
 #include "daemon/worker/process/list.h"
 #include "daemon/worker/process/nvml.h"
 #include "daemon/worker/process/serve.h"

@@ -1,7 +1,7 @@
 #include "tests/workers/checker/rules.h"
 
 #include "common/types.h"
-#include "daemon/device/host/compiler/module.h"
+#include "daemon/device/host/module.h"
 #include "daemon/device/host/op.h"
 
 const char *op_name(enum device_op_kind kind)

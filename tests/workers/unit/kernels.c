@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/device/host/compiler/headers/gputask/abi.h"
+#include "daemon/device/headers/gputask/abi.h"
 
 static _Atomic uint32_t *counters(const unsigned char *values)
 {

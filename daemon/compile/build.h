@@ -1,0 +1,55 @@
+/* One attempt to get some kernels of a module: compiles it if it is source, and loads it. */
+#ifndef WORKER_BUILD_H
+#define WORKER_BUILD_H
+
+#include "common/hash.h"
+#include "daemon/compile/image.h"
+#include "daemon/compile/output.h"
+#include "daemon/compile/signature.h"
+
+/* What came of looking for one kernel. Tables of them go by name. */
+struct lookup {
+    char *name;
+    struct code code; /* Its function is NULL if it failed. */
+    struct instance *instance;
+    gputask_status status;
+    char *message;
+    UT_hash_handle hh;
+};
+
+struct build {
+    /* Set before the start, and left alone until `done`: */
+    struct device *device;
+    const struct source *source;
+    record names;
+    struct output *output; /* Of the client that it is for. */
+    /* Whether that client has used an image of this source, and a variable of that, or empty. */
+    bool has_earlier_image;
+    char earlier_variable[64];
+    void (*done)(struct build *build);
+
+    /* What it has loaded, or NULL. If a binary is loaded already, set this before the start. */
+    struct device_module *module;
+    struct image_facts facts;
+    bool splits_variables; /* It failed, but would not have for another client. */
+    /* The results. A name that is not among the kernels has failed with `error`. */
+    struct lookup *kernels;
+    struct error error;
+
+    uv_work_t work;
+    uv_poll_t exit_watch;
+    pid_t child;
+    int lifeline, exchange;
+    size_t request_size;
+    bool cancelled;
+};
+
+void build_start(struct build *build, uv_loop_t *loop);
+/* Ends its compiler and loads nothing. `done` is still called. */
+void build_cancel(struct build *build);
+
+struct lookup *lookup_find(struct lookup *table, const char *name);
+/* Moves the functions that `to` lacks into it, and frees the rest. With NULL, frees all. */
+void lookups_move(struct lookup **to, struct lookup **from);
+
+#endif

@@ -1,0 +1,346 @@
+#include "daemon/compile/map_scan.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/util.h"
+#include "daemon/compile/names.h"
+#include "daemon/compile/source.h"
+
+enum { NONE = -1, MAX_DIGITS = 9, MARGIN = 4, LONGEST_SUM = 256 };
+
+/* A name, a number, a quoted text, or one character of punctuation. */
+struct token {
+    const char *text;
+    size_t length;
+    const char *before; /* What to insert there, or NULL. */
+    bool dropped;
+};
+
+struct scanner {
+    const struct map_definition *map;
+    struct map_scan *scan;
+    VECTOR(struct token) tokens; /* With MARGIN semicolons at either end, to look around safely. */
+    bool opaque;                 /* The tokens may not be those that the compiler sees. */
+    bool redeclared[MAP_MAX_RANK];
+};
+
+static bool is(const struct token *token, const char *text)
+{
+    return strlen(text) == token->length && memcmp(token->text, text, token->length) == 0;
+}
+
+static bool is_one_of(const struct token *token, const char *characters)
+{
+    return token->length == 1 && strchr(characters, *token->text);
+}
+
+static const char *skip_space(const char *at)
+{
+    for (;;) {
+        at += strspn(at, " \t\r\n\f\v");
+        const char *end = strncmp(at, "/*", 2) == 0 ? strstr(at + 2, "*/") : NULL;
+        if (end)
+            at = end + 2;
+        else if (strncmp(at, "/*", 2) == 0)
+            return strchr(at, '\0');
+        else if (strncmp(at, "//", 2) == 0)
+            at += strcspn(at, "\r\n");
+        else
+            return at;
+    }
+}
+
+static struct token take_token(const char **rest)
+{
+    const char *start = skip_space(*rest), *end = start + identifier_length(start);
+    if (isdigit((unsigned char)*start)) {
+        while (isalnum((unsigned char)*end) || *end == '.' || *end == '\'')
+            end++;
+    } else if (*start == '"' || *start == '\'') {
+        for (end++; *end && *end != *start; end++)
+            end += *end == '\\' && end[1];
+        end += *end != '\0';
+    } else if (end == start && *end) {
+        end++;
+    }
+    *rest = end;
+    return (struct token){.text = start, .length = (size_t)(end - start)};
+}
+
+/* After a `#`. The directives that change no code are left out. */
+static void read_directive(struct scanner *scanner, const char **rest)
+{
+    const char *end = *rest + strcspn(*rest, "\r\n");
+    struct token words[3] = {{.text = ""}, {.text = ""}, {.text = ""}};
+    for (size_t i = 0; skip_space(*rest) < end; i++) {
+        struct token word = take_token(rest);
+        if (i < COUNT_OF(words))
+            words[i] = word;
+    }
+    if (is(&words[0], "pragma") && is(&words[1], "gputask") && is(&words[2], "unchecked"))
+        scanner->scan->unchecked = true;
+    scanner->opaque |= *rest > end || !(is(&words[0], "pragma") || is(&words[0], "line"));
+}
+
+static void add_margin(struct scanner *scanner)
+{
+    for (int i = 0; i < MARGIN; i++)
+        VECTOR_PUSH(&scanner->tokens, (struct token){.text = ";", .length = 1});
+}
+
+static void tokenize(struct scanner *scanner, const char *body)
+{
+    /* Joined lines, raw strings and digraphs. */
+    static const char *const disguises[] = {"\\\n", "\\\r", "\\ ", "\\\t", "R\"", "%:", "<%"};
+    for (size_t i = 0; i < COUNT_OF(disguises); i++)
+        scanner->opaque |= strstr(body, disguises[i]) != NULL;
+
+    add_margin(scanner);
+    for (struct token token; (token = take_token(&body)).length;) {
+        if (is(&token, "#"))
+            read_directive(scanner, &body);
+        else
+            VECTOR_PUSH(&scanner->tokens, token);
+    }
+    add_margin(scanner);
+}
+
+static bool is_member(const struct token *token)
+{
+    return (is(token - 1, ".") && !is(token - 2, ".")) ||
+           (is(token - 1, ">") && is(token - 2, "-") && !is(token - 3, "-"));
+}
+
+static int index_number(const struct scanner *scanner, const struct token *token)
+{
+    int number = is_one_of(token, "ijk") && !is_member(token) ? *token->text - 'i' : NONE;
+    return number < (int)scanner->map->rank ? number : NONE;
+}
+
+static int array_number(const struct scanner *scanner, const struct token *token)
+{
+    for (size_t i = 0; i < scanner->map->operand_count; i++)
+        if (scanner->map->operands[i].rank > 0 && is(token, scanner->map->operands[i].name))
+            return is_member(token) ? NONE : (int)i;
+    return NONE;
+}
+
+/* The first token after an expression, or a brace within it. */
+static const struct token *expression_end(const struct token *token)
+{
+    for (size_t depth = 0; !is_one_of(token, depth ? ";{" : ";{},)]"); token++)
+        depth += (size_t)(is_one_of(token, "([") - is_one_of(token, ")]"));
+    return token;
+}
+
+static bool begins_expression(const struct scanner *scanner, const struct token *token)
+{
+    if (is(token - 1, "="))
+        return !is(token, "=") && !is_one_of(token - 2, "=!<>");
+    return is(token - 1, "[") && array_number(scanner, token - 2) != NONE;
+}
+
+/* Finds the indices of which the body may declare a variable of its own. A name is not being
+ * declared beside an operator, or in an expression that has no block. */
+static void find_redeclared(struct scanner *scanner)
+{
+    const struct token *token = scanner->tokens.items + MARGIN, *searched = token;
+    for (const struct token *end = token + scanner->tokens.count - 2 * MARGIN; token < end;
+         token++) {
+        if (token >= searched && begins_expression(scanner, token)) {
+            searched = expression_end(token);
+            token = is(searched, "{") ? token : searched;
+        }
+        int index = index_number(scanner, token);
+        bool compared = is(token + 1, "=") && is(token + 2, "=");
+        bool subscript =
+            is(token - 1, "[") && is(token - 2, "]") && is(token + 1, "]") && !is(token - 3, "]");
+        if (index != NONE && !compared && !subscript && !is_one_of(token - 1, "+-/%<=?!|^~") &&
+            !is_one_of(token + 1, "+-*/%<>?!&|^"))
+            scanner->redeclared[index] = true;
+    }
+}
+
+static bool read_number(const struct token *token, uint32_t *number)
+{
+    if (strspn(token->text, "0123456789") != token->length || token->length > MAX_DIGITS)
+        return false;
+    *number = (uint32_t)strtoul(token->text, NULL, 0);
+    return true;
+}
+
+/* Returns the token after a plain subscript, or NULL. */
+static const struct token *read_subscript(const struct scanner *scanner, const struct token *token,
+                                          struct map_bound *bound)
+{
+    if (!is(token++, "["))
+        return NULL;
+    int index = index_number(scanner, token);
+    bound->index = index == NONE ? MAP_MAX_RANK : (uint32_t)index;
+    if (index != NONE && scanner->redeclared[index])
+        return NULL;
+    if (index != NONE && is(token + 1, "+"))
+        token += 2;
+    else if (index != NONE)
+        return is(token + 1, "]") ? token + 2 : NULL;
+    return read_number(token, &bound->offset) && is(token + 1, "]") ? token + 2 : NULL;
+}
+
+static void add_bound(struct map_scan *scan, struct map_bound bound)
+{
+    for (size_t i = 0; i < scan->bounds.count; i++) {
+        struct map_bound *old = &scan->bounds.items[i];
+        if (old->operand == bound.operand && old->axis == bound.axis && old->index == bound.index) {
+            old->offset = MAX(old->offset, bound.offset);
+            return;
+        }
+    }
+    VECTOR_PUSH(&scan->bounds, bound);
+}
+
+/* Whether a subscript starts here that is just such a number. */
+static bool is_number_below(const struct token *token, uint32_t limit)
+{
+    uint32_t number;
+    return read_number(token, &number) && number < limit && is(token + 1, "]");
+}
+
+static void read_use(struct scanner *scanner, const struct token *token, uint32_t operand)
+{
+    struct map_use *use = &scanner->scan->uses[operand];
+    if (is(token + 1, ".") && is(token + 2, "shape")) {
+        use->plain &=
+            !is(token + 3, "[") || is_number_below(token + 4, scanner->map->operands[operand].rank);
+        return;
+    }
+    token++;
+    for (uint32_t axis = 0; use->plain && axis < scanner->map->operands[operand].rank; axis++) {
+        struct map_bound bound = {operand, axis, 0, 0};
+        token = read_subscript(scanner, token, &bound);
+        use->plain = token != NULL;
+        if (use->plain)
+            add_bound(scanner->scan, bound);
+    }
+}
+
+/* Whether a pointer or reference type may end here, as in a cast, or get a name of its own. */
+static bool may_serve_cast(const struct token *token)
+{
+    return is(token, "typedef") || is(token, "using") || is(token, "decltype") ||
+           (is_one_of(token, "*&") && (is_one_of(token + 1, ")>") || is(token + 1, "const") ||
+                                       is(token + 1, "__restrict__")));
+}
+
+void map_scan(const struct map_definition *map, struct map_scan *scan)
+{
+    struct scanner scanner = {.map = map, .scan = scan};
+    *scan = (struct map_scan){0};
+    tokenize(&scanner, without_byte_order_mark(map->body));
+    scan->may_cast = scanner.opaque;
+    find_redeclared(&scanner);
+    for (size_t i = 0; i < map->operand_count; i++)
+        scan->uses[i].plain = !scanner.opaque;
+    for (size_t i = MARGIN; i < scanner.tokens.count - MARGIN; i++) {
+        scan->may_cast |= may_serve_cast(&scanner.tokens.items[i]);
+        int operand = array_number(&scanner, &scanner.tokens.items[i]);
+        if (operand != NONE)
+            read_use(&scanner, &scanner.tokens.items[i], (uint32_t)operand);
+    }
+    free(scanner.tokens.items);
+}
+
+/* The comma or bracket after terms that are only added and subtracted, or NULL. If `is_address`
+ * is false, a term that is subtracted may be a pointer, and so the sum a distance. */
+static struct token *sum_end(struct token *token, bool is_address)
+{
+    const struct token *first = token;
+    for (size_t depth = 0; depth || !is_one_of(token, ",)]"); token++) {
+        if (token - first > LONGEST_SUM || is_one_of(token, depth ? ";" : ";{}<>=!&|^?:") ||
+            (!depth && !is_address && is(token, "-") && !isdigit((unsigned char)*token[1].text)))
+            return NULL;
+        depth += (size_t)(is_one_of(token, "([") - is_one_of(token, ")]"));
+    }
+    return token;
+}
+
+/* Whether the name may be that of a new variable, which would hide the operand. */
+static bool may_be_declared(const struct token *name)
+{
+    return (identifier_length(name[-1].text) || is_one_of(name - 1, "&>,[")) &&
+           is_one_of(name + 1, "=,;:(){]");
+}
+
+/* If the array may be hidden by a number, `a * (x + 1)` may be a product. */
+static void rewrite_sum(struct token *array, uint32_t rank, bool may_be_hidden)
+{
+    bool is_atomic = strncmp(array[-2].text, "atomic", strlen("atomic")) == 0;
+    if (!is(array - 1, "(") || !(is_atomic || is(array - 2, "*")))
+        return;
+    struct token *plus = array + 1;
+    for (; rank > 1; rank--) {
+        struct token *close = is(plus, "[") ? sum_end(plus + 1, true) : NULL;
+        if (!close || !is(close, "]"))
+            return;
+        plus = close + 1;
+    }
+    bool is_address = is_atomic || is_one_of(array - 3, "=(,;{}[*/?:<>") ||
+                      (is_one_of(array - 3, "+-") && !is_one_of(array - 4, "+-"));
+    if (!is(plus, "+") || (may_be_hidden && !is_address))
+        return;
+    struct token *end = sum_end(plus + 1, is_address);
+    if (!end || is_one_of(plus + 1, "+") || !is_one_of(end, is_atomic ? ",)" : ")"))
+        return;
+    array->before = is_atomic ? "&" : NULL;
+    array[-2].dropped = !is_atomic;
+    plus->before = "[";
+    plus->dropped = true;
+    end->before = "]";
+}
+
+char *map_rewrite_sums(const struct map_definition *map)
+{
+    struct map_scan scan = {0};
+    struct scanner scanner = {.map = map, .scan = &scan};
+    const char *rest = without_byte_order_mark(map->body);
+    tokenize(&scanner, rest);
+
+    struct token *first = scanner.tokens.items + MARGIN;
+    struct token *end = scanner.tokens.items + scanner.tokens.count - MARGIN;
+    bool may_be_hidden[MAP_MAX_OPERANDS] = {false};
+    for (struct token *token = first; !scanner.opaque && !scan.unchecked && token < end; token++) {
+        int operand = array_number(&scanner, token);
+        if (operand == NONE)
+            continue;
+        may_be_hidden[operand] |= may_be_declared(token);
+        rewrite_sum(token, map->operands[operand].rank, may_be_hidden[operand]);
+    }
+
+    char *body;
+    size_t size;
+    FILE *out = must_memstream(&body, &size);
+    for (const struct token *token = first; token < end; token++) {
+        fwrite(rest, 1, (size_t)(token->text - rest), out);
+        fputs(token->before ? token->before : "", out);
+        fputs(token->dropped ? " " : "", out);
+        rest = token->text + token->dropped;
+    }
+    fputs(rest, out);
+    fclose(out);
+    free(scanner.tokens.items);
+    return body;
+}
+
+bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
+                     const union map_value *values)
+{
+    for (size_t i = 0; i < scan->bounds.count; i++) {
+        const struct map_bound *bound = &scan->bounds.items[i];
+        uint64_t count = bound->index == MAP_MAX_RANK ? 1 : over[bound->index];
+        if (scan->uses[bound->operand].plain && count > 0 &&
+            count - 1 + bound->offset >= values[bound->operand].layout->shape[bound->axis])
+            return false;
+    }
+    return true;
+}

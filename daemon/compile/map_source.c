@@ -1,0 +1,302 @@
+/* A map's source is its body as a function, and kernels that hand it its operands. The kernels'
+ * parameters are named by number, so that only the body sees the user's names. */
+#include "daemon/compile/map.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/must.h"
+#include "common/type_set.h"
+#include "common/types.h"
+#include "common/util.h"
+#include "daemon/compile/map_plan.h"
+#include "daemon/compile/source.h"
+
+static const char *const reductions[] = {
+    [GPUTASK_SUM] = "sum", [GPUTASK_PRODUCT] = "product", [GPUTASK_MIN] = "min",
+    [GPUTASK_MAX] = "max", [GPUTASK_AND] = "and",         [GPUTASK_OR] = "or",
+    [GPUTASK_XOR] = "xor",
+};
+
+static const char indices[] = "ijk";
+
+static bool check_name(const struct map_definition *map, size_t index, struct error *error)
+{
+    const char *name = map->operands[index].name;
+
+    if (!operand_name_check(name, error))
+        return false;
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(map->operands[i].name, name) == 0)
+            return error_set(error, GPUTASK_INVALID, "a map has two operands called '%s'", name);
+    return true;
+}
+
+static bool check_reduction(const struct map_operand *operand, struct error *error)
+{
+    gputask_reduction reduction = operand->reduction;
+
+    if (reduction < GPUTASK_SUM || reduction > GPUTASK_XOR)
+        return error_set(error, GPUTASK_INVALID, "'%s' has no known reduction", operand->name);
+    if (operand->rank > 0)
+        return error_set(error, GPUTASK_INVALID, "'%s' is an array, and only a scalar is reduced",
+                         operand->name);
+    if (reduction >= GPUTASK_AND ? type_is_float(operand->type)
+                                 : reduction <= GPUTASK_PRODUCT && operand->type == GPUTASK_BOOL)
+        return error_set(error, GPUTASK_INVALID, "'%s' is %s, which has no reduction by %s",
+                         operand->name, type_name(operand->type), reductions[reduction]);
+    return true;
+}
+
+static bool check_operand(const struct map_operand *operand, struct error *error)
+{
+    if (type_size(operand->type) == 0)
+        return error_set(error, GPUTASK_INVALID,
+                         "'%s' has no elements for a map's body to see: its type is %s",
+                         operand->name, type_name(operand->type));
+    if (operand->rank > (operand->mode ? GPUTASK_MAX_RANK : 0))
+        return error_set(error, GPUTASK_INVALID, "'%s' cannot have %" PRIu32 " dimensions",
+                         operand->name, operand->rank);
+    return operand->mode != GPUTASK_REDUCE || check_reduction(operand, error);
+}
+
+bool map_is_valid(const struct map_definition *map, struct error *error)
+{
+    if (map->operand_count > MAP_MAX_OPERANDS)
+        return error_set(error, GPUTASK_LIMIT, "%zu operands of a map are past the limit of %d",
+                         map->operand_count, MAP_MAX_OPERANDS);
+    for (size_t i = 0; i < map->operand_count; i++)
+        if (!check_name(map, i, error) || !check_operand(&map->operands[i], error))
+            return false;
+    return true;
+}
+
+/* In these formats, @ stands for one part of an operand: @n its number, @N its name, @r its rank,
+ * @s where its shape starts among all, @o its reduction, @T its elements' type, @Q that type with
+ * any const, @V the type in which the body sees a value of it, and @c the rest of its checker. */
+static void write_operand(FILE *out, const char *format, const struct map_definition *map,
+                          size_t number, size_t shape_start)
+{
+    const struct map_operand *operand = &map->operands[number];
+    const struct type_info *info = &type_table[operand->type];
+    const char *type = info->map_name ? info->map_name : info->c_name;
+
+    for (; *format; format++) {
+        switch (*format == '@' ? *++format : 0) {
+        case 'n':
+            fprintf(out, "%zu", number);
+            break;
+        case 'N':
+            fputs(operand->name, out);
+            break;
+        case 'r':
+            fprintf(out, "%" PRIu32, operand->rank);
+            break;
+        case 's':
+            fprintf(out, "%zu", shape_start);
+            break;
+        case 'c':
+            fprintf(out, "%" PRIu32 ", 0", map->checks[number].access);
+            break;
+        case 'o':
+            fputs(reductions[operand->reduction], out);
+            break;
+        case 'T':
+            fputs(type, out);
+            break;
+        case 'Q':
+            fprintf(out, "%s%s", operand->mode == GPUTASK_READ ? "const " : "", type);
+            break;
+        case 'V':
+            fputs(info->map_value_name ? info->map_value_name : type, out);
+            break;
+        default:
+            fputc(*format, out);
+        }
+    }
+}
+
+/* What to write for each kind of operand; NULL for nothing. */
+struct formats {
+    const char *scalar, *reduced, *buffer;
+    const char *element;      /* For a buffer of rank 0, if not `buffer`. */
+    const char *read_element; /* For one that is only read, if not `element`. */
+    const char *checked;      /* For one whose subscripts are checked, if not `buffer`. */
+};
+
+static const char *format_for(const struct map_definition *map, size_t number,
+                              const struct formats *formats)
+{
+    const struct map_operand *operand = &map->operands[number];
+
+    if (formats->checked && map->checks && map->checks[number].on)
+        return formats->checked;
+    if (!map_is_passed_buffer(operand))
+        return operand->mode ? formats->reduced : formats->scalar;
+    if (operand->rank > 0 || !formats->element)
+        return formats->buffer;
+    return operand->mode == GPUTASK_READ && formats->read_element ? formats->read_element
+                                                                  : formats->element;
+}
+
+static void write_each(FILE *out, const struct map_definition *map, struct formats formats)
+{
+    for (size_t i = 0, shape_start = 0; i < map->operand_count;
+         shape_start += map->operands[i++].rank) {
+        const char *format = format_for(map, i, &formats);
+        if (format)
+            write_operand(out, format, map, i, shape_start);
+    }
+}
+
+/* The first parameter only spares the others a case without a comma. */
+static void write_signature(FILE *out, const struct map_definition *map)
+{
+    fputs("static __forceinline__ void gputask_body(gputask::index", out);
+    for (uint32_t axis = 0; axis < map->rank; axis++)
+        fprintf(out, ", const long long %c", indices[axis]);
+    write_each(out, map,
+               (struct formats){.scalar = ", const @V @N",
+                                .reduced = ", @V &@N",
+                                .buffer = ", const gputask::array<@Q, @r> @N",
+                                .checked = ", const gputask::checked<@Q, @r> @N",
+                                .element = ", @T &@N",
+                                .read_element = ", const @V &@N"});
+    fputc(')', out);
+}
+
+/* Copies of a long body would be slow to compile, and a loop covers a block's span as well. */
+static uint32_t copies_of_body(const struct map_definition *map)
+{
+    enum { LONG_BODY = 1024 };
+
+    return strnlen(map->body, LONG_BODY) < LONG_BODY ? map_unroll(map) : 1;
+}
+
+/* Whether no buffer that is written is another operand too. Operands are whole buffers, so two
+ * either are the same or do not overlap. */
+static void write_apart(FILE *out, const struct map_definition *map)
+{
+    fputs("true", out);
+    for (size_t i = 0; i < map->operand_count && copies_of_body(map) > 1; i++)
+        for (size_t j = 0; j < i; j++) {
+            const struct map_operand *a = &map->operands[i], *b = &map->operands[j];
+            if (map_is_passed_buffer(a) && map_is_passed_buffer(b) && a->type == b->type &&
+                (a->mode != GPUTASK_READ || b->mode != GPUTASK_READ))
+                fprintf(out, " && gputask::unrestricted(a%zu) != gputask::unrestricted(a%zu)", i,
+                        j);
+        }
+}
+
+#define REDUCER "    gputask::reducer<gputask::reduce_@o<@V>> r@n;\n"
+
+static void write_map_kernel(FILE *out, const struct map_definition *map)
+{
+    fprintf(out,
+            "extern \"C\" __global__ void GPUTASK_BOUNDS " MAP_KERNEL "(gputask::space<%" PRIu32
+            "> over",
+            map->rank);
+    if (map_shape_count(map))
+        fprintf(out, ", gputask::shapes<%zu> shapes", map_shape_count(map));
+    write_each(out, map,
+               (struct formats){.scalar = ", @T a@n", .buffer = ", @Q *GPUTASK_RESTRICT a@n"});
+    fputs(map->checks ? ", gputask::check check" : "", out);
+    fputs(map_reduction_count(map) ? ", gputask::slot *slots)\n{\n" : ")\n{\n", out);
+    fputs(map->checks ? "    GPUTASK_ESCAPE(out)\n" : "", out);
+    write_each(out, map, (struct formats){.reduced = REDUCER});
+
+    fputs("    auto visit = [&](gputask::index at", out);
+    write_each(out, map, (struct formats){.buffer = ", @Q *p@n"});
+    fputs(") {\n", out);
+    write_each(out, map, (struct formats){.reduced = "        @V v@n = r@n.identity();\n"});
+    fputs("        gputask_body(at", out);
+    for (uint32_t axis = 0; axis < map->rank; axis++)
+        fprintf(out, ", at.%c", indices[axis]);
+    write_each(out, map,
+               (struct formats){
+                   .scalar = ", a@n",
+                   .buffer = ", gputask::view<@r>(p@n, shapes.sizes + @s)",
+                   .checked = ", gputask::with_checks(gputask::view<@r>(p@n, shapes.sizes + @s), "
+                              "{check, out, @c})",
+                   .element = ", *p@n",
+                   .reduced = ", v@n"});
+    fputs(");\n", out);
+    write_each(out, map, (struct formats){.reduced = "        r@n.add(v@n);\n"});
+
+    fprintf(out, "    };\n    gputask::each<%" PRIu32 ">(over, ", copies_of_body(map));
+    write_apart(out, map);
+    fputs(", visit", out);
+    write_each(out, map, (struct formats){.buffer = ", a@n"});
+    fputs(");\n", out);
+    write_each(out, map, (struct formats){.reduced = "    r@n.store(slots);\n"});
+    fputs("}\n", out);
+}
+
+static void write_fold_kernel(FILE *out, const struct map_definition *map)
+{
+    fputs("extern \"C\" __global__ void GPUTASK_BOUNDS " MAP_FOLD_KERNEL "(int count", out);
+    write_each(out, map, (struct formats){.reduced = ", @T *a@n"});
+    fputs(", const gputask::slot *slots)\n{\n", out);
+    write_each(out, map, (struct formats){.reduced = REDUCER "    r@n.fold(slots, count, a@n);\n"});
+    fputs("}\n", out);
+}
+
+/* Includes the header of each type that has one. Those include <gputask/map.h> themselves. */
+static void write_includes(FILE *out, const struct map_definition *map)
+{
+    type_set included = 0;
+
+    for (size_t i = 0; i < map->operand_count; i++) {
+        gputask_type type = map->operands[i].type;
+        if (type_table[type].map_header && !(included >> type & 1)) {
+            fprintf(out, "#include <gputask/%s.h>\n", type_table[type].map_header);
+            included |= 1 << type;
+        }
+    }
+    if (!included)
+        fputs("#include <gputask/map.h>\n", out);
+}
+
+/* The number of the last line that has any text, by the body's own #line directives. */
+static unsigned long last_line(const char *body)
+{
+    unsigned long last = 1;
+
+    for (unsigned long number = 1; *body; number++) {
+        body += strspn(body, " \t\r");
+        if (strncmp(body, "#line ", strlen("#line ")) == 0)
+            number = strtoul(body + strlen("#line "), NULL, 10) - 1;
+        else if (*body && *body != '\n')
+            last = number;
+        body = strchrnul(body, '\n');
+        body += *body == '\n';
+    }
+    return last;
+}
+
+char *map_source(const struct map_definition *map)
+{
+    char *source;
+    size_t size;
+
+    FILE *out = must_memstream(&source, &size);
+    write_includes(out, map);
+    fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
+    write_each(out, map,
+               (struct formats){
+                   .scalar = "#undef @N\n", .buffer = "#undef @N\n", .reduced = "#undef @N\n"});
+    write_signature(out, map);
+    fputs(";\n", out);
+    write_map_kernel(out, map);
+    if (map_reduction_count(map))
+        write_fold_kernel(out, map);
+
+    /* The body is last, so that its macros and its stray braces touch nothing else. What is missing
+     * at its end is reported on its own last line. */
+    const char *body = without_byte_order_mark(map->body);
+    write_signature(out, map);
+    fprintf(out, "\n{{\n#line 1 \"map\"\n%s\n\n#line %lu\n}}\n", body, last_line(body));
+    fclose(out);
+    return source;
+}

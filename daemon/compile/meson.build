@@ -1,0 +1,56 @@
+embed = find_program('embed.py')
+subdir('host')
+cuda_compiler = declare_dependency()
+if have_cuda
+  subdir('cuda')
+endif
+
+common_headers = custom_target(
+  input: files(
+    '../device/headers/gputask/parameter.h',
+    'headers/assert.h',
+    'headers/gputask/describe.h',
+    'headers/gputask/check.h',
+    'headers/gputask/f16.h',
+    'headers/gputask/map.h',
+    'headers/gputask/print.h',
+    'headers/gputask/ring.h',
+    'headers/gputask/standard.h',
+    'headers/gputask/std.h',
+    'headers/stdint.h',
+  ),
+  output: 'headers.c',
+  command: [embed, '@OUTPUT@', 'common_headers', '@INPUT@'],
+)
+
+# Only the demangler is taken from it, so the worker needs no C++ library to run.
+demangler = cc.find_library('supc++', static: true)
+compile_needs = [common, demangler, libuv, dependency('nettle'), host_compiler, cuda_compiler]
+compile = declare_dependency(
+  link_with: static_library(
+    'compile',
+    'build.c',
+    'cache.c',
+    'child.c',
+    'compilation.c',
+    'format.c',
+    'image.c',
+    'instances.c',
+    'map_launch.c',
+    'map_scan.c',
+    'map_source.c',
+    'names.c',
+    'options.c',
+    'output.c',
+    'program.c',
+    'ptx.c',
+    'record.c',
+    'resolve.c',
+    'signature.c',
+    'source.c',
+    'workspace.c',
+    common_headers,
+    dependencies: compile_needs,
+  ),
+  dependencies: compile_needs,
+)
