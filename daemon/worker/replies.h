@@ -1,16 +1,11 @@
-/* What the engine reports, as replies. */
+/* Turns the engine's events into replies to clients. */
 #ifndef WORKER_REPLIES_H
 #define WORKER_REPLIES_H
 
-#include "daemon/worker/connection.h"
+#include "daemon/worker/requests/connection.h"
 
-/* The owner of a client is its connection, and that of the engine is the worker. */
+/* The owner of a client is its connection, and that of the engine is the connection_list. `need`
+ * is left for the worker to set. */
 extern const struct engine_events reply_events;
-
-/* `error` is NULL for success. */
-void reply_answer(struct connection *connection, Wire__Reply type, const struct error *error);
-/* Sends what its kernels have printed, as output_read() gives it. Returns whether they can print.
- */
-bool reply_output(struct connection *connection, bool all);
 
 #endif

@@ -3,22 +3,20 @@
 #include <inttypes.h>
 
 #include "common/util.h"
-#include "daemon/worker/named.h"
-#include "daemon/worker/state.h"
 
 enum {
     MS = 1000000,
     /* Abandoned work gets less time if fewer would lose by the worker's end. */
     GRACE_ALONE_MS = 1000,
-    GRACE_DESERTED_MS = 100,
+    GRACE_UNUSED_MS = 100,
     HOST_DELAY_MS = 50, /* Work that is launched may take this long to reach the device. */
     MAX_LISTED_CLIENTS = 3,
 };
 
-static void append_flying(struct error *error, const struct worker *worker)
+static void append_flying(struct error *error, const struct server *server)
 {
     size_t listed = 0;
-    for (const struct connection *connection = worker->connections; connection;
+    for (const struct connection *connection = server->connections.first; connection;
          connection = connection->next) {
         char tasks[768];
         if (!client_describe_flying(connection->client, tasks, sizeof tasks))
@@ -32,34 +30,26 @@ static void append_flying(struct error *error, const struct worker *worker)
     }
 }
 
-/* The `culprit`, if there is one, gets the cause's status, and the others lose their worker. */
-static void end(struct worker *worker, struct error *error, struct connection *culprit,
-                gputask_status others)
+void watchdog_disconnect(struct server *server, struct error *error, struct connection *culprit,
+                         gputask_status others)
 {
-    append_flying(error, worker);
+    append_flying(error, server);
     if (culprit)
-        connection_close(culprit, error);
+        server_close(culprit, error);
     error->status = others;
-    worker_dismiss(worker, error);
-    worker->events.failed(worker->events.context, error);
+    server_close_all(server, error);
 }
 
-void worker_fail(struct worker *worker, const struct error *cause)
+static uint64_t grace_ms(const struct server *server, const struct oldest *work, uint64_t grace)
 {
-    struct error error = *cause;
-    end(worker, &error, NULL, cause->status);
-}
-
-static uint64_t grace_ms(const struct worker *worker, const struct oldest *work)
-{
-    uint64_t grace = worker->settings.limits.grace_ms;
-    bool shared = named_count(worker) > 0 || worker->connection_count > (work->owner ? 1 : 0);
+    bool shared = named_count(server->decoder->named) > 0 ||
+                  server->connections.count > (work->owner ? 1 : 0);
     if (!shared && !work->owner)
-        return MIN(grace, GRACE_DESERTED_MS);
+        return MIN(grace, GRACE_UNUSED_MS);
     return (shared ? grace : MIN(grace, GRACE_ALONE_MS)) * MIN(work->kernels, ACCOUNT_MAX_UNSEEN);
 }
 
-/* Kernels that end unseen, as in a graph, each get their time. */
+/* The ends of kernels in a graph are not visible, so each kernel adds to the time allowed. */
 static bool is_overdue(const struct oldest *work, uint64_t stalled_ms, uint64_t limit_ms)
 {
     uint64_t slack_ms = work->kernels * ENGINE_SLOW_MS + HOST_DELAY_MS;
@@ -67,11 +57,11 @@ static bool is_overdue(const struct oldest *work, uint64_t stalled_ms, uint64_t 
            (stalled_ms - slack_ms) / MIN(work->kernels, ACCOUNT_MAX_UNSEEN) >= limit_ms;
 }
 
-bool watchdog_look(struct worker *worker, uint64_t now)
+enum watchdog_result watchdog_check(struct watchdog *watchdog, struct server *server, uint64_t now,
+                                    struct error *error)
 {
-    struct watchdog *watchdog = &worker->watchdog;
-    struct oldest work = engine_oldest(worker->engine);
-    uint64_t limit_ms = worker->settings.limits.kernel_ms;
+    struct oldest work = engine_oldest(server->decoder->engine);
+    uint64_t limit_ms = watchdog->kernel_ms;
     if (work.progress != watchdog->progress)
         watchdog->stalled_ns = watchdog->abandoned_ns = now;
     if (!watchdog->abandoned)
@@ -79,21 +69,20 @@ bool watchdog_look(struct worker *worker, uint64_t now)
     watchdog->progress = work.progress;
     watchdog->abandoned = work.abandoned;
     if (!work.progress)
-        return false;
+        return WATCHDOG_IDLE;
 
-    struct error error;
     uint64_t abandoned_ms = (now - watchdog->abandoned_ns) / MS;
-    if (work.abandoned && abandoned_ms >= grace_ms(worker, &work))
-        error_set(&error, GPUTASK_CANCELLED,
+    if (work.abandoned && abandoned_ms >= grace_ms(server, &work, watchdog->grace_ms))
+        error_set(error, GPUTASK_CANCELLED,
                   "the worker was ended to stop a kernel that still ran %" PRIu64 " ms after %s",
                   abandoned_ms, work.owner ? "it was cancelled" : "its client had gone");
     else if (limit_ms && is_overdue(&work, (now - watchdog->stalled_ns) / MS, limit_ms))
-        error_set(&error, GPUTASK_TIMEOUT,
+        error_set(error, GPUTASK_TIMEOUT,
                   "the worker was ended to stop a kernel that ran past the time limit of %" PRIu64
                   " ms",
                   limit_ms);
     else
-        return work.abandoned || limit_ms;
-    end(worker, &error, work.owner, GPUTASK_LOST);
-    return false;
+        return work.abandoned || limit_ms ? WATCHDOG_WATCHING : WATCHDOG_IDLE;
+    watchdog_disconnect(server, error, work.owner, GPUTASK_LOST);
+    return WATCHDOG_EXPIRED;
 }

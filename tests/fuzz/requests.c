@@ -41,10 +41,10 @@ static void on_need(void *context, enum memory_kind kind, uint64_t bytes, uint64
     rig->is_asked[kind] = true;
 }
 
-static void on_keep(void *context, const struct worker_kept *kept)
+static void on_allocation(void *context, const struct named_allocation *allocation)
 {
     (void)context;
-    REQUIRE(kept->slot < NAMED_REGISTRY_SLOTS);
+    REQUIRE(allocation->slot < NAMED_REGISTRY_SLOTS);
 }
 
 static void on_query(void *context, bool needs_file, bool create)
@@ -72,13 +72,13 @@ static void turn(struct rig *rig, int count)
             int file = rig->needs_file ? memfd_create("saved", 0) : -1;
 
             rig->is_queried = false;
-            worker_queried(rig->worker,
-                           &(struct worker_saved){file, "saved", NAMED_REGISTRY_SLOTS, NULL});
+            worker_answer_query(rig->worker,
+                                &(struct saved_info){file, "saved", NAMED_REGISTRY_SLOTS, NULL});
         }
         for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++) {
             if (rig->is_asked[kind]) {
                 rig->is_asked[kind] = false;
-                worker_answer(rig->worker, kind, 0, "others have the rest");
+                worker_grant(rig->worker, kind, 0, "others have the rest");
             }
         }
     }
@@ -142,15 +142,16 @@ static void serve(struct script script)
     struct rig rig = {0};
     struct error error;
     struct device *device = null_device_open(&error);
-    void *vault = mmap(NULL, NAMED_REGISTRY_BYTES, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    struct worker_settings settings = {"host", limits, &rig.account, vault, NAMED_REGISTRY_BYTES};
-    struct worker_events events = {&rig, on_changed, on_need, on_keep, on_query, on_failed};
+    void *registry = mmap(NULL, NAMED_REGISTRY_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct worker_settings settings = {"host", limits, &rig.account, registry,
+                                       NAMED_REGISTRY_BYTES};
+    struct worker_events events = {&rig, on_changed, on_need, on_allocation, on_query, on_failed};
 
     /* Less than the limit, so that the worker has to ask. */
     for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++)
         rig.account.spare[kind] = limits.memory[kind] / 2;
-    REQUIRE(uv_loop_init(&rig.loop) == 0 && vault != MAP_FAILED);
+    REQUIRE(uv_loop_init(&rig.loop) == 0 && registry != MAP_FAILED);
     rig.worker = worker_create(&rig.loop, device, &settings, &events);
     worker_restore(rig.worker, NULL, 0);
     play(&rig, script);
@@ -163,7 +164,7 @@ static void serve(struct script script)
     REQUIRE(uv_loop_close(&rig.loop) == 0);
     device->ops->close(device);
     fake_builds_free();
-    munmap(vault, NAMED_REGISTRY_BYTES);
+    munmap(registry, NAMED_REGISTRY_BYTES);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

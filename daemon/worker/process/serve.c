@@ -12,7 +12,7 @@
 #include "common/must.h"
 #include "common/sealed.h"
 #include "common/util.h"
-#include "daemon/worker/process/tell.h"
+#include "daemon/worker/process/reports.h"
 #include "proto/arena.h"
 #include "proto/control.pb-c.h"
 
@@ -32,10 +32,10 @@ struct process {
     char *device_name;
     struct device *device;
     struct worker_settings settings;
-    VECTOR(struct worker_kept) kept; /* Until it begins. */
+    VECTOR(struct named_allocation) to_restore; /* Until it begins. */
     struct worker *worker;
     uint64_t accepted;
-    uint64_t survey; /* Not yet answered, or 0. */
+    uint64_t status_query; /* The serial of an unanswered one, or 0. */
     bool report_due;
 };
 
@@ -55,10 +55,10 @@ static void report_soon(void *context)
 static void report(struct process *process)
 {
     if (process->report_due && channel_unsent(&process->control) == 0) {
-        tell_state(&process->control, process->worker, process->accepted);
-        if (process->survey)
-            tell_holds(&process->control, process->worker, process->survey);
-        process->survey = 0;
+        report_state(&process->control, process->worker, process->accepted);
+        if (process->status_query)
+            report_status(&process->control, process->worker, process->status_query);
+        process->status_query = 0;
         process->report_due = false;
     }
     if (channel_send(&process->control) != CHANNEL_AGAIN && !process->report_due)
@@ -75,7 +75,7 @@ static _Noreturn void fail(void *context, const struct error *error)
 {
     struct process *process = context;
 
-    tell_error(&process->control, CONTROL__REPORT__REPORT_FAILURE, error);
+    report_error(&process->control, CONTROL__REPORT__REPORT_FAILURE, error);
     /* Clients that are on their way here try again once this is closed. */
     channel_close(&process->control);
     close(process->spare);
@@ -90,7 +90,7 @@ static void on_need(void *context, enum memory_kind kind, uint64_t bytes, uint64
 {
     struct process *process = context;
 
-    tell_need(&process->control, kind, bytes, gathered);
+    report_need(&process->control, kind, bytes, gathered);
     send_now(process);
 }
 
@@ -98,16 +98,16 @@ static void on_query(void *context, bool needs_file, bool create)
 {
     struct process *process = context;
 
-    tell_query(&process->control, needs_file, create);
+    report_query(&process->control, needs_file, create);
     send_now(process);
 }
 
 /* At once, so that the buffer is safe before a client hears of it. */
-static void on_keep(void *context, const struct worker_kept *kept)
+static void on_allocation(void *context, const struct named_allocation *allocation)
 {
     struct process *process = context;
 
-    if (!tell_kept(&process->control, kept))
+    if (!report_allocation(&process->control, allocation))
         warn("a named buffer will not outlive this worker");
     send_now(process);
 }
@@ -181,13 +181,14 @@ static void set_limits(struct process *process, const void *message)
         worker_limit(process->worker, &process->settings.limits);
 }
 
-static void take_kept(struct process *process, const void *message)
+static void take_allocation(struct process *process, const void *message)
 {
     const Control__NamedAllocation *order = message;
     int fd = channel_take_descriptor(&process->control);
 
     process->accepted++;
-    VECTOR_PUSH(&process->kept, (struct worker_kept){order->slot, order->serial, order->bytes, fd});
+    VECTOR_PUSH(&process->to_restore,
+                (struct named_allocation){order->slot, order->serial, order->bytes, fd});
 }
 
 static void begin(struct process *process, const void *message)
@@ -196,22 +197,22 @@ static void begin(struct process *process, const void *message)
         .context = process,
         .changed = report_soon,
         .need = on_need,
-        .keep = on_keep,
+        .allocation = on_allocation,
         .query = on_query,
         .failed = fail,
     };
 
     (void)message;
-    process->settings.vault = map_shared(process, &process->settings.vault_size);
+    process->settings.registry = map_shared(process, &process->settings.registry_size);
     process->worker = worker_create(&process->loop, process->device, &process->settings, &events);
-    if (process->settings.vault)
-        worker_restore(process->worker, process->kept.items, process->kept.count);
+    if (process->settings.registry)
+        worker_restore(process->worker, process->to_restore.items, process->to_restore.count);
 }
 
 static void take_saved(struct process *process, const Control__Saved *order,
-                       void (*use)(struct worker *worker, const struct worker_saved *saved))
+                       void (*use)(struct worker *worker, const struct saved_info *saved))
 {
-    struct worker_saved saved = {-1, order->path, order->most_buffers, NULL};
+    struct saved_info saved = {-1, order->path, order->most_buffers, NULL};
     struct error refusal;
 
     if (order->has_file) {
@@ -227,7 +228,7 @@ static void take_saved(struct process *process, const Control__Saved *order,
 
 static void take_answer(struct process *process, const void *message)
 {
-    take_saved(process, message, worker_queried);
+    take_saved(process, message, worker_answer_query);
 }
 
 static void save(struct process *process, const void *message)
@@ -257,69 +258,70 @@ static void accept_client(struct process *process, const void *hello)
     struct error error;
     error_set(&error, GPUTASK_LIMIT, "the worker is at its limit of %ld open files", most_files);
     channel_init(&client, socket, false);
-    tell_error(&client, WIRE__REPLY__REPLY_GOODBYE, &error);
+    report_error(&client, WIRE__REPLY__REPLY_GOODBYE, &error);
     channel_close(&client);
     take_spare(process);
 }
 
-static void note_survey(struct process *process, const void *message)
+static void note_status_query(struct process *process, const void *message)
 {
     const Control__StatusQuery *order = message;
 
-    process->survey = order->serial;
+    process->status_query = order->serial;
 }
 
 static void take_grant(struct process *process, const void *message)
 {
     const Control__Grant *order = message;
 
-    worker_answer(process->worker, order->kind, order->bytes,
-                  *order->refusal ? order->refusal : NULL);
+    worker_grant(process->worker, order->kind, order->bytes,
+                 *order->refusal ? order->refusal : NULL);
 }
 
-static void shed(struct process *process, const void *message)
+static void trim(struct process *process, const void *message)
 {
     (void)message;
-    worker_reclaimed(process->worker);
+    worker_trim(process->worker);
 }
 
-static void dismiss(struct process *process, const void *message)
+static void disconnect(struct process *process, const void *message)
 {
     const Control__Disconnect *order = message;
     struct error reason;
 
     error_set(&reason, order->status, "%s", order->message);
     if (process->worker && order->pid)
-        worker_end_client(process->worker, (pid_t)order->pid, &reason);
+        worker_disconnect(process->worker, (pid_t)order->pid, &reason);
     else if (process->worker)
-        worker_dismiss(process->worker, &reason);
+        worker_disconnect_all(process->worker, &reason);
 }
 
 static const struct {
     const ProtobufCMessageDescriptor *descriptor;
-    void (*obey)(struct process *process, const void *message);
+    void (*handle)(struct process *process, const void *message);
 } orders[] = {
     [CONTROL__ORDER__ORDER_START] = {&control__start__descriptor, start},
     [CONTROL__ORDER__ORDER_LIMITS] = {&control__limits__descriptor, set_limits},
-    [CONTROL__ORDER__ORDER_RESTORE_BUFFER] = {&control__named_allocation__descriptor, take_kept},
+    [CONTROL__ORDER__ORDER_RESTORE_BUFFER] = {&control__named_allocation__descriptor,
+                                              take_allocation},
     [CONTROL__ORDER__ORDER_BEGIN] = {&wire__empty__descriptor, begin},
     [CONTROL__ORDER__ORDER_CLIENT] = {&wire__hello__descriptor, accept_client},
-    [CONTROL__ORDER__ORDER_STATUS_QUERY] = {&control__status_query__descriptor, note_survey},
+    [CONTROL__ORDER__ORDER_STATUS_QUERY] = {&control__status_query__descriptor, note_status_query},
     [CONTROL__ORDER__ORDER_GRANT] = {&control__grant__descriptor, take_grant},
-    [CONTROL__ORDER__ORDER_DISCONNECT] = {&control__disconnect__descriptor, dismiss},
-    [CONTROL__ORDER__ORDER_TRIM] = {&wire__empty__descriptor, shed},
+    [CONTROL__ORDER__ORDER_DISCONNECT] = {&control__disconnect__descriptor, disconnect},
+    [CONTROL__ORDER__ORDER_TRIM] = {&wire__empty__descriptor, trim},
     [CONTROL__ORDER__ORDER_SAVED] = {&control__saved__descriptor, take_answer},
     [CONTROL__ORDER__ORDER_SAVE] = {&control__saved__descriptor, save},
 };
 
-static void obey(struct process *process, const struct frame_header *header,
-                 const unsigned char *payload)
+static void handle(struct process *process, const struct frame_header *header,
+                   const unsigned char *payload)
 {
-    if (header->type >= COUNT_OF(orders) || !orders[header->type].obey)
+    if (header->type >= COUNT_OF(orders) || !orders[header->type].handle)
         errx(EX_PROTOCOL, "unknown order %u from gputaskd", header->type);
-    orders[header->type].obey(process,
-                              must(arena_unpack(&process->arena, orders[header->type].descriptor,
-                                                payload, header->size)));
+    orders[header->type].handle(process,
+                                must(arena_unpack(&process->arena, orders[header->type].descriptor,
+                                                  payload, header->size)));
     report_soon(process);
 }
 
@@ -337,7 +339,7 @@ static bool read_orders(struct process *process)
         take_spare(process);
         while (result == CHANNEL_OK && channel_peek(&process->control, &header) &&
                (payload = channel_take(&process->control, &header)))
-            obey(process, &header, payload);
+            handle(process, &header, payload);
     } while (result == CHANNEL_OK);
     return result == CHANNEL_AGAIN;
 }
@@ -352,7 +354,7 @@ static void finish(struct process *process)
     if (usage.clients > 0 || usage.busy) {
         struct error reason;
         error_set(&reason, GPUTASK_LOST, "the daemon has stopped");
-        worker_dismiss(process->worker, &reason);
+        worker_disconnect_all(process->worker, &reason);
         /* Closing the device would wait for its kernels. */
         _exit(EX_OK);
     }
@@ -396,7 +398,7 @@ int serve(int control_socket)
     arena_free(&process.arena);
     channel_close(&process.control);
     close(process.spare);
-    free(process.kept.items);
+    free(process.to_restore.items);
     free(process.device_name);
     return EX_OK;
 }

@@ -1,4 +1,4 @@
-/* A worker's life, as the supervisor orders it: see proto/control.proto. */
+/* Carries out the supervisor's orders in a worker process: see proto/control.proto. */
 #ifndef WORKER_PROCESS_SERVE_H
 #define WORKER_PROCESS_SERVE_H
 

@@ -1,10 +1,10 @@
 /* Brings one buffer back from the file, without holding up the worker's other clients. The thread
  * pool reads a piece, the engine uploads it, and so on. Then the record is marked as in memory. */
-#ifndef WORKER_SAVED_LOAD_H
-#define WORKER_SAVED_LOAD_H
+#ifndef WORKER_NAMED_LOAD_H
+#define WORKER_NAMED_LOAD_H
 
 #include "daemon/engine/engine.h"
-#include "daemon/worker/saved/file.h"
+#include "daemon/worker/named/file.h"
 
 struct load;
 

@@ -1,4 +1,4 @@
-#include "daemon/worker/process/tell.h"
+#include "daemon/worker/process/reports.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ static void add_client(void *context, const struct worker_client *client)
     }
 }
 
-void tell_state(struct channel *control, const struct worker *worker, uint64_t accepted)
+void report_state(struct channel *control, const struct worker *worker, uint64_t accepted)
 {
     Control__State state = CONTROL__STATE__INIT;
     uint32_t pids[CONTROL__BOUND__BOUND_CLIENTS];
@@ -43,38 +43,38 @@ void tell_state(struct channel *control, const struct worker *worker, uint64_t a
     put(control, CONTROL__REPORT__REPORT_STATE, &state.base);
 }
 
-static void add_hold(void *context, const struct worker_hold *hold)
+static void add_acquisition(void *context, const struct worker_acquisition *acquisition)
 {
-    Control__StatusReply *holds = context;
+    Control__StatusReply *reply = context;
 
-    if (holds->n_acquisitions == CONTROL__BOUND__BOUND_ACQUISITIONS)
+    if (reply->n_acquisitions == CONTROL__BOUND__BOUND_ACQUISITIONS)
         return;
     Control__Acquisition *item = must(malloc(sizeof *item));
     control__acquisition__init(item);
-    item->client = (uint32_t)hold->client;
-    item->buffer = must(strdup(hold->buffer));
-    holds->acquisitions[holds->n_acquisitions++] = item;
+    item->client = (uint32_t)acquisition->client;
+    item->buffer = must(strdup(acquisition->buffer));
+    reply->acquisitions[reply->n_acquisitions++] = item;
 }
 
-void tell_holds(struct channel *control, const struct worker *worker, uint64_t survey)
+void report_status(struct channel *control, const struct worker *worker, uint64_t serial)
 {
-    Control__StatusReply holds = CONTROL__STATUS_REPLY__INIT;
+    Control__StatusReply reply = CONTROL__STATUS_REPLY__INIT;
     Control__Acquisition *items[CONTROL__BOUND__BOUND_ACQUISITIONS];
     char *names[CONTROL__BOUND__BOUND_NAMED];
 
-    holds.serial = survey;
-    holds.named = names;
-    holds.n_named = worker_list_named(worker, names, CONTROL__BOUND__BOUND_NAMED);
-    holds.acquisitions = items;
-    worker_each_hold(worker, add_hold, &holds);
-    put(control, CONTROL__REPORT__REPORT_STATUS_REPLY, &holds.base);
-    for (size_t i = 0; i < holds.n_acquisitions; i++) {
+    reply.serial = serial;
+    reply.named = names;
+    reply.n_named = worker_list_named(worker, names, CONTROL__BOUND__BOUND_NAMED);
+    reply.acquisitions = items;
+    worker_each_acquisition(worker, add_acquisition, &reply);
+    put(control, CONTROL__REPORT__REPORT_STATUS_REPLY, &reply.base);
+    for (size_t i = 0; i < reply.n_acquisitions; i++) {
         free(items[i]->buffer);
         free(items[i]);
     }
 }
 
-void tell_need(struct channel *control, enum memory_kind kind, uint64_t bytes, uint64_t gathered)
+void report_need(struct channel *control, enum memory_kind kind, uint64_t bytes, uint64_t gathered)
 {
     Control__Need need = CONTROL__NEED__INIT;
 
@@ -84,7 +84,7 @@ void tell_need(struct channel *control, enum memory_kind kind, uint64_t bytes, u
     put(control, CONTROL__REPORT__REPORT_NEED, &need.base);
 }
 
-void tell_query(struct channel *control, bool needs_file, bool create)
+void report_query(struct channel *control, bool needs_file, bool create)
 {
     Control__Query query = CONTROL__QUERY__INIT;
 
@@ -93,21 +93,21 @@ void tell_query(struct channel *control, bool needs_file, bool create)
     put(control, CONTROL__REPORT__REPORT_QUERY, &query.base);
 }
 
-bool tell_kept(struct channel *control, const struct worker_kept *kept)
+bool report_allocation(struct channel *control, const struct named_allocation *allocation)
 {
     Control__NamedAllocation report = CONTROL__NAMED_ALLOCATION__INIT;
 
-    report.slot = kept->slot;
-    report.serial = kept->serial;
-    report.bytes = kept->bytes;
-    if (kept->fd >= 0)
+    report.slot = allocation->slot;
+    report.serial = allocation->serial;
+    report.bytes = allocation->bytes;
+    if (allocation->fd >= 0)
         return channel_put_with(control, CONTROL__REPORT__REPORT_ADD_BUFFER, &report.base,
-                                kept->fd);
+                                allocation->fd);
     put(control, CONTROL__REPORT__REPORT_REMOVE_BUFFER, &report.base);
     return true;
 }
 
-void tell_error(struct channel *channel, uint32_t type, const struct error *error)
+void report_error(struct channel *channel, uint32_t type, const struct error *error)
 {
     Wire__Answer answer = WIRE__ANSWER__INIT;
 

@@ -1,10 +1,9 @@
-#include "daemon/worker/map_code.h"
+#include "daemon/worker/requests/map_code.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
+#include "daemon/worker/requests/handlers.h"
 
 /* A client keeps the kernels of this many maps, and of one more for each that it has had to ask for
  * again. Those of its least recently used maps may be unloaded. */
@@ -18,7 +17,7 @@ struct map_code *map_code_create(struct connection *connection, const struct map
     char *text = map_source(map);
     const struct program_source source = {
         .name = "map.cu", .data = text, .size = strlen(text), .generated = !map->may_cast};
-    code->program = program_create(connection->worker->programs, &source);
+    code->program = program_create(connection->decoder->programs, &source);
     code->origin = origin;
     code->definition = *map;
     code->definition.body = NULL;
@@ -59,10 +58,10 @@ static void request_kernels(struct connection *connection, struct map_code *code
     code->was_loaded = true;
     code->tried_in = connection->submits;
     code->kernel = request_kernel(connection, code->program, MAP_KERNEL, "map", code->origin);
-    if (map_scratch_size(&code->definition, connection->worker->device))
+    if (map_scratch_size(&code->definition, connection->decoder->device))
         code->fold =
             request_kernel(connection, code->program, MAP_FOLD_KERNEL, "map", code->origin);
-    programs_admit(connection->worker->programs, &connection->asker);
+    programs_admit(connection->decoder->programs, &connection->asker);
 }
 
 /* A client defines a map only once, and the cause of a failure may have passed. Its status does not

@@ -4,7 +4,7 @@
 #define WORKER_MAP_CODE_H
 
 #include "daemon/compile/map.h"
-#include "daemon/worker/connection.h"
+#include "daemon/worker/requests/connection.h"
 
 struct map_code {
     struct map_definition definition; /* Without any text. It owns the checks. */

@@ -3,11 +3,10 @@
 
 #include "common/types.h"
 #include "daemon/compile/map_scan.h"
-#include "daemon/worker/map_code.h"
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
+#include "daemon/worker/requests/handlers.h"
+#include "daemon/worker/requests/map_code.h"
 
-#define UNSEEN UINT32_MAX
+#define UNNAMED UINT32_MAX
 
 struct map {
     struct map_definition definition; /* Of the operands that the body sees, without any text. */
@@ -28,7 +27,7 @@ struct map {
 
 static bool is_reduced(const struct operand *operand)
 {
-    return operand->declared.mode == GPUTASK_REDUCE && operand->seen != UNSEEN;
+    return operand->declared.mode == GPUTASK_REDUCE && operand->seen != UNNAMED;
 }
 
 static void map_free(struct connection *connection, struct map *map)
@@ -61,7 +60,7 @@ static void name_buffers(struct map *map, struct map_check *checks)
         if (!operand->declared.mode || is_reduced(operand))
             continue;
         const char *name = "";
-        if (operand->seen != UNSEEN) {
+        if (operand->seen != UNNAMED) {
             name = map->definition.operands[operand->seen].name;
             checks[operand->seen].access = access;
         }
@@ -91,7 +90,7 @@ static void compile(struct connection *connection, struct map *map)
         map->refusal = memcpy(must(malloc(sizeof error)), &error, sizeof error);
         return;
     }
-    uint64_t scratch = map_scratch_size(&map->definition, connection->worker->device);
+    uint64_t scratch = map_scratch_size(&map->definition, connection->decoder->device);
     layout_init(&map->scratch, GPUTASK_U8, 1, &scratch, &error);
 
     struct map_check checks[MAP_MAX_OPERANDS] = {0};
@@ -127,8 +126,8 @@ bool serve_map_define(struct connection *connection, const void *message, struct
         struct operand *operand = &map->operands[i];
         operand->declared =
             (struct map_operand){NULL, from->type, from->rank, from->mode, from->reduction};
-        operand->seen = *from->name ? (uint32_t)map->definition.operand_count++ : UNSEEN;
-        if (operand->seen != UNSEEN) {
+        operand->seen = *from->name ? (uint32_t)map->definition.operand_count++ : UNNAMED;
+        if (operand->seen != UNNAMED) {
             seen[operand->seen] = operand->declared;
             seen[operand->seen].name = from->name;
         }
@@ -155,8 +154,8 @@ static bool check_run(const struct connection *connection, const struct map *map
         const struct buffer *buffer = request_buffer(connection, wire->operands[i], error);
         if (!buffer)
             return false;
-        if (map->operands[i].seen != UNSEEN && (buffer_layout(buffer)->type != declared->type ||
-                                                buffer_layout(buffer)->rank != declared->rank))
+        if (map->operands[i].seen != UNNAMED && (buffer_layout(buffer)->type != declared->type ||
+                                                 buffer_layout(buffer)->rank != declared->rank))
             return malformed(error, "operand %zu is not as it was defined", i + 1);
     }
     for (size_t i = 1; i < wire->n_variables; i += 2)
@@ -179,42 +178,42 @@ static bool check_range(const Wire__Map *wire, struct error *error)
 
 enum half { MAPPING, FOLDING, BOTH };
 
-/* Lists in the worker's `uses` the buffers of that half, and returns their number. */
+/* Lists in the decoder's `uses` the buffers of that half, and returns their number. */
 static uint32_t list_uses(struct connection *connection, const struct map *map,
                           const Wire__Map *wire, enum half half)
 {
-    struct worker *worker = connection->worker;
+    struct decoder *decoder = connection->decoder;
     uint32_t count = 0;
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct operand *operand = &map->operands[i];
         if (!operand->declared.mode || (half != BOTH && is_reduced(operand) != (half == FOLDING)))
             continue;
-        bool passed = half != BOTH && operand->seen != UNSEEN;
-        worker->uses[count++] = (struct use){
+        bool passed = half != BOTH && operand->seen != UNNAMED;
+        decoder->uses[count++] = (struct use){
             .buffer = handle_get(&connection->buffers, wire->operands[i]),
             .mode = operand->declared.mode,
-            .position = passed ? worker->map_launch.positions[operand->seen] : NOT_PASSED,
+            .position = passed ? decoder->map_launch.positions[operand->seen] : NOT_PASSED,
             .replaces = is_reduced(operand)};
     }
     return count;
 }
 
-/* Of the worker's `map_launch`. */
+/* Of the decoder's `map_launch`. */
 static void add_half(struct connection *connection, const struct map *map, const Wire__Map *wire,
                      const struct map_code *code, enum half half, struct buffer *scratch)
 {
-    struct worker *worker = connection->worker;
-    const struct map_launch *from = &worker->map_launch;
+    struct decoder *decoder = connection->decoder;
+    const struct map_launch *from = &decoder->map_launch;
     uint32_t count = list_uses(connection, map, wire, half);
     if (scratch)
-        worker->uses[count++] =
+        decoder->uses[count++] =
             (struct use){scratch, half == FOLDING ? GPUTASK_READ : GPUTASK_WRITE,
                          from->scratch_position, half == MAPPING};
-    worker->variables.count = 0;
+    decoder->variables.count = 0;
     for (size_t i = 0; half == MAPPING && i < wire->n_variables; i += 2) {
         const struct operand *operand = &map->operands[wire->variables[i + 1]];
-        if (operand->seen != UNSEEN)
-            VECTOR_PUSH(&worker->variables,
+        if (operand->seen != UNNAMED)
+            VECTOR_PUSH(&decoder->variables,
                         (struct variable){.number = wire->variables[i],
                                           .type = operand->declared.type,
                                           .value = from->positions[operand->seen]});
@@ -226,11 +225,11 @@ static void add_half(struct connection *connection, const struct map *map, const
                    .argument_count = from->argument_count,
                    .size = from->size,
                    .use_count = count,
-                   .variable_count = (uint32_t)worker->variables.count,
+                   .variable_count = (uint32_t)decoder->variables.count,
                    .sizes = from->sizes,
                    .values = from->values,
-                   .uses = worker->uses,
-                   .variables = worker->variables.items,
+                   .uses = decoder->uses,
+                   .variables = decoder->variables.items,
                    .continued = scratch && half == MAPPING,
                    .continues = half == FOLDING,
                    .generated = !code->definition.may_cast,
@@ -243,12 +242,12 @@ static void add_half(struct connection *connection, const struct map *map, const
 bool serve_map(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__Map *wire = message;
-    struct worker *worker = connection->worker;
+    struct decoder *decoder = connection->decoder;
     struct map *map = request_object(&connection->maps, "map", wire->id, error);
     if (!map || !check_run(connection, map, wire, error))
         return false;
     if (map->refusal || !check_range(wire, error)) {
-        add_refusal(connection->client, map->refusal ? map->refusal : error, worker->uses,
+        add_refusal(connection->client, map->refusal ? map->refusal : error, decoder->uses,
                     list_uses(connection, map, wire, BOTH));
         return true;
     }
@@ -256,21 +255,21 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     union map_value values[MAP_MAX_OPERANDS];
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct operand *operand = &map->operands[i];
-        if (operand->seen != UNSEEN && operand->declared.mode)
+        if (operand->seen != UNNAMED && operand->declared.mode)
             values[operand->seen].layout =
                 buffer_layout(handle_get(&connection->buffers, wire->operands[i]));
-        else if (operand->seen != UNSEEN)
+        else if (operand->seen != UNNAMED)
             values[operand->seen].scalar = wire->operands[i];
     }
     bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
     struct map_code *code = proved ? map->code : map->checking_code;
     map_code_use(connection, code);
 
-    struct buffer *scratch = code->fold ? buffer_create(worker->engine, &map->scratch, 0) : NULL;
-    map_launch(&code->definition, worker->device, wire->over, values, &worker->map_launch);
+    struct buffer *scratch = code->fold ? buffer_create(decoder->engine, &map->scratch, 0) : NULL;
+    map_launch(&code->definition, decoder->device, wire->over, values, &decoder->map_launch);
     add_half(connection, map, wire, code, MAPPING, scratch);
     if (scratch) {
-        map_fold_launch(&map->definition, worker->device, wire->over, &worker->map_launch);
+        map_fold_launch(&map->definition, decoder->device, wire->over, &decoder->map_launch);
         add_half(connection, map, wire, code, FOLDING, scratch);
         buffer_release(scratch, NULL);
     }

@@ -1,4 +1,4 @@
-#include "daemon/worker/handles.h"
+#include "daemon/worker/requests/handles.h"
 
 #include "proto/wire.h"
 

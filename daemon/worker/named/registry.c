@@ -1,20 +1,20 @@
-#include "daemon/worker/vault.h"
+#include "daemon/worker/named/registry.h"
 
 #include <stdio.h>
 
 #include "common/types.h"
 #include "daemon/engine/engine.h"
 
-_Static_assert(NAMED_REGISTRY_SLOTS * sizeof(struct vault_entry) <= NAMED_REGISTRY_BYTES,
+_Static_assert(NAMED_REGISTRY_SLOTS * sizeof(struct registry_entry) <= NAMED_REGISTRY_BYTES,
                "the entries fit");
 
-struct vault_entry *vault_add(struct vault_entry *vault, const char *name,
-                              const gputask_layout *layout)
+struct registry_entry *registry_add(struct registry_entry *registry, const char *name,
+                                    const gputask_layout *layout)
 {
-    struct vault_entry *entry = vault;
-    while (entry < vault + NAMED_REGISTRY_SLOTS && entry->state != ENTRY_FREE)
+    struct registry_entry *entry = registry;
+    while (entry < registry + NAMED_REGISTRY_SLOTS && entry->state != ENTRY_FREE)
         entry++;
-    if (entry == vault + NAMED_REGISTRY_SLOTS)
+    if (entry == registry + NAMED_REGISTRY_SLOTS)
         return NULL;
     entry->serial++;
     entry->state = ENTRY_UNPUBLISHED;
@@ -25,7 +25,7 @@ struct vault_entry *vault_add(struct vault_entry *vault, const char *name,
     return entry;
 }
 
-bool vault_entry_is_sound(const struct vault_entry *entry)
+bool registry_entry_is_valid(const struct registry_entry *entry)
 {
     const gputask_layout *stored = &entry->layout;
     gputask_layout layout;

@@ -1,10 +1,10 @@
 /* Writes named buffers to their file when the daemon stops. It blocks, since the worker is idle and
  * has nothing else left to do. */
-#ifndef WORKER_SAVED_SAVE_H
-#define WORKER_SAVED_SAVE_H
+#ifndef WORKER_NAMED_SAVE_H
+#define WORKER_NAMED_SAVE_H
 
 #include "daemon/device/device.h"
-#include "daemon/worker/saved/file.h"
+#include "daemon/worker/named/file.h"
 
 struct saver;
 

@@ -1,4 +1,4 @@
-#include "daemon/worker/saved/file.h"
+#include "daemon/worker/named/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,18 +1,10 @@
-/* Checks requests, and turns them into calls of the engine.
- *
- * A request that the library would never send is a fault of the protocol, and ends the connection:
- * its handler returns false. Any other mistake fails only its batch. */
-#ifndef WORKER_REQUESTS_H
-#define WORKER_REQUESTS_H
+/* The handlers of requests, which the table in decoder.c lists, and what they share. */
+#ifndef WORKER_HANDLERS_H
+#define WORKER_HANDLERS_H
 
-#include "daemon/worker/connection.h"
+#include "daemon/worker/requests/decoder.h"
 
-bool request_serve(struct connection *connection, uint32_t type, const unsigned char *payload,
-                   size_t size, struct error *error);
-/* Lets go of all that the connection's requests have made. */
-void requests_release(struct connection *connection);
-
-/* `message` is of the type that the table in requests.c gives. */
+/* `message` is of the type that the table gives. */
 typedef bool request_handler(struct connection *connection, const void *message,
                              struct error *error);
 
@@ -34,26 +26,28 @@ static inline struct buffer *request_buffer(const struct connection *connection,
     return request_object(&connection->buffers, "buffer", id, error);
 }
 
-bool request_new_id(const handles *table, const char *kind, uint64_t id, struct error *error);
+static inline bool request_new_id(const handles *table, const char *kind, uint64_t id,
+                                  struct error *error)
+{
+    return handle_is_free(table, id) ||
+           malformed(error, "%s id %ju is in use or out of range", kind, (uintmax_t)id);
+}
 
 /* buffers.c */
 request_handler serve_buffer_create, serve_buffer_destroy, serve_copy, serve_fill, serve_call,
     serve_upload, serve_download, serve_staging, serve_save, serve_saved, serve_acquire,
     serve_release;
 /* Fails the transfer that has promised another part, if there is one. `cause` may be NULL. */
-void transfer_break_off(struct connection *connection, const struct error *cause);
+void transfer_abort(struct connection *connection, const struct error *cause);
 void buffers_release(struct connection *connection);
 
 /* kernels.c */
 request_handler serve_module_create, serve_module_destroy, serve_kernel_get, serve_launch;
-/* Asks the program for a kernel, which is called `label` in messages. Unless `origin` is empty, it
- * stands before a compile error. */
+/* Asks the program for a kernel, which messages call `label`. A compile error begins with `origin`,
+ * unless that is empty. */
 struct kernel *request_kernel(struct connection *connection, struct program *program,
                               const char *name, const char *label, const char *origin);
 void kernels_release(struct connection *connection);
-/* Sends what kernels have printed, looks again at the waits that a loading kernel has left in
- * doubt, and unloads what is no longer needed. */
-void kernels_tend(struct worker *worker);
 
 /* maps.c */
 request_handler serve_map_define, serve_map;
@@ -68,9 +62,18 @@ void plans_release(struct connection *connection);
 request_handler serve_refuse, serve_label, serve_priority, serve_trace, serve_submit, serve_cancel,
     serve_waiting, serve_stats;
 /* Tells the client if the wait that it has last announced can never end. */
-void wait_review(struct connection *connection);
+void wait_check_deadlock(struct connection *connection);
 /* `holder` and `held` are what client_wait() gave. */
-void describe_deadlock(const struct connection *sleeper, const struct connection *holder,
+void describe_deadlock(const struct connection *waiter, const struct connection *holder,
                        const struct buffer *held, struct error *error);
+
+/* named.c */
+request_handler serve_named_open, serve_withdraw, serve_named_publish, serve_named_abandon,
+    serve_named_origin, serve_named_remove, serve_named_list;
+void named_release(struct connection *connection);
+/* Continues the requests that wait for the supervisor or for a load. */
+void named_advance(struct decoder *decoder);
+/* Refuses the connection's `named_request` if the creator that it waits for can never finish. */
+void named_check_deadlock(struct connection *connection);
 
 #endif

@@ -1,4 +1,4 @@
-#include "daemon/worker/saved/save.h"
+#include "daemon/worker/named/save.h"
 
 #include <err.h>
 #include <errno.h>

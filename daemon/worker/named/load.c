@@ -1,4 +1,4 @@
-#include "daemon/worker/saved/load.h"
+#include "daemon/worker/named/load.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "daemon/worker/connection.h"
+#include "daemon/worker/server.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,53 +11,31 @@
 
 #include "common/sealed.h"
 #include "common/util.h"
-#include "daemon/worker/replies.h"
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
 
 enum {
     CREDIT_WINDOW = 256 << 10,
     READ_SIZE = 64 << 10,
-    /* With this much unread, a client gets no credit and launches nothing. Only requests that need
-     * no credit can then take it to the second figure, which ends it. */
+    /* A client that has this many bytes of replies unread gets no credit and launches nothing. */
     UNREAD_PAUSE = 1 << 20,
-    UNREAD_LIMIT = 256 << 20,
     SPIN_US = 10000,
 };
 
-static void make_due(struct connection *connection)
+static struct server *server_of(const struct connection *connection)
 {
-    if (!connection->prev_due)
-        DL_APPEND2(connection->worker->due, connection, prev_due, next_due);
+    return CONTAINER_OF(connection->list, struct server, connections);
 }
 
-static void make_not_due(struct connection *connection)
+static void stop_watching(struct server *server, size_t index)
 {
-    if (connection->prev_due)
-        DL_DELETE2(connection->worker->due, connection, prev_due, next_due);
-    connection->prev_due = NULL;
-}
-
-void connection_put(struct connection *connection, Wire__Reply type, const void *message, int fd)
-{
-    struct channel *channel = &connection->channel;
-    connection->broken |= channel_unsent(channel) > UNREAD_LIMIT ||
-                          !(fd < 0 ? channel_put(channel, type, message)
-                                   : channel_put_with(channel, type, message, fd));
-    make_due(connection);
-}
-
-static void stop_watching(struct worker *worker, size_t index)
-{
-    atomic_store(&worker->watched[index]->page->mailbox.watched, false);
-    worker->watched[index] = worker->watched[--worker->watched_count];
+    atomic_store(&server->watched[index]->page->mailbox.watched, false);
+    server->watched[index] = server->watched[--server->watched_count];
 }
 
 static size_t find_watched(const struct connection *connection)
 {
-    const struct worker *worker = connection->worker;
+    const struct server *server = server_of(connection);
     size_t index = 0;
-    while (index < worker->watched_count && worker->watched[index] != connection)
+    while (index < server->watched_count && server->watched[index] != connection)
         index++;
     return index;
 }
@@ -65,19 +43,19 @@ static size_t find_watched(const struct connection *connection)
 /* A client that has just sent something is likely to send more. */
 static void watch_mailbox(struct connection *connection)
 {
-    struct worker *worker = connection->worker;
-    if (!connection->spins || find_watched(connection) < worker->watched_count)
+    struct server *server = server_of(connection);
+    if (!connection->spins || find_watched(connection) < server->watched_count)
         return;
-    if (worker->watched_count == COUNT_OF(worker->watched))
-        stop_watching(worker, (size_t)connection->received % worker->watched_count);
-    worker->watched[worker->watched_count++] = connection;
+    if (server->watched_count == COUNT_OF(server->watched))
+        stop_watching(server, (size_t)connection->received % server->watched_count);
+    server->watched[server->watched_count++] = connection;
     atomic_store(&connection->page->mailbox.watched, true);
 }
 
-void mailboxes_leave(struct worker *worker)
+void server_leave_mailboxes(struct server *server)
 {
-    while (worker->watched_count)
-        stop_watching(worker, 0);
+    while (server->watched_count)
+        stop_watching(server, 0);
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -94,26 +72,26 @@ static void say_goodbye(struct connection *connection, const struct error *reaso
         snprintf(page->goodbye_text, sizeof page->goodbye_text, "%s", reason->text);
         atomic_store(&page->goodbye_status, reason->status);
     }
-    reply_answer(connection, WIRE__REPLY__REPLY_GOODBYE, reason);
+    connection_answer(connection, WIRE__REPLY__REPLY_GOODBYE, reason);
     channel_send(&connection->channel);
 }
 
-void connection_close(struct connection *connection, const struct error *reason)
+void server_close(struct connection *connection, const struct error *reason)
 {
-    struct worker *worker = connection->worker;
+    struct server *server = server_of(connection);
     if (reason) {
-        reply_output(connection, true);
+        connection_put_output(connection, true);
         say_goodbye(connection, reason);
         client_condemn_loans(connection->client);
     }
-    requests_release(connection);
+    decoder_release(connection);
     client_drop(connection->client);
-    make_not_due(connection);
-    if (find_watched(connection) < worker->watched_count)
-        stop_watching(worker, find_watched(connection));
-    DL_DELETE(worker->connections, connection);
-    worker->connection_count--;
-    worker->stirred = true;
+    connection_cancel_flush(connection);
+    if (find_watched(connection) < server->watched_count)
+        stop_watching(server, find_watched(connection));
+    DL_DELETE(server->connections.first, connection);
+    server->connections.count--;
+    server->had_activity = true;
 
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     uv_close((uv_handle_t *)&connection->time_limit, on_closed);
@@ -121,6 +99,12 @@ void connection_close(struct connection *connection, const struct error *reason)
     if (connection->page)
         munmap(connection->page, sizeof *connection->page);
     free(connection->areas.items);
+}
+
+void server_close_all(struct server *server, const struct error *reason)
+{
+    while (server->connections.first)
+        server_close(server->connections.first, reason);
 }
 
 static bool take_frames(struct connection *connection, struct error *error)
@@ -140,11 +124,12 @@ static bool take_frames(struct connection *connection, struct error *error)
         if (!payload)
             break;
         connection->received += counted ? sizeof header + header.size : 0;
-        if (!request_serve(connection, header.type, payload, header.size, error))
+        if (!decode_request(connection, header.type, payload, header.size, error))
             return false;
-        /* The device should not wait for the rest, nor the tasks go cold in the cache. */
-        if (engine_runnable(connection->worker->engine))
-            engine_run(connection->worker->engine);
+        /* Launch between requests, so that the device starts on a long batch before all of it is
+         * read, and while its tasks are still in the cache. */
+        if (engine_runnable(connection->decoder->engine))
+            engine_run(connection->decoder->engine);
     }
     return true;
 }
@@ -153,19 +138,19 @@ static bool take_frames(struct connection *connection, struct error *error)
 static bool serve(struct connection *connection)
 {
     struct error error;
-    connection->worker->stirred = true;
-    make_due(connection);
-    bool sound = take_frames(connection, &error);
-    arena_reset(&connection->worker->arena);
-    if (!sound)
-        connection_close(connection, &error);
-    return sound;
+    server_of(connection)->had_activity = true;
+    connection_schedule_flush(connection);
+    bool valid = take_frames(connection, &error);
+    arena_reset(&connection->decoder->arena);
+    if (!valid)
+        server_close(connection, &error);
+    return valid;
 }
 
-void mailboxes_serve(struct worker *worker)
+void server_poll_mailboxes(struct server *server)
 {
-    for (size_t i = 0; i < worker->watched_count; i++) {
-        struct connection *connection = worker->watched[i];
+    for (size_t i = 0; i < server->watched_count; i++) {
+        struct connection *connection = server->watched[i];
         if (mailbox_collect(&connection->page->mailbox, &connection->channel))
             serve(connection);
     }
@@ -174,7 +159,7 @@ void mailboxes_serve(struct worker *worker)
 static void on_socket(uv_poll_t *poll, int status, int events)
 {
     struct connection *connection = poll->data;
-    make_due(connection);
+    connection_schedule_flush(connection);
     if (status == 0 && !(events & UV_READABLE))
         return;
     watch_mailbox(connection);
@@ -186,14 +171,14 @@ static void on_socket(uv_poll_t *poll, int status, int events)
         if (result == CHANNEL_ERROR && errno == EPROTO) {
             struct error error;
             error_set(&error, GPUTASK_PROTOCOL, "a client may not send descriptors");
-            connection_close(connection, &error);
+            server_close(connection, &error);
             return;
         }
         if (!serve(connection))
             return;
     } while (status != 0 && result == CHANNEL_OK);
     if (status != 0 || result == CHANNEL_CLOSED || result == CHANNEL_ERROR)
-        connection_close(connection, NULL);
+        server_close(connection, NULL);
 }
 
 static void watch(struct connection *connection, int events)
@@ -223,12 +208,12 @@ static bool grant_credit(struct connection *connection)
         return false;
     /* It can send nothing more, and its tasks may be waiting for these kernels. */
     if (connection->asker.held) {
-        programs_admit(connection->worker->programs, &connection->asker);
-        connection->worker->stirred = true;
+        programs_admit(connection->decoder->programs, &connection->asker);
+        server_of(connection)->had_activity = true;
     }
     /* A transfer holds its buffer until its last part, and whoever holds up this client's other
      * tasks may be waiting for that buffer. */
-    if (connection->parts_of)
+    if (connection->transfer_buffer)
         put_credit(connection, 1);
     return false;
 }
@@ -243,19 +228,20 @@ static void flush(struct connection *connection)
     if (connection->broken || result == CHANNEL_ERROR) {
         struct error error;
         error_set(&error, GPUTASK_LIMIT, "the worker has no room for this client's replies");
-        connection_close(connection, &error);
+        server_close(connection, &error);
         return;
     }
     watch(connection, result == CHANNEL_AGAIN || paused ? UV_READABLE | UV_WRITABLE : UV_READABLE);
     client_pause(connection->client, paused);
     if (settled)
-        make_not_due(connection);
+        connection_cancel_flush(connection);
 }
 
-void connections_flush(struct worker *worker)
+void server_flush(struct server *server)
 {
-    for (struct connection *connection = worker->due, *next; connection; connection = next) {
-        next = connection->next_due;
+    for (struct connection *connection = server->connections.to_flush, *next; connection;
+         connection = next) {
+        next = connection->next_to_flush;
         flush(connection);
     }
 }
@@ -266,12 +252,12 @@ static void on_time_limit(uv_timer_t *timer)
     struct error error;
     error_set(&error, GPUTASK_TIMEOUT, "the time limit of %" PRIu64 " ms is over",
               connection->time_limit_ms);
-    connection_close(connection, &error);
+    server_close(connection, &error);
 }
 
 static bool welcome(struct connection *connection, const Wire__Hello *hello, struct error *error)
 {
-    struct worker *worker = connection->worker;
+    struct server *server = server_of(connection);
     if (hello->executor > GPUTASK_GRAPH)
         return error_set(error, GPUTASK_INVALID, "unknown executor %u", hello->executor);
     if (hello->priority < GPUTASK_LOW || hello->priority > GPUTASK_HIGH)
@@ -288,11 +274,11 @@ static bool welcome(struct connection *connection, const Wire__Hello *hello, str
 
     Wire__Welcome message = WIRE__WELCOME__INIT;
     message.version = WIRE_VERSION;
-    message.device = (char *)worker->settings.device_name;
-    message.uuid = worker->device->uuid;
+    message.device = (char *)server->device_name;
+    message.uuid = connection->decoder->device->uuid;
     message.credit = connection->credit = CREDIT_WINDOW;
     /* Spinning pays only while there are cores for it. */
-    if (worker->device->polled && worker->connection_count <= worker->cores)
+    if (connection->decoder->device->polled && server->connections.count <= server->cores)
         message.spin_us = SPIN_US;
     connection->spins = message.spin_us > 0;
     connection_put(connection, WIRE__REPLY__REPLY_WELCOME, &message, page);
@@ -300,28 +286,29 @@ static bool welcome(struct connection *connection, const Wire__Hello *hello, str
     return true;
 }
 
-void connection_open(struct worker *worker, int socket, const Wire__Hello *hello)
+void server_open(struct server *server, int socket, const Wire__Hello *hello)
 {
     struct connection *connection = must(calloc(1, sizeof *connection));
-    if (uv_poll_init(worker->loop, &connection->poll, socket) != 0) {
+    if (uv_poll_init(server->loop, &connection->poll, socket) != 0) {
         close(socket);
         free(connection);
         return;
     }
-    uv_timer_init(worker->loop, &connection->time_limit);
+    uv_timer_init(server->loop, &connection->time_limit);
     connection->poll.data = connection->time_limit.data = connection;
     connection->open_handles = 2;
-    connection->worker = worker;
-    connection->client = client_create(worker->engine, connection, hello->executor);
+    connection->list = &server->connections;
+    connection->decoder = server->decoder;
+    connection->client = client_create(connection->decoder->engine, connection, hello->executor);
     channel_init(&connection->channel, socket, false);
-    DL_APPEND(worker->connections, connection);
-    worker->connection_count++;
-    worker->stirred = true;
+    DL_APPEND(server->connections.first, connection);
+    server->connections.count++;
+    server->had_activity = true;
 
     struct ucred peer = {0};
     getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     connection->pid = peer.pid;
     struct error error;
     if (!welcome(connection, hello, &error))
-        connection_close(connection, &error);
+        server_close(connection, &error);
 }

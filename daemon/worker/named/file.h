@@ -6,8 +6,8 @@
  * copy, and after a crash it still tells which buffers were lost.
  *
  * docs/storage.md describes the format. */
-#ifndef WORKER_SAVED_FILE_H
-#define WORKER_SAVED_FILE_H
+#ifndef WORKER_NAMED_FILE_H
+#define WORKER_NAMED_FILE_H
 
 #include <nettle/sha2.h>
 
@@ -36,7 +36,7 @@ struct saved_record {
     uint64_t shape[GPUTASK_MAX_RANK];
     uint64_t offset;                    /* Of SAVED_CONTENTS. */
     uint8_t digest[SHA256_DIGEST_SIZE]; /* Of those. */
-    uint64_t origin;                    /* As in the vault. */
+    uint64_t origin;                    /* As in the registry. */
     uint8_t reserved[96];
     uint8_t check[SHA256_DIGEST_SIZE]; /* Of all the above. */
 };

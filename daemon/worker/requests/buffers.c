@@ -3,8 +3,7 @@
 
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
+#include "daemon/worker/requests/handlers.h"
 
 bool serve_buffer_create(struct connection *connection, const void *message, struct error *error)
 {
@@ -14,7 +13,7 @@ bool serve_buffer_create(struct connection *connection, const void *message, str
         !layout_init(&layout, create->type, create->n_shape, create->shape, error))
         return false;
     handle_set(&connection->buffers, create->id,
-               buffer_create(connection->worker->engine, &layout, create->id));
+               buffer_create(connection->decoder->engine, &layout, create->id));
     return true;
 }
 
@@ -94,17 +93,17 @@ static bool check_transfer(const struct connection *connection, const Wire__Tran
     if (wire->data.len != (upload && !wire->staged ? wire->size : 0))
         return malformed(error, "its data has the wrong size");
     if (wire->whole && ((!wire->more && wire->offset + wire->size != total) ||
-                        (!connection->parts_of && wire->offset != 0)))
+                        (!connection->transfer_buffer && wire->offset != 0)))
         return malformed(error, "it does not cover the buffer");
     return true;
 }
 
-void transfer_break_off(struct connection *connection, const struct error *cause)
+void transfer_abort(struct connection *connection, const struct error *cause)
 {
     static const struct error unexplained = {GPUTASK_CANCELLED,
                                              "a transfer was broken off before its last part"};
     client_abort_transfer(connection->client, cause ? cause : &unexplained);
-    connection->parts_of = NULL;
+    connection->transfer_buffer = NULL;
 }
 
 static bool serve_transfer(struct connection *connection, const Wire__Transfer *wire, bool upload,
@@ -113,23 +112,23 @@ static bool serve_transfer(struct connection *connection, const Wire__Transfer *
     struct buffer *buffer = request_buffer(connection, wire->buffer, error);
     if (!buffer)
         return false;
-    if (connection->parts_of &&
-        (connection->parts_of != buffer || connection->parts_upload != upload || !wire->staged ||
-         connection->parts_end != wire->offset)) {
-        transfer_break_off(connection, NULL);
+    if (connection->transfer_buffer &&
+        (connection->transfer_buffer != buffer || connection->transfer_is_upload != upload ||
+         !wire->staged || connection->transfer_end != wire->offset)) {
+        transfer_abort(connection, NULL);
     }
     if (!check_transfer(connection, wire, layout_bytes(buffer_layout(buffer)), upload, error))
         return false;
 
     struct part part = {wire->offset, wire->size, wire->staging_offset, wire->id, wire->more};
-    if (connection->parts_of)
+    if (connection->transfer_buffer)
         add_part(connection->client, &part);
     else
         add_transfer(connection->client, &(struct transfer){buffer, upload, wire->whole,
                                                             wire->staged, wire->data.data, part});
-    connection->parts_of = wire->more ? buffer : NULL;
-    connection->parts_upload = upload;
-    connection->parts_end = wire->offset + wire->size;
+    connection->transfer_buffer = wire->more ? buffer : NULL;
+    connection->transfer_is_upload = upload;
+    connection->transfer_end = wire->offset + wire->size;
     return true;
 }
 

@@ -3,9 +3,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/worker/replies.h"
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
+#include "daemon/worker/requests/handlers.h"
 
 bool serve_refuse(struct connection *connection, const void *message, struct error *error)
 {
@@ -13,20 +11,20 @@ bool serve_refuse(struct connection *connection, const void *message, struct err
     if (refuse->status == GPUTASK_OK || refuse->status > GPUTASK_PROTOCOL)
         return malformed(error, "status %u is no failure", refuse->status);
     struct use *uses = must(calloc(refuse->n_spoils + 1, sizeof *uses));
-    bool sound = true;
-    for (size_t i = 0; sound && i < refuse->n_spoils; i++) {
+    bool valid = true;
+    for (size_t i = 0; valid && i < refuse->n_spoils; i++) {
         uses[i] = (struct use){request_buffer(connection, refuse->spoils[i], error), GPUTASK_WRITE,
                                NOT_PASSED, false};
-        sound = uses[i].buffer;
+        valid = uses[i].buffer;
     }
-    if (sound) {
+    if (valid) {
         error_set(error, refuse->status, "%s", refuse->message);
-        transfer_break_off(connection, error);
+        transfer_abort(connection, error);
         client_label(connection->client, NULL); /* The message has it already. */
         add_refusal(connection->client, error, uses, refuse->n_spoils);
     }
     free(uses);
-    return sound;
+    return valid;
 }
 
 bool serve_label(struct connection *connection, const void *message, struct error *error)
@@ -61,7 +59,7 @@ bool serve_submit(struct connection *connection, const void *message, struct err
     client_submit(connection->client, submit->ticket);
     connection->submits++;
     if (submit->acknowledge)
-        reply_answer(connection, WIRE__REPLY__REPLY_ANSWER, NULL);
+        connection_answer(connection, WIRE__REPLY__REPLY_ANSWER, NULL);
     return true;
 }
 
@@ -71,10 +69,10 @@ bool serve_cancel(struct connection *connection, const void *message, struct err
     return true;
 }
 
-void describe_deadlock(const struct connection *sleeper, const struct connection *holder,
+void describe_deadlock(const struct connection *waiter, const struct connection *holder,
                        const struct buffer *held, struct error *error)
 {
-    if (holder == sleeper)
+    if (holder == waiter)
         error_set(error, GPUTASK_DEADLOCK,
                   "the wait could never end: this client (process %d) has acquired %s, and must "
                   "release it first",
@@ -84,10 +82,10 @@ void describe_deadlock(const struct connection *sleeper, const struct connection
                   "the wait could never end: process %d has acquired %s, and is waiting for a "
                   "buffer that this client has acquired%s",
                   holder->pid, buffer_describe(held).text,
-                  sleeper->unpublished ? " or is filling" : "");
+                  waiter->unpublished ? " or is filling" : "");
 }
 
-void wait_review(struct connection *connection)
+void wait_check_deadlock(struct connection *connection)
 {
     struct announced_wait *wait = &connection->wait;
     struct buffer *held;
@@ -115,14 +113,14 @@ bool serve_waiting(struct connection *connection, const void *message, struct er
         kind = WAIT_ROOM;
 
     connection->wait = (struct announced_wait){kind, waiting->id, waiting->serial};
-    wait_review(connection);
+    wait_check_deadlock(connection);
     return true;
 }
 
 bool serve_stats(struct connection *connection, const void *message, struct error *error)
 {
     const struct client_stats *own = client_stats(connection->client);
-    struct engine_usage usage = engine_usage(connection->worker->engine);
+    struct engine_usage usage = engine_usage(connection->decoder->engine);
     uint64_t values[] = {own->tasks,          own->edges,         own->joins,
                          own->graphs_built,   own->graphs_reused, own->graphs_refilled,
                          own->events_created, own->evictions,     (uint64_t)getpid(),

@@ -2,8 +2,7 @@
 #include <stdlib.h>
 
 #include "common/types.h"
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
+#include "daemon/worker/requests/handlers.h"
 
 bool serve_loop_begin(struct connection *connection, const void *message, struct error *error)
 {
@@ -50,31 +49,31 @@ bool serve_plan_end(struct connection *connection, const void *message, struct e
 bool serve_plan_run(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__PlanRun *run = message;
-    struct worker *worker = connection->worker;
+    struct decoder *decoder = connection->decoder;
     struct plan *plan = request_object(&connection->plans, "plan", run->plan, error);
     if (!plan)
         return false;
     if (run->n_buffers % 2 || run->n_variables % 3)
         return malformed(error, "a list has the wrong length");
 
-    worker->bindings.count = worker->variables.count = 0;
+    decoder->bindings.count = decoder->variables.count = 0;
     for (size_t i = 0; i < run->n_buffers; i += 2) {
         struct binding binding = {request_buffer(connection, run->buffers[i], error),
                                   request_buffer(connection, run->buffers[i + 1], error)};
         if (!binding.recorded || !binding.buffer)
             return false;
-        VECTOR_PUSH(&worker->bindings, binding);
+        VECTOR_PUSH(&decoder->bindings, binding);
     }
     for (size_t i = 0; i < run->n_variables; i += 3) {
         const uint64_t *triple = &run->variables[i];
         if (triple[0] > UINT32_MAX || triple[1] >= TYPE_COUNT)
             return malformed(error, "a variable's number or type is out of range");
-        VECTOR_PUSH(&worker->variables, (struct variable){.number = (uint32_t)triple[0],
-                                                          .type = (gputask_type)triple[1],
-                                                          .value = triple[2]});
+        VECTOR_PUSH(&decoder->variables, (struct variable){.number = (uint32_t)triple[0],
+                                                           .type = (gputask_type)triple[1],
+                                                           .value = triple[2]});
     }
-    add_plan_run(connection->client, plan, worker->bindings.items, worker->bindings.count,
-                 worker->variables.items, worker->variables.count);
+    add_plan_run(connection->client, plan, decoder->bindings.items, decoder->bindings.count,
+                 decoder->variables.items, decoder->variables.count);
     return true;
 }
 

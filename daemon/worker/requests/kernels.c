@@ -2,10 +2,7 @@
 #include <stdlib.h>
 
 #include "common/types.h"
-#include "daemon/worker/named.h"
-#include "daemon/worker/replies.h"
-#include "daemon/worker/requests.h"
-#include "daemon/worker/state.h"
+#include "daemon/worker/requests/handlers.h"
 
 struct module {
     struct program *program;
@@ -32,7 +29,7 @@ bool serve_module_create(struct connection *connection, const void *message, str
                                     .header_count = create->n_headers,
                                     .headers = headers};
     struct module *module = must(calloc(1, sizeof *module));
-    module->program = program_create(connection->worker->programs, &source);
+    module->program = program_create(connection->decoder->programs, &source);
     module->origin = must(strndup(create->origin, WIRE_MAX_ORIGIN));
     handle_set(&connection->modules, create->id, module);
     free(headers);
@@ -72,7 +69,7 @@ void kernels_release(struct connection *connection)
 }
 
 struct awaited_kernel {
-    struct worker *worker;
+    struct decoder *decoder;
     struct kernel *kernel;
     char *origin;
 };
@@ -86,7 +83,7 @@ static void found(void *context, const struct code *code, const struct error *er
         error = &located;
     }
     kernel_resolve(awaited->kernel, code, error);
-    awaited->worker->kernel_resolved = true;
+    awaited->decoder->kernel_resolved = true;
     free(awaited->origin);
     free(awaited);
 }
@@ -94,28 +91,11 @@ static void found(void *context, const struct code *code, const struct error *er
 struct kernel *request_kernel(struct connection *connection, struct program *program,
                               const char *name, const char *label, const char *origin)
 {
-    struct kernel *kernel = kernel_create(connection->worker->engine, label);
+    struct kernel *kernel = kernel_create(connection->decoder->engine, label);
     struct awaited_kernel *awaited = must(malloc(sizeof *awaited));
-    *awaited = (struct awaited_kernel){connection->worker, kernel, must(strdup(origin))};
+    *awaited = (struct awaited_kernel){connection->decoder, kernel, must(strdup(origin))};
     program_find(program, &connection->asker, name, found, awaited);
     return kernel;
-}
-
-void kernels_tend(struct worker *worker)
-{
-    bool has_news = worker->kernel_resolved || worker->woken;
-    for (struct connection *connection = worker->connections; connection && has_news;
-         connection = connection->next) {
-        reply_output(connection, false);
-        if (worker->kernel_resolved && connection->opening)
-            named_review_wait(connection);
-        else if (worker->kernel_resolved && connection->wait.kind != WAIT_NOTHING)
-            wait_review(connection);
-    }
-    worker->kernel_resolved = worker->woken = false;
-    struct unloading *unloading = programs_sweep(worker->programs, !engine_flying(worker->engine));
-    if (unloading)
-        engine_unload(worker->engine, unloading);
 }
 
 bool serve_kernel_get(struct connection *connection, const void *message, struct error *error)
@@ -139,7 +119,7 @@ static bool fits(uint32_t position, size_t size, const Wire__Launch *wire)
 
 static bool take_uses(struct connection *connection, const Wire__Launch *wire, struct error *error)
 {
-    struct use *use = connection->worker->uses;
+    struct use *use = connection->decoder->uses;
     for (size_t i = 0; i < wire->n_accesses; i += 3, use++) {
         *use = (struct use){.buffer = request_buffer(connection, wire->accesses[i], error),
                             .mode = wire->accesses[i + 1],
@@ -154,14 +134,14 @@ static bool take_uses(struct connection *connection, const Wire__Launch *wire, s
     return true;
 }
 
-static bool take_variables(struct worker *worker, const Wire__Launch *wire, struct error *error)
+static bool take_variables(struct decoder *decoder, const Wire__Launch *wire, struct error *error)
 {
-    worker->variables.count = 0;
+    decoder->variables.count = 0;
     for (size_t i = 0; i < wire->n_variables; i += 3) {
         const uint32_t *triple = &wire->variables[i];
         if (type_size(triple[1]) == 0 || !fits(triple[2], type_size(triple[1]), wire))
             return malformed(error, "a variable has no type, or lies outside the arguments");
-        VECTOR_PUSH(&worker->variables,
+        VECTOR_PUSH(&decoder->variables,
                     (struct variable){.number = triple[0], .type = triple[1], .value = triple[2]});
     }
     return true;
@@ -175,7 +155,7 @@ bool serve_launch(struct connection *connection, const void *message, struct err
                        (int)WIRE_ARGUMENT_TYPE_SHIFT == ARGUMENT_TYPE_SHIFT,
                    "and so are types");
     const Wire__Launch *wire = message;
-    struct worker *worker = connection->worker;
+    struct decoder *decoder = connection->decoder;
     struct launch launch = {
         .kernel = request_object(&connection->kernels, "kernel", wire->kernel, error),
         .argument_count = (uint32_t)wire->n_sizes,
@@ -184,7 +164,7 @@ bool serve_launch(struct connection *connection, const void *message, struct err
         .variable_count = (uint32_t)wire->n_variables / 3,
         .sizes = wire->sizes,
         .values = wire->values.data,
-        .uses = worker->uses,
+        .uses = decoder->uses,
     };
     if (!launch.kernel)
         return false;
@@ -200,10 +180,10 @@ bool serve_launch(struct connection *connection, const void *message, struct err
         size += argument_size(wire->sizes[i]);
     if (size != launch.size)
         return malformed(error, "the arguments' sizes do not add up");
-    if (!take_uses(connection, wire, error) || !take_variables(worker, wire, error))
+    if (!take_uses(connection, wire, error) || !take_variables(decoder, wire, error))
         return false;
     memcpy(&launch.geometry, wire->geometry, sizeof launch.geometry);
-    launch.variables = worker->variables.items;
+    launch.variables = decoder->variables.items;
     add_launch(connection->client, &launch);
     return true;
 }
