@@ -1,12 +1,12 @@
-#include "client/cli/connection.h"
-#include "client/cli/interrupt.h"
-#include "client/cli/queue/link.h"
-#include "client/cli/report.h"
 #include "client/cli/table.h"
 #include "client/cli/verbs.h"
 #include "client/job/array.h"
 #include "client/job/npy.h"
 #include "client/job/output.h"
+#include "client/runner/connection.h"
+#include "client/runner/interrupt.h"
+#include "client/runner/link.h"
+#include "client/runner/report.h"
 #include "common/types.h"
 
 #define OPERANDS "[get NAME FILE | put NAME FILE | rm NAME]"
@@ -27,7 +27,7 @@ static bool open_client(struct command *command)
 /* A drained device lets a user take their buffers away. */
 static bool open_as_rescuer(struct command *command)
 {
-    struct link link = {.options = command->options};
+    struct link link = {.socket = command->options->connection.socket};
 
     if (open_client(command))
         return true;

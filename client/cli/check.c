@@ -1,8 +1,8 @@
-#include "client/cli/interrupt.h"
-#include "client/cli/report.h"
 #include "client/cli/verbs.h"
 #include "client/job/job.h"
 #include "client/job/text.h"
+#include "client/runner/interrupt.h"
+#include "client/runner/report.h"
 
 static void report(const struct job *job, bool json)
 {

@@ -1,14 +1,14 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "client/cli/connection.h"
-#include "client/cli/interrupt.h"
-#include "client/cli/progress.h"
-#include "client/cli/report.h"
-#include "client/cli/survey.h"
-#include "client/cli/trial.h"
+#include "client/cli/self_test.h"
+#include "client/cli/status_query.h"
 #include "client/cli/verbs.h"
 #include "client/job/text.h"
+#include "client/runner/connection.h"
+#include "client/runner/interrupt.h"
+#include "client/runner/progress.h"
+#include "client/runner/report.h"
 #include "common/quantity.h"
 
 enum { TRIAL_LIMIT_MS = 120000 };
@@ -56,7 +56,7 @@ static const char *remedy_to_connect(const struct doctor *doctor, const struct f
     if (failure->status == GPUTASK_DENIED)
         return "If that is the server's daemon, ask to be added to `allow` in its configuration, "
                "and log in anew.";
-    if (connection_has_socket(&doctor->connection))
+    if (connection_has_socket(doctor->connection.socket))
         return "Start gputaskd with that socket, or drop --socket and GPUTASK_SOCKET to use the "
                "usual daemon.";
     return "For the system daemon, see `systemctl status gputask.socket gputask.service`. A "
@@ -150,8 +150,8 @@ static void try_device(struct doctor *doctor, const json_t *device)
     options.flags |= GPUTASK_ISOLATED;
     progress_show("Trying the device");
 
-    bool runs = connection_open(&options, &client, &failure) && trial_of_kernels(client, &failure);
-    bool solves = runs && trial_of_algebra(client, &failure);
+    bool runs = connection_open(&options, &client, &failure) && self_test_kernels(client, &failure);
+    bool solves = runs && self_test_algebra(client, &failure);
     gputask_disconnect(client);
     progress_clear();
     if (interrupted(&failure))
@@ -197,7 +197,7 @@ static void examine(struct doctor *doctor)
     struct failure failure;
     const json_t *device;
 
-    doctor->status = survey_take(&doctor->connection, &failure);
+    doctor->status = status_query(&doctor->connection, &failure);
     if (!doctor->status) {
         doctor->exit_status = failure.exit_status;
         find(doctor, PROBLEM, remedy_to_connect(doctor, &failure), "%s", failure.text);

@@ -7,11 +7,11 @@
 
 #include "client/cli/drawing/boxes.h"
 #include "client/cli/drawing/dot.h"
-#include "client/cli/interrupt.h"
 #include "client/cli/verbs.h"
 #include "client/job/element.h"
 #include "client/job/output.h"
 #include "client/job/text.h"
+#include "client/runner/interrupt.h"
 #include "common/util.h"
 
 enum { DEFAULT_BOXES = 60 };

@@ -1,7 +1,7 @@
-cli_sources = files(
+gputask_cli = executable(
+  'gputask',
   'buffers.c',
   'check.c',
-  'connection.c',
   'doctor.c',
   'drawing/arrows.c',
   'drawing/boxes.c',
@@ -9,27 +9,24 @@ cli_sources = files(
   'drawing/steps.c',
   'flags.c',
   'graph.c',
-  'interrupt.c',
   'main.c',
   'metrics.c',
   'options.c',
   'overview.c',
-  'progress.c',
-  'report.c',
+  'queue/arguments.c',
+  'queue/cancel.c',
+  'queue/drain.c',
+  'queue/exec.c',
+  'queue/jobs.c',
+  'queue/logs.c',
+  'queue/submit.c',
+  'queue/wait.c',
   'run.c',
+  'self_test.c',
   'status.c',
-  'survey.c',
+  'status_query.c',
   'table.c',
-  'trial.c',
-  'uses.c',
-)
-cli_dependencies = [job, dependency('smartcols', include_type: 'system')]
-subdir('queue')
-
-gputask_cli = executable(
-  'gputask',
-  cli_sources,
-  dependencies: cli_dependencies,
+  dependencies: [runner, dependency('smartcols', include_type: 'system')],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

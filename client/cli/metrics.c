@@ -1,4 +1,4 @@
-#include "client/cli/survey.h"
+#include "client/cli/status_query.h"
 #include "client/cli/verbs.h"
 #include "client/job/output.h"
 #include "client/job/text.h"
@@ -151,7 +151,7 @@ static const struct flag output_flag = {
 static bool show_metrics(const struct options *options, struct failure *failure)
 {
     const char *path = options_value(options, &output_flag);
-    json_t *status = survey_take(&options->connection, failure);
+    json_t *status = status_query(&options->connection, failure);
 
     if (!status)
         return false;

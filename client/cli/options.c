@@ -238,6 +238,12 @@ struct job_request options_job(const struct options *options)
     };
 }
 
+struct run_options options_for_run(const struct options *options)
+{
+    return (struct run_options){options->connection, options_job(options),
+                                options_have(options, &json_flag), options->argc, options->argv};
+}
+
 static void describe(const struct flag *const *flags)
 {
     for (; flags && *flags; flags++) {

@@ -2,7 +2,7 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include "client/job/job.h"
+#include "client/runner/runner.h"
 
 struct options;
 
@@ -59,6 +59,7 @@ bool options_have(const struct options *options, const struct flag *flag);
 const char *options_value(const struct options *options, const struct flag *flag);
 /* For the job file that the first operand names. */
 struct job_request options_job(const struct options *options);
+struct run_options options_for_run(const struct options *options);
 /* Lists the flags of a verb, if it is not NULL, and those that every verb takes. */
 void options_describe(const struct verb *verb);
 void options_free(struct options *options);

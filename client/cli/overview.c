@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/cli/survey.h"
+#include "client/cli/status_query.h"
 #include "client/cli/table.h"
 #include "client/job/text.h"
 #include "common/must.h"

@@ -2,11 +2,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "client/cli/interrupt.h"
 #include "client/cli/overview.h"
-#include "client/cli/report.h"
-#include "client/cli/survey.h"
+#include "client/cli/status_query.h"
 #include "client/cli/verbs.h"
+#include "client/runner/interrupt.h"
+#include "client/runner/report.h"
 
 enum { WATCH_INTERVAL_MS = 1000 };
 
@@ -14,7 +14,7 @@ static const struct flag watch_flag = {"watch", .help = "Show it anew each secon
 
 static bool show_once(const struct options *options, FILE *out, struct failure *failure)
 {
-    json_t *status = survey_take(&options->connection, failure);
+    json_t *status = status_query(&options->connection, failure);
 
     if (!status)
         return false;

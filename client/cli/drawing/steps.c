@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/uses.h"
 #include "client/job/text.h"
+#include "client/runner/uses.h"
 #include "common/types.h"
 
 #define KEEP(steps, ...) pool_keep(&(steps)->pool, text_format(__VA_ARGS__))

@@ -3,22 +3,22 @@
 #include <stdlib.h>
 
 #include "client/cli/flags.h"
-#include "client/cli/queue/link.h"
+#include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
-#include "client/cli/queue/words.h"
+#include "client/runner/link.h"
 
 static const struct flag client_flag = {"client", "PID",
                                         .help = "End the connections of a program instead"};
 static const struct flag finished_flag = {"finished", .help = "All jobs that have ended"};
 
 /* `expected` is the count that goes without saying, or 0 if none does. */
-static bool apply(struct link *link, Queue__Request type, const ProtobufCMessage *request,
-                  uint64_t expected, struct failure *failure)
+static bool apply(struct link *link, bool json, Queue__Request type,
+                  const ProtobufCMessage *request, uint64_t expected, struct failure *failure)
 {
     const Queue__Done *done = link_ask_done(link, type, request, failure);
     const char *word = type == QUEUE__REQUEST__REQUEST_FORGET ? "forgotten" : "cancelled";
 
-    if (done && options_have(link->options, &json_flag))
+    if (done && json)
         printf("{\"%s\": %" PRIu64 "}\n", word, done->count);
     else if (done && (done->count != expected || expected == 0))
         fprintf(stderr, "%" PRIu64 " job%s %s%s\n", done->count, done->count == 1 ? "" : "s", word,
@@ -26,22 +26,22 @@ static bool apply(struct link *link, Queue__Request type, const ProtobufCMessage
     return done != NULL;
 }
 
-static bool cancel_client(struct link *link, const char *text, struct failure *failure)
+static bool cancel_client(struct link *link, bool json, const char *text, struct failure *failure)
 {
     Queue__Client client = QUEUE__CLIENT__INIT;
     uint64_t pid;
 
-    if (!words_number(text, "a process id", INT32_MAX, &pid, failure))
+    if (!parse_number(text, "a process id", INT32_MAX, &pid, failure))
         return false;
     client.pid = (uint32_t)pid;
-    return apply(link, QUEUE__REQUEST__REQUEST_DISMISS, &client.base, 1, failure);
+    return apply(link, json, QUEUE__REQUEST__REQUEST_DISMISS, &client.base, 1, failure);
 }
 
-static bool cancel_jobs(struct link *link, const Queue__Selection *selection,
+static bool cancel_jobs(struct link *link, bool json, const Queue__Selection *selection,
                         struct failure *failure)
 {
-    bool ok =
-        apply(link, QUEUE__REQUEST__REQUEST_CANCEL, &selection->base, selection->n_ids, failure);
+    bool ok = apply(link, json, QUEUE__REQUEST__REQUEST_CANCEL, &selection->base, selection->n_ids,
+                    failure);
 
     /* One that is forgotten by now has ended too. */
     for (size_t i = 0; ok && i < selection->n_ids; i++)
@@ -53,14 +53,15 @@ static bool cancel_jobs(struct link *link, const Queue__Selection *selection,
 static bool cancel(const struct options *options, struct failure *failure)
 {
     const char *client = options_value(options, &client_flag);
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
+    bool json = options_have(options, &json_flag);
     Queue__Selection selection;
-    bool ok =
-        words_select(options, &selection, failure) &&
-        ((client ? selection.n_ids == 0
-                 : selection.n_ids > 0 || options_have(options, &user_flag)) ||
-         fail(failure, EX_USAGE, "cancel takes ids, or --client PID, or --user USER")) &&
-        (client ? cancel_client(&link, client, failure) : cancel_jobs(&link, &selection, failure));
+    bool ok = parse_selection(options, &selection, failure) &&
+              ((client ? selection.n_ids == 0
+                       : selection.n_ids > 0 || options_have(options, &user_flag)) ||
+               fail(failure, EX_USAGE, "cancel takes ids, or --client PID, or --user USER")) &&
+              (client ? cancel_client(&link, json, client, failure)
+                      : cancel_jobs(&link, json, &selection, failure));
 
     link_close(&link);
     free(selection.ids);
@@ -69,13 +70,14 @@ static bool cancel(const struct options *options, struct failure *failure)
 
 static bool forget(const struct options *options, struct failure *failure)
 {
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
+    bool json = options_have(options, &json_flag);
     Queue__Selection selection;
-    bool ok =
-        words_select(options, &selection, failure) &&
-        ((selection.n_ids == 0) == options_have(options, &finished_flag) ||
-         fail(failure, EX_USAGE, "forget takes ids, or --finished")) &&
-        apply(&link, QUEUE__REQUEST__REQUEST_FORGET, &selection.base, selection.n_ids, failure);
+    bool ok = parse_selection(options, &selection, failure) &&
+              ((selection.n_ids == 0) == options_have(options, &finished_flag) ||
+               fail(failure, EX_USAGE, "forget takes ids, or --finished")) &&
+              apply(&link, json, QUEUE__REQUEST__REQUEST_FORGET, &selection.base, selection.n_ids,
+                    failure);
 
     link_close(&link);
     free(selection.ids);

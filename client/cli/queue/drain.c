@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "client/cli/flags.h"
-#include "client/cli/queue/link.h"
 #include "client/cli/queue/verbs.h"
-#include "client/cli/report.h"
 #include "client/job/text.h"
+#include "client/runner/link.h"
+#include "client/runner/report.h"
 #include "common/must.h"
 
 enum { ASK_EVERY_MS = 100 };
@@ -62,7 +62,7 @@ static void name_holders(const Queue__Done *done, json_t *named)
 
 static bool drain_or_resume(const struct options *options, struct failure *failure)
 {
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
     Queue__Drain request = QUEUE__DRAIN__INIT;
     json_t *named = must(json_object());
     const Queue__Done *done;

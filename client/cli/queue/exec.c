@@ -1,13 +1,7 @@
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "client/cli/flags.h"
-#include "client/cli/queue/detach.h"
-#include "client/cli/queue/earlier.h"
-#include "client/cli/queue/keeper.h"
-#include "client/cli/queue/telling.h"
+#include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
-#include "client/cli/queue/words.h"
+#include "client/runner/exec_monitor.h"
 #include "common/quantity.h"
 
 static const struct flag memory_flag = {"memory", "SIZE",
@@ -40,69 +34,24 @@ static bool describe_needs(Queue__Spec *spec, const struct options *options,
     spec->exclusive = options_have(options, &exclusive_flag);
     if (!memory && !spec->exclusive)
         return fail(failure, EX_USAGE, "exec needs --memory SIZE, or --exclusive");
-    if (gpus && !words_number(gpus, "a number of GPUs from 1 to 64", QUEUE__LIMIT__LIMIT_GPUS,
+    if (gpus && !parse_number(gpus, "a number of GPUs from 1 to 64", QUEUE__LIMIT__LIMIT_GPUS,
                               &count, failure))
         return false;
     spec->gpus = (uint32_t)count;
     return !memory || read_memory(memory, &spec->memory, failure);
 }
 
-static bool enqueue(struct keeper *keeper, const Queue__Spec *spec, struct failure *failure)
-{
-    if (!link_ask_job(&keeper->link, QUEUE__REQUEST__REQUEST_SUBMIT, &spec->base, failure))
-        return false;
-
-    int log = link_take_file(&keeper->link);
-    const Queue__Job *job =
-        link_ask_job(&keeper->link, QUEUE__REQUEST__REQUEST_COMMIT, NULL, failure);
-    if (job)
-        keeper->id = job->id;
-
-    bool ok = job && (!keeper->is_detached || tell_id(keeper->link.options, job->id, failure));
-    if (ok && keeper->is_detached) {
-        detach_finish(log);
-        keeper->spool_file = STDOUT_FILENO;
-    }
-    if (log >= 0)
-        close(log);
-    return ok;
-}
-
-static bool keep(const struct options *options, Queue__Spec *spec, struct failure *failure)
-{
-    struct keeper keeper = {
-        .link.options = options,
-        .command = (char *const *)options->words.items + 1,
-        .is_detached = spec->kind == QUEUE__KIND__KIND_DETACHED,
-    };
-    struct earlier earlier = {&keeper.link, .spec = spec};
-    bool ok = earlier_list_writers(&earlier, &keeper.sources, failure);
-
-    earlier_free(&earlier);
-    spec->sources = keeper.sources.items;
-    spec->n_sources = keeper.sources.count;
-    ok = ok && enqueue(&keeper, spec, failure) && keeper_run(&keeper, failure);
-    free(keeper.sources.items);
-    link_close(&keeper.link);
-    return ok;
-}
-
-static bool detach(const struct options *options, Queue__Spec *spec, struct failure *failure)
-{
-    bool is_child;
-
-    return detach_begin(&is_child, failure) && (!is_child || keep(options, spec, failure));
-}
-
 static bool exec_command(const struct options *options, struct failure *failure)
 {
+    struct run_options run = options_for_run(options);
     Queue__Spec spec;
 
-    keeper_catch_signals();
+    monitor_catch_signals();
 
     bool ok = spec_init(&spec, options, basename(options->words.items[1]), failure) &&
               describe_needs(&spec, options, failure) &&
-              (spec.kind == QUEUE__KIND__KIND_DETACHED ? detach : keep)(options, &spec, failure);
+              run_exec(&run, &spec, (char *const *)options->words.items + 1, parse_stored_submit,
+                       failure);
     spec_free(&spec);
     return ok;
 }

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "client/cli/flags.h"
-#include "client/cli/queue/link.h"
-#include "client/cli/queue/telling.h"
+#include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
-#include "client/cli/queue/words.h"
-#include "client/cli/report.h"
 #include "client/cli/table.h"
 #include "client/job/text.h"
+#include "client/runner/job_messages.h"
+#include "client/runner/link.h"
+#include "client/runner/report.h"
 #include "common/quantity.h"
 #include "common/util.h"
 #include "proto/states.h"
@@ -106,8 +106,8 @@ static void add_details(json_t *row, const Queue__Job *job)
         return;
     if (job->outcome->tasks > 0)
         set_number(row, "tasks", job->outcome->tasks);
-    set_number(row, "exit_status", (uint64_t)tell_exit_status(job));
-    if (!tell_outcome(job, &failure))
+    set_number(row, "exit_status", (uint64_t)job_exit_status(job));
+    if (!job_succeeded(job, &failure))
         json_object_set_new(row, "error",
                             json_pack("{ss so}", "code", report_code(&failure), "message",
                                       report_string(failure.text)));
@@ -140,11 +140,11 @@ static void print_table(const json_t *rows)
 
 static bool list_jobs(const struct options *options, struct failure *failure)
 {
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
     json_t *rows = must(json_array()), *users = must(json_object());
     const Queue__Jobs *page = NULL;
     Queue__Selection selection;
-    bool ok = words_select(options, &selection, failure);
+    bool ok = parse_selection(options, &selection, failure);
 
     selection.everyone = options_have(options, &all_flag);
     while (ok && (page = link_list(&link, &selection, failure)) && page->n_jobs > 0) {
@@ -198,11 +198,12 @@ static void print_details(json_t *row)
 
 static bool show_job(const struct options *options, struct failure *failure)
 {
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
     const Queue__Job *job = NULL;
     uint64_t id;
 
-    if (words_id(options->words.items[1], &id, failure) && words_check_user(&link, failure))
+    if (parse_job_id(options->words.items[1], &id, failure) &&
+        check_job_owners(&link, options, failure))
         job = link_watch(&link, id, QUEUE__STATE__STATE_NONE, 0, failure);
     if (job) {
         json_t *users = must(json_object()), *row = summarize(job, users);

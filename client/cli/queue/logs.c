@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/interrupt.h"
-#include "client/cli/queue/link.h"
+#include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
-#include "client/cli/queue/words.h"
+#include "client/runner/interrupt.h"
+#include "client/runner/link.h"
 
 enum { FOLLOW_MS = 100 };
 
@@ -43,7 +43,8 @@ static bool has_reader(void)
 }
 
 /* `log` is -1 until there is one: a job file gets it when it starts. */
-static bool print_log(struct link *link, uint64_t id, int *log, struct failure *failure)
+static bool print_log(struct link *link, uint64_t id, bool follow, int *log,
+                      struct failure *failure)
 {
     Queue__State state = QUEUE__STATE__STATE_NONE;
 
@@ -61,8 +62,7 @@ static bool print_log(struct link *link, uint64_t id, int *log, struct failure *
             return false;
         if (*log >= 0 && !print_rest(*log, failure))
             return false;
-    } while (options_have(link->options, &follow_flag) && state <= QUEUE__STATE__STATE_RUNNING &&
-             has_reader());
+    } while (follow && state <= QUEUE__STATE__STATE_RUNNING && has_reader());
     if (state > QUEUE__STATE__STATE_RUNNING)
         link_confirm_fetch(link, id, true);
     return true;
@@ -70,11 +70,12 @@ static bool print_log(struct link *link, uint64_t id, int *log, struct failure *
 
 static bool show_log(const struct options *options, struct failure *failure)
 {
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
     uint64_t id;
     int log = -1;
-    bool ok = words_id(options->words.items[1], &id, failure) && words_check_user(&link, failure) &&
-              print_log(&link, id, &log, failure);
+    bool ok = parse_job_id(options->words.items[1], &id, failure) &&
+              check_job_owners(&link, options, failure) &&
+              print_log(&link, id, options_have(options, &follow_flag), &log, failure);
 
     if (log >= 0)
         close(log);

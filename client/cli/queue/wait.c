@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "client/cli/flags.h"
-#include "client/cli/queue/result.h"
-#include "client/cli/queue/telling.h"
+#include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
-#include "client/cli/queue/words.h"
-#include "client/cli/report.h"
 #include "client/job/text.h"
+#include "client/runner/job_messages.h"
+#include "client/runner/report.h"
+#include "client/runner/result.h"
 
 /* To free(). A report is escaped when it is made, but an administrator cannot count on another
  * user's. */
@@ -107,22 +107,21 @@ static void report_command(const Queue__Job *job, const struct failure *failure,
     json_t *report = failure ? report_of_failure(failure)
                              : must(json_pack("{ss so sf}", "state", "COMPLETED", "device",
                                               report_string(device), "seconds", seconds));
-    json_object_set_new(report, "exit_status", json_integer(tell_exit_status(job)));
+    json_object_set_new(report, "exit_status", json_integer(job_exit_status(job)));
     report_with_id(job->id, report);
 }
 
 /* Reports on a job that has ended, and returns its exit status. `job` is the link's last reply, so
  * it is gone once a result has been collected. */
-static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_many)
+static int report_job(struct link *link, const Queue__Job *job, bool json, bool is_one_of_many)
 {
-    bool json = options_have(link->options, &json_flag);
     bool is_command = job->spec->kind != QUEUE__KIND__KIND_FILE;
     uint64_t id = job->id;
-    int status = tell_exit_status(job);
+    int status = job_exit_status(job);
     struct failure failure;
-    bool has_completed = tell_outcome(job, &failure), ok = has_completed;
+    bool has_completed = job_succeeded(job, &failure), ok = has_completed;
 
-    tell_if_on_host(link->options, job);
+    job_warn_if_on_host(link->socket, job);
 
     bool has_all = !job->has_files || job->uid != geteuid() || collect_files(link, id);
     if (ok && !is_command && !(ok = collect(link, job, json, &failure)))
@@ -140,7 +139,7 @@ static int conclude(struct link *link, const Queue__Job *job, bool is_one_of_man
     return status;
 }
 
-static bool wait_for_all(struct link *link, const Queue__Selection *selection,
+static bool wait_for_all(struct link *link, const Queue__Selection *selection, bool json,
                          struct failure *failure)
 {
     int first_failure = EX_OK;
@@ -160,7 +159,7 @@ static bool wait_for_all(struct link *link, const Queue__Selection *selection,
         if (!job)
             return false;
 
-        int status = conclude(link, job, selection->n_ids > 1);
+        int status = report_job(link, job, json, selection->n_ids > 1);
         if (first_failure == EX_OK)
             first_failure = status;
     }
@@ -169,10 +168,11 @@ static bool wait_for_all(struct link *link, const Queue__Selection *selection,
 
 static bool wait_for_jobs(const struct options *options, struct failure *failure)
 {
-    struct link link = {.options = options};
+    struct link link = {.socket = options->connection.socket};
     Queue__Selection selection;
-    bool ok = words_select(options, &selection, failure) && words_check_user(&link, failure) &&
-              wait_for_all(&link, &selection, failure);
+    bool ok = parse_selection(options, &selection, failure) &&
+              check_job_owners(&link, options, failure) &&
+              wait_for_all(&link, &selection, options_have(options, &json_flag), failure);
 
     link_close(&link);
     free(selection.ids);
