@@ -1,6 +1,11 @@
-#include "daemon/supervisor/base/background.h"
-
+/* Runs what may wait for the user database, which can be slow or hang, on a thread of its own.
+ *
+ * libuv's few threads will not do: calls that hang would hold up the queue's writes, and the exit.
+ * A quick call is simply waited for. The owner of a slow one looks again every BACKGROUND_POLL_MS,
+ * and may abandon it at the exit, along with the memory that it uses. */
 #include <signal.h>
+
+#include "daemon/supervisor/base/base.h"
 
 enum { QUICK_NS = 20000000, SECOND_NS = 1000000000 };
 

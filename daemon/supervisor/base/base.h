@@ -4,14 +4,11 @@
 #define SUPERVISOR_BASE_BASE_H
 
 #include <jansson.h>
+#include <pthread.h>
 
-#include "daemon/supervisor/base/background.h"
 #include "daemon/supervisor/base/connection.h"
-#include "daemon/supervisor/base/descriptors.h"
 #include "daemon/supervisor/base/devices.h"
 #include "daemon/supervisor/base/endpoint.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/base/trust.h"
 
 /* The daemon's settings and event loop, which every layer uses. */
 struct server {
@@ -30,6 +27,53 @@ static inline void wake_loop(uv_timer_t *timer)
 {
     (void)timer;
 }
+
+/* background.c */
+
+enum { BACKGROUND_POLL_MS = 10 };
+
+struct background {
+    pthread_t thread;
+    bool is_running;
+    struct timespec quick_until;
+};
+
+void background_start(struct background *call, void *(*work)(void *), void *argument);
+/* Whether it has ended. Waits for that only during the first few milliseconds of the call. */
+bool background_has_ended(struct background *call);
+
+/* descriptors.c */
+
+/* The host's is a memfd and a GPU's a device. Closing anything else can block for ever: in each
+ * child that we fork, too, so it is not kept. */
+bool is_memory(int fd);
+/* For one from a worker, since closing it can wait for a driver or a file system. */
+void close_in_background(uv_loop_t *loop, int fd);
+
+/* folder.c */
+
+/* The folder for a `part` of the state, such as "queue". `state` is empty for a private daemon that
+ * was given none, and its folders are then named after its socket. The caller frees the result. */
+char *folder_choose(const char *state, const char *socket, const char *part);
+/* Whether the path, if its last part is not followed as a link, still names that open file. */
+bool file_is_at(int fd, const char *path);
+
+/* With its parents, and so that a power cut does not take it and the jobs in it. One that exists is
+ * fine. Sets errno. */
+bool folder_make(const char *folder, mode_t mode);
+
+/* trust.c */
+
+/* Only we can change what the folder holds, or where a link to it leads. One that does not exist
+ * yet is fine. The folders above it are not looked at. */
+bool directory_is_ours(const char *path, struct error *error);
+
+/* For a root daemon: only root can change any folder or link on the way to the folder `path`,
+ * which is absolute. A sticky folder such as /tmp is safe if our entry in it is root's, so one that
+ * is missing there is made, before someone else makes it. `purpose` is for the message. */
+bool path_is_roots(const char *path, const char *purpose, struct error *error);
+
+/* json.c */
 
 /* Makes a JSON string. If the text is not UTF-8, each byte beyond ASCII becomes '?'. */
 json_t *text_value(const char *text);

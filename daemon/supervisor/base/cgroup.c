@@ -1,5 +1,4 @@
-#include "daemon/supervisor/base/cgroup.h"
-
+/* What a unit, a container or a Slurm allocation lets the daemon and its workers have. */
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -7,6 +6,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/base/internal.h"
 
 #define UNIFIED "0::"
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/confine.h"
+#include "daemon/supervisor/base/internal.h"
 
 enum { CANNOT_RUN = 126, PROGRAM_DESCRIPTOR = CHILD_DESCRIPTORS, LAST_READS = 16 };
 

@@ -6,10 +6,7 @@
 #include <strings.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/devices.h"
-#include "daemon/supervisor/base/endpoint.h"
-#include "daemon/supervisor/base/ini_file.h"
-#include "daemon/supervisor/base/log.h"
+#include "daemon/supervisor/base/internal.h"
 
 #define BLANKS " \t"
 

@@ -1,5 +1,4 @@
-#include "daemon/supervisor/base/confine.h"
-
+/* What a child is left with when it runs as a user. */
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -12,8 +11,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/folder.h"
-#include "daemon/supervisor/base/trust.h"
+#include "daemon/supervisor/base/internal.h"
 
 static const char *const passed_on[] = {"PATH=", "LD_LIBRARY_PATH=", "CUDA_", "GPUTASK_", NULL};
 /* What the service manager says to the supervisor alone. */

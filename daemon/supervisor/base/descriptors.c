@@ -1,10 +1,10 @@
-#include "daemon/supervisor/base/descriptors.h"
-
+/* Descriptors that pass between the supervisor and its workers. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "common/must.h"
+#include "daemon/supervisor/base/base.h"
 
 bool is_memory(int fd)
 {

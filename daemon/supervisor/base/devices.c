@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/cgroup.h"
+#include "daemon/supervisor/base/internal.h"
 #include "proto/allocator.h"
 
 #define SEPARATORS ", \t"

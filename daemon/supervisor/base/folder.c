@@ -1,5 +1,4 @@
-#include "daemon/supervisor/base/folder.h"
-
+/* Where the daemon keeps its state, and how those folders are made. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/must.h"
+#include "daemon/supervisor/base/base.h"
 #include "proto/socket.h"
 
 /* A private daemon's state has to outlast its socket's folder. Homes are often shared between

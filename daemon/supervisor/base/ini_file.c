@@ -1,11 +1,11 @@
-#include "daemon/supervisor/base/ini_file.h"
-
+/* Reads an INI file as people save it, and refuses what inih would misread. */
 #include <errno.h>
 #include <ini.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/util.h"
+#include "daemon/supervisor/base/internal.h"
 
 struct parser {
     FILE *file;

@@ -1,5 +1,4 @@
-#include "daemon/supervisor/base/trust.h"
-
+/* Whether anyone else could change what a path leads to, or what is in that folder. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -8,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+#include "daemon/supervisor/base/base.h"
 
 enum { MAX_LINKS = 40, UNMAPPED_UID = 65534 };
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/supervisor/base/background.h"
+#include "daemon/supervisor/base/base.h"
 
 enum { FRESH_NS = 1000000000 };
 

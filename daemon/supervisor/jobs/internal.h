@@ -213,9 +213,6 @@ struct session {
 
 /* How many one user may have. */
 uint64_t sessions_limit(void);
-/* Sends the replies that are due after a commit. */
-void sessions_review(struct queue *queue);
-void sessions_close(struct queue *queue);
 
 /* A listed job that the session may see and end, or NULL. */
 struct job *session_find(const struct session *session, uint64_t id, struct error *error);
@@ -250,5 +247,11 @@ void requests_take(struct session *session, uint32_t type, const unsigned char *
                    size_t size);
 /* Replies if what the session awaits has come. */
 void requests_review(struct session *session);
+
+/* session_io.c */
+
+/* Sends the replies that are due after a commit. */
+void sessions_review(struct queue *queue);
+void sessions_close(struct queue *queue);
 
 #endif

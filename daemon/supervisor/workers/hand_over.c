@@ -36,8 +36,8 @@ static bool send_registry(struct worker *worker)
                           registry_open(registry)))
         return false;
     worker->has_begun = true;
-    grants_add(worker, MEMORY_DEVICE, worker->meter.owner->orphan_bytes);
-    worker->meter.owner->orphan_bytes = 0;
+    grants_add(worker, MEMORY_DEVICE, worker->group->accounts->orphan_bytes);
+    worker->group->accounts->orphan_bytes = 0;
     return true;
 }
 
@@ -54,15 +54,15 @@ void worker_begin(struct worker *worker)
 void worker_hand_over(struct worker *worker)
 {
     struct worker_group *group = worker->group;
+    uint64_t *granted = &worker->meter.granted[MEMORY_DEVICE];
     struct named_registry *registry = &group->registry;
 
     if (worker->meter.isolated || worker->has_handed_over)
         return;
     worker->has_handed_over = true;
     if (worker->has_begun) {
-        worker->meter.owner->orphan_bytes =
-            MIN(registry_bytes(registry), worker->meter.granted[MEMORY_DEVICE]);
-        worker->meter.granted[MEMORY_DEVICE] -= worker->meter.owner->orphan_bytes;
+        group->accounts->orphan_bytes = MIN(registry_bytes(registry), *granted);
+        *granted -= group->accounts->orphan_bytes;
         registry->failures = worker->has_served ? 0 : registry->failures + worker->has_opened;
     }
     if (registry->failures == MAX_FAILED_RESTORES)

@@ -206,7 +206,7 @@ bool workers_use_device(const struct device *device, const struct user *except)
     return false;
 }
 
-static void disconnect(struct worker *worker, pid_t pid, const struct error *reason)
+static void send_disconnect(struct worker *worker, pid_t pid, const struct error *reason)
 {
     Control__Disconnect order = CONTROL__DISCONNECT__INIT;
 
@@ -224,7 +224,7 @@ static void end_group(struct worker_group *group, const struct error *reason)
     saved_drop(group);
     DL_FOREACH (group->workers, worker) {
         wait_list_close(&worker->waiting, reason);
-        disconnect(worker, 0, reason);
+        send_disconnect(worker, 0, reason);
         worker->drops_registry = true;
         worker_end(worker);
     }
@@ -245,7 +245,7 @@ void workers_stop(struct worker_pool *pool, const struct error *reason)
 {
     for (struct worker *worker = pool->workers; worker; worker = worker->later) {
         wait_list_close(&worker->waiting, reason);
-        disconnect(worker, 0, reason);
+        send_disconnect(worker, 0, reason);
         if (worker->meter.isolated || registry_is_empty(&worker->group->registry))
             worker_end(worker);
         else
@@ -268,7 +268,7 @@ bool workers_end_client(struct worker_pool *pool, const struct user *user, pid_t
 
     for (struct worker *worker = pool->workers; worker; worker = worker->later) {
         if (pid > 0 && (!user || worker->group->user == user) && has_client(worker, pid)) {
-            disconnect(worker, pid, reason);
+            send_disconnect(worker, pid, reason);
             found = true;
         }
     }
