@@ -89,7 +89,7 @@ static void read_hello(struct connection *connection)
     wire__hello__free_unpacked(hello, NULL);
 }
 
-/* So that one user leaves most descriptors to the others. */
+/* How many connections one user may have, so that most descriptors are left for the others. */
 static size_t share_of_files(void)
 {
     return MIN(MAX_CONNECTIONS, (size_t)sysconf(_SC_OPEN_MAX) / 4);
@@ -176,7 +176,7 @@ static void on_connections(uv_poll_t *poll, int status, int events)
             admit(listener, fd);
             continue;
         }
-        /* Out of descriptors, the socket stays readable: leave the clients in its backlog. */
+        /* We are out of descriptors, and polling would spin. Leave the clients in the backlog. */
         if (errno != EAGAIN) {
             uv_poll_stop(poll);
             uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0);

@@ -17,7 +17,7 @@ struct listener {
     struct users *users;
     struct wait_list awaiting_hello;
     struct log_budget refusals;
-    uint64_t accepted; /* Ever. */
+    uint64_t accepted; /* Connections since the start. */
 };
 
 /* Borrows `socket` until it is stopped. */
@@ -27,7 +27,7 @@ void listener_start(struct listener *listener, uv_loop_t *loop, int socket, stru
 void listener_replace(struct listener *listener, int socket);
 void listener_stop(struct listener *listener);
 
-/* For a daemon that cannot start: answers those who wait on a socket that will outlive it. */
+/* For a daemon that cannot start: refuses the clients that wait on the service manager's socket. */
 void listener_refuse_all(int socket, const struct error *reason);
 
 #endif

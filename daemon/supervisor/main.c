@@ -1,4 +1,4 @@
-/* gputaskd: its flags, and all that can fail before it serves. */
+/* gputaskd's entry point: parses the flags, and does all that can fail before serving. */
 #include <getopt.h>
 #include <jansson.h>
 #include <libgen.h>
@@ -52,7 +52,7 @@ static _Noreturn void exit_for_usage(void)
     exit(EX_USAGE);
 }
 
-/* A later release's new flag could make it ambiguous. */
+/* A flag in a later release could make an abbreviation ambiguous. */
 static void refuse_abbreviation(const char *typed, const struct option *option)
 {
     if (strcspn(typed, "=") == strlen("--") + strlen(option->name))
@@ -126,7 +126,7 @@ static struct flags parse_flags(int argc, char **argv)
     exit_for_usage();
 }
 
-/* A private daemon leaves its directory. Links stay links, so that a reload follows them anew. */
+/* A private daemon changes directory. Links are not resolved, so a reload follows them again. */
 static char *absolute(const char *path)
 {
     char directory[PATH_MAX], *result = NULL;
@@ -138,7 +138,7 @@ static char *absolute(const char *path)
     return result;
 }
 
-/* `sockets` have come from the service manager. Workers inherit the limit and the mask. */
+/* `sockets` counts those from the service manager. Workers inherit the limit and the mask. */
 static void prepare_process(int sockets)
 {
     struct rlimit files;
@@ -277,7 +277,7 @@ static bool start(struct supervisor *supervisor, const struct flags *flags, int 
     return ok;
 }
 
-/* Clients whose connection has started the service would otherwise wait, and start it again. */
+/* Refuses the clients that have started the service, or they would wait and start it again. */
 static int give_up(int status, int sockets, struct error *error)
 {
     log_at(LOG_ERR, "%s", error->text);

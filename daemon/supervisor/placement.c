@@ -1,3 +1,6 @@
+/* A client inside a job goes to that job's device. Any other goes to where its user has named
+ * buffers or clients, or else to the device with most room. If a limit stands in the way that may
+ * lift in a moment, the client waits in a list, and place() runs again at each review. */
 #include "daemon/supervisor/placement.h"
 
 #include <inttypes.h>
@@ -18,8 +21,7 @@ struct attempt {
     bool may_wait;
     struct wait_list *wait_list;
     struct error error;
-    /* Of the job that the client belongs to, or NULL. Once a device is chosen, it is the one there.
-     */
+    /* The reservation of the client's job, or NULL. Later, that job's one on the chosen device. */
     struct reservation *job;
 };
 
@@ -59,7 +61,7 @@ static bool is_within_isolated_limit(struct attempt *attempt, const struct devic
                      MAX_ISOLATED, device->name);
 }
 
-/* Commands lend their reservations to the shared worker only for as long as it has clients. */
+/* Commands share their reservations with the shared worker only while it has clients. */
 static void unshare_reservations(const struct server *server, const struct user *user)
 {
     struct reservation *reservation;
@@ -79,7 +81,7 @@ static void unshare_reservations(const struct server *server, const struct user 
     }
 }
 
-/* For a client that belongs to no job there. */
+/* Whether the device takes a client that belongs to no job there. */
 static bool is_open_to(struct attempt *attempt, const struct device *device)
 {
     const struct device_user *accounts = device_user_find(device, attempt->connection->user);
@@ -90,7 +92,7 @@ static bool is_open_to(struct attempt *attempt, const struct device *device)
         return false;
     if (queue_is_rescuer(attempt->placement->queue, attempt->connection, device))
         return true;
-    /* The ledger alone would let the client use what that job has lent to the shared worker. */
+    /* The ledger alone would let the client use that job's shared reservation. */
     if (first && first->is_exclusive && first->is_shared)
         return error_set(&attempt->error, GPUTASK_NO_MEMORY,
                          "all the memory of %s belongs to job %" PRIu64, device->name, first->job);
@@ -99,8 +101,8 @@ static bool is_open_to(struct attempt *attempt, const struct device *device)
                      "%s is draining: an administrator has stopped new work there", device->name);
 }
 
-/* The room that the user would have. A worker that is already there saves a context, and its start
- * is worth as much again. Each other worker counts a little against it, which settles a tie. */
+/* Scores a device by the room that the user would have. An idle worker of theirs saves a context,
+ * and saves a start, which counts as much again. Each other worker costs a point, to break ties. */
 static int64_t score_of(const struct attempt *attempt, const struct device *device)
 {
     const struct placement *placement = attempt->placement;
@@ -118,7 +120,7 @@ static int64_t score_of(const struct attempt *attempt, const struct device *devi
     return score;
 }
 
-/* Among those of the first one's kind: the host's memory is no reason to prefer it to a GPU. */
+/* Considers only devices of the same kind as `first`, so that a large host never beats a GPU. */
 static struct device *best_device(struct attempt *attempt, const struct device *first)
 {
     struct placement *placement = attempt->placement;
@@ -139,7 +141,7 @@ static struct device *best_device(struct attempt *attempt, const struct device *
     return best;
 }
 
-/* Of the job's devices that the client asks for, the one that its user has most ties to. */
+/* Of the job's devices that match the request, the one for which the user has most affinity. */
 static struct device *choose_job_device(struct attempt *attempt)
 {
     const struct reservation *job = attempt->job;
@@ -166,8 +168,8 @@ static struct device *choose_job_device(struct attempt *attempt)
     return is_within_isolated_limit(attempt, best->device) ? best->device : NULL;
 }
 
-/* A job's client may still ask for the CPU beside its GPUs, and `gputask buffers` goes to the named
- * buffers wherever they are. */
+/* Whether the client goes to a device outside its job. It may ask for the host beside its GPUs, and
+ * `gputask buffers` goes to the named buffers wherever they are. */
 static bool leaves_job(const struct attempt *attempt, const struct device *first,
                        const struct device *home)
 {
@@ -196,7 +198,7 @@ static struct device *choose_device(struct attempt *attempt)
     attempt->job = NULL;
     if (home && is_open_to(attempt, home))
         return home;
-    /* Elsewhere its named buffers would seem to be gone. */
+    /* Refuse if the user's named buffers are there, since elsewhere they would seem to be gone. */
     return home && group_affinity(group_find(home, user)) == AFFINITY_BUFFERS
                ? NULL
                : best_device(attempt, first);
@@ -228,7 +230,7 @@ static struct worker *choose_worker(struct attempt *attempt, struct worker_group
     return NULL;
 }
 
-/* Has the worker draw on the reservation of a new client's job, which may be NULL. */
+/* Lets the worker draw on the reservation of a new client's job. `job` may be NULL. */
 static void charge_to(struct reservation *job, struct worker *worker)
 {
     bool is_command = job && job->is_command;
@@ -243,8 +245,8 @@ static void charge_to(struct reservation *job, struct worker *worker)
     }
 }
 
-/* A queued job's time was checked when it was submitted. If the limit has been lowered since, the
- * job runs until then. */
+/* A queued job's timeout was checked at submission. If the limit has been lowered since, the job is
+ * not refused, but runs until the new limit. */
 static bool is_within_time_limit(struct attempt *attempt)
 {
     const struct connection *connection = attempt->connection;
@@ -259,7 +261,7 @@ static void place(struct placement *placement, struct connection *connection, bo
         reservation_of_client(placement->server, connection->user, connection->pid);
     struct attempt attempt = {placement, connection, may_wait, NULL, {0}, job};
 
-    /* So a queued job's fault, or its cancellation in mid-kernel, ends no other work. */
+    /* Isolate a queued job file, so that its fault or cancellation ends no other work. */
     if (job && !job->is_command && !job->is_shared)
         connection->hello.isolated = true;
     unshare_reservations(placement->server, connection->user);

@@ -10,9 +10,9 @@
 
 enum { CLAIM_TIMEOUT_MS = 60000, MARKER_TIMEOUT_MS = 3000 };
 
-/* An abstract socket of the same name, which nobody can delete and nobody connects to. It tells a
- * starting daemon that one is alive although its files are gone, and is about to put them back.
- * Anyone could bind that name, so it only ever causes a short wait. */
+/* The marker is an abstract socket with the daemon's path as its name, which nobody can delete. It
+ * tells a starting daemon that another is alive, and is about to restore its deleted files. Anyone
+ * could bind that name, so it only ever causes a short wait. */
 static bool take_marker(struct endpoint *endpoint, const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -24,10 +24,10 @@ static bool take_marker(struct endpoint *endpoint, const char *path)
         endpoint->marker = fd;
         return true;
     }
-    bool is_held = errno == EADDRINUSE;
+    bool is_taken = errno == EADDRINUSE;
     if (fd >= 0)
         close(fd);
-    return !is_held;
+    return !is_taken;
 }
 
 static bool await_marker(struct endpoint *endpoint, const char *path, struct error *error)

@@ -1,4 +1,4 @@
-/* Reads the configuration again, in the background because it names users and groups. */
+/* Reloads the configuration. That runs in the background, because it looks up users and groups. */
 #ifndef SUPERVISOR_RELOAD_H
 #define SUPERVISOR_RELOAD_H
 
@@ -13,9 +13,9 @@ struct reload {
     struct reading *reading; /* Under way, or NULL. */
 };
 
-/* Begins one that is wanted, and applies one that has ended. */
+/* Starts a reload if one is wanted, and applies one that has finished. */
 void reload_review(struct reload *reload);
-/* At the exit. */
+/* Call this at exit. */
 void reload_abandon(struct reload *reload);
 
 #endif

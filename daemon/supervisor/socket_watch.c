@@ -30,8 +30,8 @@ static void close_folder(struct socket_watch *watch)
         close(watch->folder);
 }
 
-/* Not with inotify, of which a user has few instances, and whose closing delays the daemon's exit.
- * Where the kernel will not tell of deletions, it looks at intervals. */
+/* Uses dnotify, because a user has few inotify instances, and closing one delays the exit. If the
+ * kernel will not report deletions, this polls. */
 static void watch_folder(struct socket_watch *watch)
 {
     char path[sizeof watch->endpoint->path];

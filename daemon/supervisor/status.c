@@ -98,12 +98,12 @@ static void describe_worker(const struct view *view, const struct worker *worker
 {
     const struct user *user = worker->group->user;
     const Control__State *state = worker->state;
-    json_t *holds = json_array();
+    json_t *acquired = json_array();
 
     for (size_t i = 0; worker->status && i < worker->status->n_acquisitions; i++) {
-        json_t *hold = add_row(holds);
-        set_number(hold, "pid", worker->status->acquisitions[i]->client);
-        set(hold, "buffer", private_text(view, user->uid, worker->status->acquisitions[i]->buffer));
+        json_t *item = add_row(acquired);
+        set_number(item, "pid", worker->status->acquisitions[i]->client);
+        set(item, "buffer", private_text(view, user->uid, worker->status->acquisitions[i]->buffer));
     }
     set(row, "pid", json_integer(child_pid(worker->meter.child)));
     set_owner(row, user);
@@ -115,7 +115,7 @@ static void describe_worker(const struct view *view, const struct worker *worker
     set(row, "isolated", json_boolean(worker->meter.isolated));
     set(row, "busy", json_boolean(state->busy));
     set(row, "responding", json_boolean(worker_status_serial(worker) >= view->viewer->awaited));
-    set(row, "holds", holds);
+    set(row, "holds", acquired);
 }
 
 static void add_clients(const struct worker *worker, json_t *rows)
@@ -147,7 +147,7 @@ static json_t *describe_limits(const struct server *server, const struct user *u
     return object;
 }
 
-/* Unless they have only ever looked. */
+/* Skips a user who has never had a worker, a job or saved buffers. */
 static void add_user(const struct server *server, const struct user *user, json_t *rows)
 {
     uint64_t clients = 0, used = 0, charged = 0, named = 0;
@@ -263,7 +263,7 @@ static void answer(struct connection *connection)
     json_decref(description);
 }
 
-/* A worker that has already kept one request waiting in vain does not delay the next. */
+/* A worker that has let one request time out does not delay the next. */
 static bool worth_waiting(const struct worker_pool *pool, uint64_t status_serial)
 {
     if (!nvml_is_fresh(pool->nvml))
@@ -287,8 +287,8 @@ void status_request(struct status *status, struct connection *connection)
     connection_wait(connection, &status->requests);
 }
 
-/* One in each turn of the loop, so that a crowd of them delays nobody. Its closing brings the next
- * turn. */
+/* Answers one request in each turn of the loop, so that many of them delay nobody else. Closing its
+ * connection causes the next turn. */
 void status_review(struct status *status)
 {
     struct connection *first = status->requests.first;

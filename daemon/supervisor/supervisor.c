@@ -1,3 +1,7 @@
+/* The supervisor's event loop. It connects the layers, routes new clients, and stops the daemon.
+ *
+ * Callbacks mostly just record what has happened. Each time that the loop is about to sleep,
+ * on_review() asks each layer in turn to *review* its state and do what is now due. */
 #include "daemon/supervisor/supervisor.h"
 
 #include <err.h>
@@ -9,14 +13,14 @@
 #include "common/util.h"
 #include "daemon/supervisor/private.h"
 
-/* For the client that has started a private daemon to connect to it. */
+/* How long a private daemon waits for the client that has started it. */
 enum { FIRST_CLIENT_TIMEOUT_MS = 10000 };
-/* Less than a client waits, so that it hears the reason. */
+/* This is less than a client waits, so that the client gets the reason. */
 enum { LOOKUP_TIMEOUT_MS = 50000 };
 
 static const int signal_numbers[SUPERVISOR_SIGNALS] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
 
-/* The queue goes by the user database, where a user whom it has refused may be allowed by now. */
+/* Also looks up a user again whom the queue would refuse, since they may be allowed by now. */
 static bool needs_lookup(const struct supervisor *supervisor, const struct connection *connection)
 {
     struct user *user = connection->user;
@@ -77,7 +81,7 @@ static void on_grace_over(uv_timer_t *timer)
     end_work(timer->loop->data);
 }
 
-/* Clients that no worker has yet are closed without a word, and so try the next daemon. */
+/* Closes clients that have no worker yet without a reply, so that they try the next daemon. */
 static void stop(struct supervisor *supervisor)
 {
     sd_notify(false, "STOPPING=1");
@@ -128,7 +132,7 @@ static bool has_connections(const struct supervisor *supervisor)
     return false;
 }
 
-/* Whether anyone would lose by a stop. */
+/* Whether stopping now would lose anyone's work. */
 static bool has_work(const struct supervisor *supervisor)
 {
     for (const struct worker *worker = supervisor->pool.workers; worker; worker = worker->later)
@@ -172,8 +176,6 @@ static void finish(struct supervisor *supervisor)
     uv_close((uv_handle_t *)&supervisor->watchdog, NULL);
 }
 
-/* Runs each time that the loop is about to sleep. Callbacks only note what has happened, and what
- * follows from it is done here. */
 static void on_review(uv_prepare_t *handle)
 {
     struct supervisor *supervisor = handle->loop->data;
@@ -226,8 +228,8 @@ void supervise(struct supervisor *supervisor)
     if (failure)
         errx(EX_OSERR, "cannot start the event loop: %s", uv_strerror(failure));
     loop->data = supervisor;
-    /* libuv starts its threads at their first use, and aborts if it cannot. Now that loses nothing,
-     * and they inherit a mask that leaves our signals to this thread. */
+    /* libuv starts its threads at their first use, and aborts if it cannot. Start them now, when an
+     * abort loses nothing, and they inherit a mask that leaves our signals to this thread. */
     uv_work_t first_use;
     uv_queue_work(loop, &first_use, do_nothing, NULL);
 

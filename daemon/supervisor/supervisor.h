@@ -1,4 +1,4 @@
-/* The event loop, and all that it holds. */
+/* The top of the supervisor, which owns the event loop and every layer. */
 #ifndef SUPERVISOR_SUPERVISOR_H
 #define SUPERVISOR_SUPERVISOR_H
 
@@ -31,7 +31,7 @@ struct supervisor {
     uv_signal_t signals[SUPERVISOR_SIGNALS];
     uv_prepare_t review;
     uv_timer_t grace, watchdog;
-    uv_timer_t retry;      /* Runs while something is awaited that will not wake the loop. */
+    uv_timer_t retry;      /* Polls for background lookups, which do not wake the loop. */
     uv_timer_t linger;     /* Runs for idle-exit after each connection to a private daemon. */
     uint64_t lingered_for; /* The listener's count of connections when it began. */
 };

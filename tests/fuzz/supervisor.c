@@ -1,4 +1,4 @@
-/* All that the supervisor reads: hellos, the queue's requests, workers' reports, the gauge's
+/* All that the supervisor reads: hellos, the queue's requests, workers' reports, NVML's
  * readings and runners' outcomes. Whatever they are, it still stops when told, and leaks nothing.
  *
  * Peers 0 to 2 are clients, of which the first is an administrator. Children follow in the order of

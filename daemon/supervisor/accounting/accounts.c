@@ -1,3 +1,4 @@
+/* Finds the accounts of a user on a device, and the worker or job that a process belongs to. */
 #include <utlist.h>
 
 #include "daemon/supervisor/accounting/accounting.h"

@@ -1,3 +1,10 @@
+/* Shares each device's time among its users, by weight.
+ *
+ * While any worker is active, the supervisor samples all account pages on a timer, and splits the
+ * time since the last sample among the users who are busy. Users who are busy most of the time are
+ * *heavy*, and take turns. One has the device until its weighted time is ahead of another's, and
+ * the others are *throttled*: their workers launch nothing new. Turns are exclusive because a GPU
+ * that runs two users at once does not split itself evenly. Light users never wait. */
 #include <math.h>
 #include <utlist.h>
 
@@ -8,21 +15,21 @@
 
 enum {
     FAST_TICK_MS = 1,
-    SLOW_TICK_MS = 10,    /* For a user who has long been alone. */
-    LONGEST_TICK_MS = 25, /* More is the supervisor's own delay, which nobody is charged for. */
+    SLOW_TICK_MS = 10,    /* Used once a user has been alone for a while. */
+    LONGEST_TICK_MS = 25, /* A longer gap is our own delay, and is not charged. */
     RECENT_MS = 200,
     PAUSE_MS = 6,          /* A user who is quiet for longer loses the turn. */
-    TURN_DRAIN_MS = 250,   /* The longest that a turn waits for the work of the one before. */
-    CHECK_STOPPED_MS = 50, /* Without progress, after which a worker may turn out to be stopped. */
+    TURN_DRAIN_MS = 250,   /* How long a turn waits for the previous user's work. */
+    CHECK_STOPPED_MS = 50, /* After no progress for this long, check for SIGSTOP. */
 };
 
 /* In seconds. */
 static const double heavy_load = 0.03;
 static const double turn_lead = 0.03;
-static const double light_lead = 0.2;  /* Beyond it, even a light user takes turns. */
-static const double longest_lead = 30; /* Beyond it, a debt is forgiven. */
+static const double light_lead = 0.2;  /* A light user this far ahead takes turns too. */
+static const double longest_lead = 30; /* Any lead beyond this is forgiven. */
 
-/* Its ACCOUNT_ flags. A worker that is stopped keeps those that it had, but will use no turn. */
+/* Samples a worker's ACCOUNT_ flags. A stopped worker counts as inactive, whatever they say. */
 static uint32_t activity_of(struct sampler *sampler, struct meter *meter, uint64_t now)
 {
     uint32_t activity = meter->account->activity & (ACCOUNT_IN_FLIGHT | ACCOUNT_WAITING);
@@ -54,7 +61,7 @@ static void observe(struct sampler *sampler, struct device_user *owner, uint64_t
     DL_FOREACH (owner->meters, meter)
         activity |= activity_of(sampler, meter, now);
     share->is_in_flight = activity & ACCOUNT_IN_FLIGHT;
-    /* To want work that nothing holds back is charged too, or it would keep a turn for ever. */
+    /* A user who claims to wait while not throttled is charged, or could keep the turn for ever. */
     share->is_busy = share->is_in_flight || (activity && !share->is_throttled);
     share->load_s =
         fmin(fmax(share->load_s + (activity ? elapsed_s : -elapsed_s), 0), 2 * heavy_load);
@@ -79,8 +86,8 @@ static void charge(const struct device *device, uint64_t elapsed_ns)
     }
 }
 
-/* The clock follows the loaded user who is furthest behind, so nobody saves up time by being away.
- * With no such user, all are even. */
+/* The clock follows the heavy user who is furthest behind, and nobody may be behind the clock. So
+ * nobody saves up time by being away. With no heavy user, all become even. */
 static void advance_clock(struct device *device)
 {
     double behind = INFINITY, ahead = 0, clock = device->accounts->share_clock;
@@ -127,8 +134,8 @@ static void pass_turn(struct device *device, uint64_t now)
     device->accounts->turn_at_ns = now;
 }
 
-/* Whether the user whose turn has come should go on waiting. Work that overlaps is charged in equal
- * parts, which may not be how the device has split it. */
+/* Whether the next user should still wait for the previous user's work to end. Overlapping work is
+ * charged in equal parts, which may not be how the device has split its time. */
 static bool is_draining_turn(const struct device *device, uint64_t now)
 {
     const struct device_user *owner;
@@ -157,7 +164,7 @@ static void set_throttles(const struct device *device, uint64_t now)
     }
 }
 
-/* Says whether users have lately met there. */
+/* Updates one device. Returns whether several users have been active there recently. */
 static bool share_out(struct sampler *sampler, struct device *device, uint64_t now)
 {
     uint64_t elapsed_ns = MIN(now - sampler->sampled_at_ns, LONGEST_TICK_MS * MS);

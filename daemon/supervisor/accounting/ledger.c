@@ -1,9 +1,15 @@
+/* Counts the memory that each user has been promised, and checks requests against the limits.
+ *
+ * A user is charged for each worker's context and grant, for named buffers that are between two
+ * workers, and for jobs' reservations. A *grant* is memory that a worker may allocate without
+ * asking. Grants are large, and their unused part is *reclaimed* when anyone runs short. A worker's
+ * memory and the reservation that it draws on are counted only once. */
 #include <utlist.h>
 
 #include "common/util.h"
 #include "daemon/supervisor/accounting/accounting.h"
 
-/* Of a GPU that others fill, this part is left for modules and the libraries' own allocations. */
+/* When other programs fill a GPU, this fraction stays free for modules and CUDA's libraries. */
 enum { HEADROOM_DIVISOR = 128 };
 
 static const struct amount default_host_memory = {.percent = 75};
@@ -11,13 +17,13 @@ static const struct amount default_host_memory = {.percent = 75};
 /* Whether the unused part of a grant counts. */
 enum view { GRANTED, IN_USE };
 
-/* One tenant's. */
+/* What one user is charged on one device. */
 struct charges {
-    uint64_t workers; /* Those that serve no job alone, and named buffers. */
-    /* Reserved for those workers to draw on, by job files and by commands. */
+    uint64_t workers; /* By named buffers, and workers that have no reservation of their own. */
+    /* Reserved by job files and by commands, for those workers to draw on. */
     uint64_t jobs, commands;
-    uint64_t unshared; /* What jobs have to themselves. */
-    uint64_t unused;   /* The part of that which the workers of job files have yet to take. */
+    uint64_t unshared; /* Reserved or used by jobs for themselves alone. */
+    uint64_t unused;   /* The part of `unshared` that job files' workers have not taken yet. */
 };
 
 static uint64_t minus(uint64_t a, uint64_t b)
@@ -33,7 +39,7 @@ static uint64_t worker_charge(const struct meter *meter, enum memory_kind kind, 
            (kind == MEMORY_DEVICE ? meter->context : 0);
 }
 
-/* By the job's own processes and workers. */
+/* How much of a reservation the job's own processes and workers have taken. */
 static uint64_t taken_from(const struct reservation *reservation, const struct device_user *owner,
                            enum view view)
 {
@@ -49,7 +55,7 @@ static uint64_t taken_from(const struct reservation *reservation, const struct d
 static void add_reservation(struct charges *charges, const struct reservation *reservation,
                             uint64_t taken)
 {
-    /* The bound keeps the sums from wrapping. So much is refused all the same. */
+    /* The bound keeps the sums from overflowing. A request that large is refused anyway. */
     uint64_t left = minus(MIN(reservation->bytes, INT64_MAX), taken);
 
     charges->unshared += taken;
@@ -105,7 +111,7 @@ static uint64_t user_limit(const struct server *server, const struct user *user,
     return amount_of(user->limits.memory, device->info->memory_total);
 }
 
-/* For all users together. The default gives way to a user whose own limit was set higher. */
+/* The limit for all users together. The default is raised for a user whose own limit is higher. */
 static uint64_t host_limit(const struct server *server, const struct user *user)
 {
     uint64_t machine = server->devices.found->host->memory_total;
@@ -125,19 +131,19 @@ uint64_t ledger_most(const struct server *server, const struct user *user,
                kind == MEMORY_HOST ? host_limit(server, user) : ledger_limit(server, device));
 }
 
-/* What may be handed out now. */
+/* The device's limit, lowered if programs outside gputask leave less than that. */
 static uint64_t ceiling(const struct server *server, const struct device *device)
 {
     uint64_t total = device->info->memory_total, limit = ledger_limit(server, device);
     uint64_t headroom = total / HEADROOM_DIVISOR;
 
-    /* Less than that is the error of our own estimates. */
+    /* A smaller amount is only the error in our own estimates. */
     if (device->accounts->outside < headroom)
         return limit;
     return MIN(limit, minus(total, device->accounts->outside + headroom));
 }
 
-/* Job files in the shared worker need a context there, unless they ask for all that there is. */
+/* Sums the charges. Job files in the shared worker also need its context, if the limit has room. */
 static uint64_t total_of(const struct server *server, const struct user *user,
                          const struct device *device, struct charges charges)
 {
@@ -160,7 +166,7 @@ static uint64_t charged_to_others(const struct server *server, const struct devi
     return sum;
 }
 
-/* With NULL, that of all users. */
+/* The user's host memory on all devices. With NULL, that of all users. */
 static uint64_t host_charge(const struct server *server, const struct user *user, enum view view)
 {
     const struct device_user *owner;
@@ -203,7 +209,7 @@ uint64_t ledger_unreserved(const struct device_user *owner, uint64_t bytes)
     return minus(bytes, charges.jobs + charges.commands);
 }
 
-/* Not from a worker that is starting, whose grant is for the named buffers that it takes over. */
+/* Skips a worker that is starting, whose grant is for the named buffers that it takes over. */
 static void reclaim_from(const struct device_user *owner, enum memory_kind kind)
 {
     struct meter *meter;
@@ -301,7 +307,7 @@ static uint64_t host_room(const struct server *server, const struct user *user,
     return granted_host_room(server, user, request, refusal);
 }
 
-/* For a user who has `used` of the device. */
+/* The room for a user who already has `used` bytes of the device. */
 static uint64_t device_room(const struct server *server, const struct user *user,
                             const struct device *device, enum view view, uint64_t used,
                             struct memory_request request, struct error *refusal)
@@ -324,7 +330,7 @@ static uint64_t device_room(const struct server *server, const struct user *user
     return MIN(own_room, room);
 }
 
-/* What a worker of the tenant's cannot have. `own` is as for ledger_room(). */
+/* The user's memory that a worker cannot draw on. `own` is as for ledger_room(). */
 static uint64_t taken_by(const struct server *server, const struct device_user *owner,
                          const struct reservation *own)
 {
@@ -354,8 +360,7 @@ uint64_t ledger_room(const struct server *server, const struct device_user *owne
                        refusal);
 }
 
-/* What is left for buffers in the reservations of the commands that the worker serves. Named
- * buffers outlive those commands, and so do not count. */
+/* ledger_reserved_room(), without reclaiming. */
 static uint64_t room_in_reservations(const struct meter *meter, uint64_t named_bytes,
                                      struct memory_request request, struct error *refusal)
 {
@@ -432,8 +437,8 @@ void ledger_release(struct reservation *reservation)
     DL_DELETE(owner->reservations, reservation);
 }
 
-/* In a container, NVML's process ids mean nothing. So what is outside is all that our own books do
- * not explain, and at least what the processes that are known to be strangers hold. */
+/* In a container, NVML's process ids mean nothing to us. So all memory that our accounts do not
+ * explain counts as outside, and at least that of the processes that are known not to be ours. */
 void ledger_attribute(const struct server *server, struct device *device)
 {
     const Control__Usage *usage = device->accounts->usage;

@@ -1,3 +1,7 @@
+/* Learns from NVML how much memory is really in use on the GPUs, and by which processes.
+ *
+ * A child process makes the calls, so that a driver that hangs does not stop the supervisor. The
+ * child is ended after a few idle seconds, because it keeps the driver from being unloaded. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -6,7 +10,7 @@
 
 enum {
     FRESH_MS = 250,
-    RETRY_MS = 30000, /* After a reading of no GPU at all. */
+    RETRY_MS = 30000, /* Used after a reading that has no GPU at all. */
     IDLE_MS = 5000,
     READ_SIZE = 64 << 10,
 };
@@ -89,7 +93,7 @@ static void on_closed(uv_handle_t *poll)
     struct nvml_monitor *nvml = poll->data;
 
     nvml->is_open = false;
-    /* Someone may be waiting to ask again. */
+    /* Wake the loop, since a caller may be waiting to start the next child. */
     if (!uv_is_closing((uv_handle_t *)&nvml->timer))
         uv_timer_start(&nvml->timer, wake_loop, 0, 0);
 }
@@ -158,10 +162,10 @@ bool nvml_is_fresh(struct nvml_monitor *nvml)
 
     if (uv_now(&nvml->server->loop) < nvml->good_until_ms)
         return true;
-    /* One that is late is still welcome, but nobody waits for it any more. */
+    /* Once the request has timed out, callers stop waiting. A late reading is still used. */
     if (nvml->is_asked)
         return !uv_is_active((uv_handle_t *)&nvml->timer);
-    /* The next child follows this one's end, which a driver that hangs can put off for ever. */
+    /* The next child starts after this one exits, which a hung driver can prevent for ever. */
     if (nvml->is_open && (nvml->is_killed || !nvml->child))
         return nvml->child && !uv_is_active((uv_handle_t *)&nvml->timer);
     if (!nvml->is_open && !start(nvml, &error)) {

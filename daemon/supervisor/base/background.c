@@ -1,8 +1,8 @@
-/* Runs what may wait for the user database, which can be slow or hang, on a thread of its own.
+/* Runs a call to the user database, which can be slow or hang, on a thread of its own.
  *
- * libuv's few threads will not do: calls that hang would hold up the queue's writes, and the exit.
- * A quick call is simply waited for. The owner of a slow one looks again every BACKGROUND_POLL_MS,
- * and may abandon it at the exit, along with the memory that it uses. */
+ * It does not use libuv's few threads, where hung calls would block the queue's writes and the
+ * exit. The caller waits for a quick call. It polls a slow one every BACKGROUND_POLL_MS, and may
+ * abandon it at exit, along with the memory that it uses. */
 #include <signal.h>
 
 #include "daemon/supervisor/base/base.h"
@@ -18,7 +18,7 @@ void background_start(struct background *call, void *(*work)(void *), void *argu
     pthread_sigmask(SIG_SETMASK, &all, &before);
     call->is_running = pthread_create(&call->thread, NULL, work, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    /* With no thread to be had, waiting is better than serving nobody. */
+    /* If no thread can be made, blocking is better than serving nobody. */
     if (!call->is_running)
         work(argument);
 
@@ -32,7 +32,7 @@ bool background_has_ended(struct background *call)
 {
     if (call->is_running && pthread_timedjoin_np(call->thread, NULL, &call->quick_until) == 0)
         call->is_running = false;
-    /* So that setting the clock back cannot make a later look wait. */
+    /* Later calls must not wait, even if the clock is set back. */
     call->quick_until = (struct timespec){0};
     return !call->is_running;
 }

@@ -39,15 +39,15 @@ struct background {
 };
 
 void background_start(struct background *call, void *(*work)(void *), void *argument);
-/* Whether it has ended. Waits for that only during the first few milliseconds of the call. */
+/* Waits for the call to end only during its first few milliseconds. */
 bool background_has_ended(struct background *call);
 
 /* descriptors.c */
 
-/* The host's is a memfd and a GPU's a device. Closing anything else can block for ever: in each
- * child that we fork, too, so it is not kept. */
+/* Whether a worker's descriptor is memory: a memfd for the host, or a device for a GPU. No other
+ * kind is kept, because closing it can block for ever, here and in each child that we fork. */
 bool is_memory(int fd);
-/* For one from a worker, since closing it can wait for a driver or a file system. */
+/* Use this for a worker's descriptor, since closing it can wait for a driver or a file system. */
 void close_in_background(uv_loop_t *loop, int fd);
 
 /* folder.c */
@@ -55,22 +55,21 @@ void close_in_background(uv_loop_t *loop, int fd);
 /* The folder for a `part` of the state, such as "queue". `state` is empty for a private daemon that
  * was given none, and its folders are then named after its socket. The caller frees the result. */
 char *folder_choose(const char *state, const char *socket, const char *part);
-/* Whether the path, if its last part is not followed as a link, still names that open file. */
+/* Whether `path` still names that open file. A link in its last part is not followed. */
 bool file_is_at(int fd, const char *path);
 
-/* With its parents, and so that a power cut does not take it and the jobs in it. One that exists is
- * fine. Sets errno. */
+/* Makes a folder and its parents, durably. Succeeds if it exists, and sets errno on failure. */
 bool folder_make(const char *folder, mode_t mode);
 
 /* trust.c */
 
-/* Only we can change what the folder holds, or where a link to it leads. One that does not exist
- * yet is fine. The folders above it are not looked at. */
+/* Whether only we can change the folder's contents, or the link that leads to it. One that does not
+ * exist yet passes. Its parents are not checked. */
 bool directory_is_ours(const char *path, struct error *error);
 
-/* For a root daemon: only root can change any folder or link on the way to the folder `path`,
- * which is absolute. A sticky folder such as /tmp is safe if our entry in it is root's, so one that
- * is missing there is made, before someone else makes it. `purpose` is for the message. */
+/* Whether only root can change each folder and link on the absolute `path`. A sticky folder such as
+ * /tmp is safe if our entry in it is root's, so a missing entry is made at once, before someone
+ * else makes it. `purpose` is for the message. */
 bool path_is_roots(const char *path, const char *purpose, struct error *error);
 
 /* json.c */

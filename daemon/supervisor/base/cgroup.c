@@ -1,4 +1,4 @@
-/* What a unit, a container or a Slurm allocation lets the daemon and its workers have. */
+/* Reads the memory limit that a systemd unit, a container or Slurm has set for the daemon. */
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
-/* uv_spawn() cannot run a descriptor, set groups or close strays, and it waits for the exec, which
- * a user who stops the child could put off for ever. */
+/* This uses fork() because uv_spawn() cannot run a descriptor, set groups or close stray files. It
+ * also waits for the exec, which a user who stops the child could delay for ever. */
 #include "daemon/supervisor/base/child.h"
 
 #include <errno.h>
@@ -22,7 +22,7 @@ struct child {
     void (*exited)(void *context, int status);
     void *context;
     uv_signal_t sigchld;
-    /* Another user never gets our standard error, but a pipe that we copy to it within bounds. */
+    /* Another user's child writes to this pipe, which we copy to the log at a limited rate. */
     int output;
     uv_poll_t poll;
 };
@@ -59,7 +59,7 @@ static _Noreturn void give_up(const struct child_options *options, const char *s
     _exit(CANNOT_RUN);
 }
 
-/* Leaves only those, and the program's after them. */
+/* Sets up descriptors 0 to 3, puts the program's after them, and closes all others. */
 static bool arrange_descriptors(const struct child_options *options, int output)
 {
     int sources[PROGRAM_DESCRIPTOR + 1] = {
@@ -70,7 +70,7 @@ static bool arrange_descriptors(const struct child_options *options, int output)
         [PROGRAM_DESCRIPTOR] = options->program->fd,
     };
 
-    /* First out of the way, since one may have the number that another is to get. */
+    /* Move them out of the way first, since one may have the number that another is to get. */
     for (int fd = 0; fd <= PROGRAM_DESCRIPTOR; fd++) {
         if (fd < CHILD_DESCRIPTORS && options->descriptors[fd])
             sources[fd] = options->descriptors[fd];
@@ -93,7 +93,7 @@ static _Noreturn void become(const struct child_options *options, char **variabl
 {
     sigset_t none;
 
-    /* A Ctrl-C at the daemon's terminal is for the supervisor, which lets work finish. */
+    /* In its own session it misses a Ctrl-C, so the supervisor can let its work finish. */
     if (setsid() < 0 || chdir("/") < 0 || !arrange_descriptors(options, output))
         give_up(options, "be set up");
     for (int number = 1; number < NSIG; number++)
@@ -104,7 +104,7 @@ static _Noreturn void become(const struct child_options *options, char **variabl
     const char *failed = options->user ? confine(&options->user->identity) : NULL;
     if (failed)
         give_up(options, failed);
-    /* Only now, since a change of user clears it. */
+    /* This must come after the change of user, which clears it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         give_up(options, "follow the supervisor");
     if (getppid() != parent)
@@ -118,7 +118,7 @@ static _Noreturn void become(const struct child_options *options, char **variabl
     give_up(options, "be run");
 }
 
-/* The result of read(). */
+/* Logs what the child has written, and returns the result of read(). */
 static ssize_t copy_output(struct child *child)
 {
     char text[4096], *rest;

@@ -1,4 +1,4 @@
-/* A process that the supervisor starts as some user, and never waits for. */
+/* Starts a child process as some user, and reports its exit without blocking. */
 #ifndef SUPERVISOR_BASE_CHILD_H
 #define SUPERVISOR_BASE_CHILD_H
 
@@ -6,13 +6,13 @@
 
 #include "daemon/supervisor/base/users.h"
 
-/* Held open, so that an upgrade does not change what a running daemon starts. */
+/* A program is kept open, so that an upgrade does not change what a running daemon starts. */
 struct program {
     char *path;
     int fd;
 };
 
-/* A `path` without a slash is beside gputaskd. Close it on failure too. */
+/* A `path` without a slash is looked for beside gputaskd. Close the program on failure too. */
 bool program_open(struct program *program, const char *path, struct error *error);
 void program_close(struct program *program);
 
@@ -23,8 +23,8 @@ struct child_options {
     char *const *arguments; /* From argv[0]. */
     struct user *user;      /* NULL: as the supervisor, with its privileges. */
     const char *state;      /* Holds the caches of users other than the daemon's own. Or NULL. */
-    /* Lent, to become 0 to 3; it has no others. With 0 here, the input is /dev/null, the two
-     * outputs go to the log, and there is no descriptor 3. */
+    /* The child gets copies of these as 0 to 3, and no others. An entry of 0 means the default:
+     * /dev/null for the input, the log for the two outputs, and no descriptor 3. */
     int descriptors[CHILD_DESCRIPTORS];
     /* `status` is that of waitpid(). The child is freed afterwards. */
     void (*exited)(void *context, int status);

@@ -1,3 +1,4 @@
+/* Parses and prints the configuration. Each key is a row in a table, which gives its field. */
 #include "daemon/supervisor/base/config.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 
 #define BLANKS " \t"
 
-/* Lets a worker enforce a time limit itself, and tell its client, even with no grace. */
+/* Gives a worker time to enforce a limit itself and tell its client, even if `grace` is 0. */
 enum { HARD_LIMIT_SLACK_MS = 1000 };
 
 static const double least_weight = 0.001, most_weight = 1e6;
@@ -97,7 +98,7 @@ struct parser {
     int rule_lines[COUNT_OF(limit_keys)];
 };
 
-/* Not an error, so that a directory service that is down does not keep the daemon down too. */
+/* An unknown name only warns, so that the daemon can start while a directory service is down. */
 static struct principal look_up(const struct parser *parser, const char *name, bool is_group)
 {
     struct principal principal = principal_look_up(name, is_group);
@@ -108,8 +109,8 @@ static struct principal look_up(const struct parser *parser, const char *name, b
     return principal;
 }
 
-/* Other programs' notations would name nobody, and so leave a limit without effect. A comment with
- * no space before it would name those whom it was to leave out. */
+/* Refuses other programs' notations, which would match nobody and leave a limit without effect.
+ * Also refuses a comment with no space before it, whose words would be taken for names. */
 static bool check_names(const char *names, struct error *error)
 {
     const char *mark = strpbrk(names, "\"'[];#%*");
@@ -231,7 +232,7 @@ static bool set_value(const struct parser *parser, const struct key *key, const 
     case DURATION:
         return duration_parse(value, field, error);
     case RETENTION:
-        /* To systemd an M is a month, and a minute would delete results that nobody has fetched. */
+        /* systemd reads M as months. Reading it as minutes would delete results far too early. */
         return duration_parse(value, field, error) &&
                (value[strlen(value) - 1] != 'M' ||
                 error_set(error, GPUTASK_INVALID,

@@ -7,7 +7,7 @@
 
 enum { CONFIG_MAX_LINE = 4096 };
 
-/* Of one user. A count or a time of UINT64_MAX is no limit. */
+/* The limits of one user. A count or a time of UINT64_MAX means no limit. */
 struct limits {
     struct amount memory; /* On each device. */
     struct amount host_memory;
@@ -51,11 +51,11 @@ bool config_load(struct config *config, const char *path, struct error *error);
 void config_free(struct config *config);
 /* To standard output, in a form that it reads back. */
 void config_print(const struct config *config);
-/* [limits], then the user's groups in the file's order, then the user. Either identity counts. */
+/* Applies [limits], the user's groups in file order, then [user]. Either identity may match. */
 struct limits config_limits(const struct config *config, const struct identity *listed,
                             const struct identity *connected);
 
-/* When the supervisor enforces a time limit that a worker has not, and so has not explained. */
+/* When the supervisor kills a worker that has failed to enforce this time limit itself. */
 uint64_t hard_limit_ms(const struct config *config, uint64_t limit_ms);
 
 #endif

@@ -1,4 +1,4 @@
-/* What a child is left with when it runs as a user. */
+/* Gives a child its user's environment and identity, and drops its privileges. */
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -14,7 +14,7 @@
 #include "daemon/supervisor/base/internal.h"
 
 static const char *const passed_on[] = {"PATH=", "LD_LIBRARY_PATH=", "CUDA_", "GPUTASK_", NULL};
-/* What the service manager says to the supervisor alone. */
+/* Variables from the service manager that are meant for the supervisor alone. */
 static const char *const withheld[] = {"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_", NULL};
 
 static bool starts_with_any(const char *text, const char *const *prefixes)
@@ -39,7 +39,7 @@ static bool cannot_make(const char *path, struct error *error)
     return error_set(error, GPUTASK_DENIED, "cannot make %s: %s", path, strerror(errno));
 }
 
-/* Users may pass through it, but neither list nor change it. */
+/* Makes a folder that users may pass through, but neither list nor change. */
 static bool make_traversable(const char *path, struct error *error)
 {
     struct stat status;
@@ -51,7 +51,7 @@ static bool make_traversable(const char *path, struct error *error)
             error_set(error, GPUTASK_DENIED, "users cannot enter %s; give it mode 0711", path));
 }
 
-/* No user can have put anything at that name, and we never look inside. */
+/* This is safe for root: no user can have put anything at that name, and we never look inside. */
 static bool make_home(char home[PATH_MAX], const char *state, const struct identity *identity,
                       struct error *error)
 {
@@ -67,7 +67,7 @@ static bool make_home(char home[PATH_MAX], const char *state, const struct ident
 environment environment_for(struct user *user, const char *state)
 {
     bool is_ours = !user || user->uid == geteuid();
-    /* A service manager gives root neither. */
+    /* A service manager sets neither variable for root. */
     bool has_home = is_ours && (getenv("HOME") || getenv("XDG_CACHE_HOME"));
     environment variables = {0};
     char home[PATH_MAX];
@@ -109,7 +109,7 @@ static bool has_become(const struct identity *identity)
     return getgroups(0, NULL) == (int)identity->groups.count && setuid(0) < 0;
 }
 
-/* Leaving uid 0 is not enough: the inheritable set stays, and root's own worker never leaves. */
+/* Changing the uid is not enough: the inheritable set stays, and root's own worker keeps uid 0. */
 static bool drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

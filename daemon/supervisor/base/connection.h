@@ -1,4 +1,4 @@
-/* A client's socket, for as long as the supervisor has it. */
+/* A client's socket, from when it is accepted until it is passed on or closed. */
 #ifndef SUPERVISOR_BASE_CONNECTION_H
 #define SUPERVISOR_BASE_CONNECTION_H
 
@@ -18,7 +18,7 @@ struct wait_list {
     size_t count;
     uint64_t timeout_ms;
     connection_event *timed_out;
-    /* If NULL, the client has nothing to say, and a word from it ends the connection. */
+    /* If NULL, the client should send nothing, and any data from it ends the connection. */
     connection_event *readable;
 };
 
@@ -28,7 +28,7 @@ struct connection {
     pid_t pid;
     bool is_admin;
     Wire__Hello hello; /* Owns its `device`. */
-    uint64_t awaited;  /* For its lobby's owner: what it waits for. */
+    uint64_t awaited;  /* For the wait list's owner: what it waits for. */
     void *context;     /* Likewise. */
     struct wait_list *wait_list;
     struct connection *prev, *next;
@@ -39,19 +39,18 @@ struct connection {
 
 /* Takes `fd`, and counts against `user` until it is closed. NULL if it cannot be watched. */
 struct connection *connection_open(uv_loop_t *loop, int fd, struct user *user);
-/* Leaves the lobby that it was in. */
+/* Moves the connection to this wait list, and starts the list's timeout. */
 void connection_wait(struct connection *connection, struct wait_list *wait_list);
 
-/* The last word: each of these ends the connection. Closing without a reply makes the library try
- * again. */
+/* Each of these three ends the connection. After a close with no reply, the library retries. */
 void connection_reply(struct connection *connection, uint32_t type,
                       const ProtobufCMessage *message);
 void connection_refuse(struct connection *connection, const struct error *reason);
 void connection_close(struct connection *connection);
-/* Closes a socket that has just been accepted, and so has room for the reason. */
+/* Sends the reason and closes. For a socket just accepted, whose buffer is sure to have room. */
 void socket_refuse(int fd, const struct error *reason);
 
-/* Refuses all that wait, or with NULL closes them. */
+/* Refuses all connections that wait. With NULL for `reason`, closes them without a reply. */
 void wait_list_close(struct wait_list *wait_list, const struct error *reason);
 
 #endif

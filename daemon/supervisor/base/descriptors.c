@@ -1,4 +1,4 @@
-/* Descriptors that pass between the supervisor and its workers. */
+/* Handles descriptors that come from workers, and so cannot be trusted. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -21,10 +21,10 @@
 
 enum {
     MAX_LISTING = 32 << 10,
-    LISTING_SECONDS = 50, /* Within the 90 that systemd gives a start, so that clients learn why. */
+    LISTING_SECONDS = 50, /* systemd allows a start 90 s. Failing first tells clients why. */
 };
 
-/* One of a list, not terminated. */
+/* One name in a list. It has no terminating NUL. */
 struct name {
     const char *text;
     int length;
@@ -74,7 +74,7 @@ bool devices_check_list(const char *list, struct error *error)
     return true;
 }
 
-/* False at once if the kernel cannot watch it. */
+/* Waits for the child to exit. Returns false at once if the kernel cannot watch it. */
 static bool times_out(pid_t child)
 {
     struct pollfd end = {.fd = pidfd_open(child, 0), .events = POLLIN};

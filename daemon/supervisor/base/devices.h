@@ -6,11 +6,11 @@
 #include "proto/control.pb-c.h"
 
 struct device {
-    char name[32];               /* "cuda:N", "host", or "host:N" for one more. */
+    char name[32];               /* "cuda:N", "host", or "host:N" for a further one. */
     const Control__Device *info; /* Its uuid is empty unless it is a GPU. */
     /* It takes no new client, and its workers end as soon as they are idle. */
     bool drained;
-    bool drained_with_all, drained_by_name; /* Why. Both may be true. */
+    bool drained_with_all, drained_by_name; /* Why it is drained. Both may be true. */
     bool wanted; /* A job waits for memory here, so idle workers end at once too. */
 
     struct device_accounts *accounts; /* Owned by accounting/. */
@@ -40,8 +40,8 @@ bool device_is_gpu(const struct device *device);
 const char *device_key(const struct device *device);
 /* Whether a client that asks for `name` may mean this one. "" is any, and "cuda" any GPU. */
 bool device_matches(const struct device *device, const char *name);
-/* Whether work that asked for `name` may go to that device, which matches it. The host does not
- * stand in for a broken GPU unless it is named, and some GPUs can serve only commands. */
+/* Whether work that asked for `name` may use this device, which matches that name. The host
+ * replaces a broken GPU only if it is asked for by name, and some GPUs can serve only commands. */
 bool devices_allow(const struct devices *devices, const struct device *device, const char *name,
                    bool runs_tasks, struct error *error);
 /* The first that matches, or NULL. */

@@ -37,7 +37,7 @@ bool endpoint_answers(const char *path)
     return true;
 }
 
-/* Dropping a descriptor that a peer sent can block, so have the kernel refuse them. */
+/* Closing a descriptor that a peer has sent can block, so have the kernel refuse them. */
 static void refuse_descriptors(int socket)
 {
     setsockopt(socket, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int));
@@ -80,7 +80,7 @@ static bool take_lock(struct endpoint *endpoint, struct error *error)
         endpoint->lock = open(endpoint->lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
         if (endpoint->lock < 0 || flock(endpoint->lock, LOCK_EX | LOCK_NB) < 0)
             break;
-        /* A daemon that was just leaving has removed the file that we opened. */
+        /* Otherwise a daemon that was exiting has removed the file that we opened, so retry. */
         if (has_lock_file(endpoint))
             return true;
         close(endpoint->lock);
@@ -137,8 +137,8 @@ bool endpoint_listen(struct endpoint *endpoint, struct error *error)
 {
     char fresh[sizeof endpoint->path + 1];
 
-    /* Cleaners of /tmp spare a socket only under the name that it was bound to. A private daemon's
-     * clients try again, so they do not mind a file that is there just before it listens. */
+    /* A private daemon binds to the final name, because cleaners of /tmp spare a socket only under
+     * its bound name. Its clients retry, so the file may appear just before it listens. */
     snprintf(fresh, sizeof fresh, "%s%s", endpoint->path, endpoint->folder > 0 ? "" : "~");
     if (!may_replace(fresh, error))
         return false;

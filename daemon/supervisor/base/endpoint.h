@@ -13,7 +13,7 @@ struct endpoint {
     int lock;    /* -1 if the service manager owns the file. */
     int socket;  /* -1 until it listens. */
     ino_t inode; /* Of the socket's file. */
-    /* A private daemon's, else 0: see private.c. */
+    /* Only a private daemon has these, and otherwise they are 0: see private.c. */
     int folder, marker;
 };
 
@@ -33,8 +33,7 @@ bool endpoint_listen(struct endpoint *endpoint, struct error *error);
 bool endpoint_is_intact(const struct endpoint *endpoint);
 /* Whether someone else listens on the path. */
 bool endpoint_is_taken(const struct endpoint *endpoint);
-/* Makes again whichever of the two is gone. The old socket, if it is replaced, is the caller's to
- * close. */
+/* Recreates the socket or the lock if it is gone. The caller closes a socket that is replaced. */
 bool endpoint_restore(struct endpoint *endpoint, struct error *error);
 void endpoint_release(struct endpoint *endpoint);
 

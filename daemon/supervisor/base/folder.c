@@ -12,8 +12,8 @@
 #include "daemon/supervisor/base/base.h"
 #include "proto/socket.h"
 
-/* A private daemon's state has to outlast its socket's folder. Homes are often shared between
- * machines, and a user may have several daemons on each. The queue has the plain name. */
+/* A private daemon's state must outlast its socket's folder, so it goes in the home. Its name has
+ * the host and the socket, since homes are shared between machines. The queue's has no suffix. */
 static int private_folder(char **folder, const char *socket, const char *part)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");

@@ -1,4 +1,4 @@
-/* Who someone is, and the lists of the configuration that may name them. */
+/* A process's user and groups, and the users and groups that the configuration names. */
 #ifndef SUPERVISOR_BASE_IDENTITY_H
 #define SUPERVISOR_BASE_IDENTITY_H
 

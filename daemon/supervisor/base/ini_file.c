@@ -13,7 +13,7 @@ struct parser {
     struct error *error; /* Its status is GPUTASK_OK until the first failure. */
 };
 
-/* inih says nothing of a heading without keys, cuts long ones, and ignores what follows them. */
+/* We parse headings, because inih skips empty sections, cuts long names and ignores text after. */
 static bool take_heading(struct ini_reader *reader, const char *line, struct error *error)
 {
     char text[INI_LINE_LIMIT];
@@ -32,8 +32,8 @@ static bool take_heading(struct ini_reader *reader, const char *line, struct err
     return reader->heading(reader, text, error);
 }
 
-/* Pasted text has no-break and zero-width spaces, and joined files have byte-order marks. No
- * message could show them. */
+/* Pasted text has no-break and zero-width spaces, and joined files have byte-order marks. They
+ * become spaces, because an error message could not show them. */
 static void blank_out_invisibles(char *line)
 {
     static const char *const invisibles[] = {"\u00a0", "\u200b", "\ufeff"};
@@ -48,7 +48,7 @@ static void blank_out_invisibles(char *line)
     }
 }
 
-/* Refuses what inih would cut short without a word. */
+/* Refuses a line that inih would silently cut short. */
 static bool read_line(FILE *file, char *line, int size, struct error *error)
 {
     int length = 0;

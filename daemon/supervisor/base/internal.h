@@ -15,9 +15,9 @@ uint64_t cgroup_memory_limit(void);
 /* Ends in NULL. */
 typedef VECTOR(char *) environment;
 
-/* The daemon's own user, and NULL, get its environment. Others get the few variables that find the
- * driver and the compiler, and a home of their own under `state`, which is made if need be. The
- * daemon's user gets such a home too, if the environment names none. */
+/* The daemon's own user, and NULL, get the daemon's environment. Others get the few variables that
+ * find the driver and the compiler, and a home under `state`, which is made if needed. The daemon's
+ * user gets such a home too, if the environment names none. */
 environment environment_for(struct user *user, const char *state);
 void environment_free(environment *variables);
 
@@ -34,7 +34,7 @@ struct ini_reader {
     bool (*heading)(struct ini_reader *reader, const char *text, struct error *error);
     bool (*key)(struct ini_reader *reader, const char *name, const char *value,
                 struct error *error);
-    int line; /* That is being read. */
+    int line; /* The line that is being read. */
 };
 
 /* A failure names the file and the line. */

@@ -13,7 +13,7 @@
 
 enum { BUDGET_LINES = 100, BUDGET_SECONDS = 60 };
 
-/* The variable alone may have been inherited from some service, as a terminal's is. */
+/* Checks that the variable names our stderr, since a terminal may have inherited it. */
 static bool is_journal(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");

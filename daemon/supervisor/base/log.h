@@ -1,11 +1,11 @@
-/* Lines on standard error, with their priority if that is the journal. */
+/* Logs to standard error. If that is the journal, each line carries its priority. */
 #ifndef SUPERVISOR_BASE_LOG_H
 #define SUPERVISOR_BASE_LOG_H
 
 #include <stdint.h>
 #include <syslog.h>
 
-/* Bounds the lines that one user can cause. All zeros is a full one. */
+/* Limits how many lines one user can cause. All zeros is an unspent budget. */
 struct log_budget {
     uint64_t since_ns;
     unsigned lines;

@@ -1,4 +1,4 @@
-/* Whether anyone else could change what a path leads to, or what is in that folder. */
+/* Checks that no other user could redirect a path, or change what is in a folder. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>

@@ -41,7 +41,7 @@ static void start_lookup(struct user *user)
     background_start(&user->lookup->call, look_up, user->lookup);
 }
 
-/* False while it goes on. */
+/* Applies the lookup's result. Returns false if it is still running. */
 static bool end_lookup(const struct users *users, struct user *user)
 {
     struct lookup *lookup = user->lookup;

@@ -1,4 +1,4 @@
-/* What the supervisor knows of each user whom it has served. A record lasts as long as it does. */
+/* What the supervisor knows of each user. A record lasts until the daemon exits. */
 #ifndef SUPERVISOR_BASE_USERS_H
 #define SUPERVISOR_BASE_USERS_H
 
@@ -9,25 +9,25 @@
 struct user {
     uid_t uid;
     char name[IDENTITY_MAX_NAME]; /* The uid in digits, if the user database lacks it. */
-    /* What their processes get: from the user database, or else that of `connected`. */
+    /* Their processes get this. It is from the user database, or else a copy of `connected`. */
     struct identity identity;
     struct identity connected; /* Of their latest connection. */
     bool is_listed;            /* In the user database. */
     bool is_known;             /* That database has answered at least once. */
-    struct lookup *lookup;     /* While it is being asked. */
-    uint64_t fresh_until_ns;   /* After a slow answer, for those who have waited for it. */
+    struct lookup *lookup;     /* Set while that database is being asked. */
+    uint64_t fresh_until_ns;   /* A slow answer is reused until then. */
     struct limits limits;
     uint64_t device_ns; /* Charged since the daemon started, on all devices. */
     struct log_budget log;
-    size_t connections;    /* That the supervisor has, wherever they wait. */
+    size_t connections;    /* That the supervisor still has open. */
     size_t replies;        /* Of those, the ones that are slow to read their reply. */
-    size_t registry_files; /* Descriptors in their vaults. */
+    size_t registry_files; /* Descriptors in their named registries. */
     UT_hash_handle hh;     /* hh.next is the next user. */
 };
 
 struct users {
     const struct config *config;
-    bool serves_others; /* Than the daemon's own. */
+    bool serves_others; /* It serves users other than the daemon's own. */
     struct user *first;
 };
 
@@ -48,7 +48,7 @@ void users_free(struct users *users);
 
 /* Whether the daemon serves this peer; or, after users_refresh(), still serves `user->identity`. */
 bool users_allow(const struct users *users, const struct identity *identity, struct error *error);
-/* Whether a job of theirs may ask to run for so long. 0 asks for nothing. */
+/* Whether the user's limit allows a job with this timeout. 0 means no timeout. */
 bool users_allow_time(const struct user *user, uint64_t timeout_ms, struct error *error);
 bool users_is_admin(const struct users *users, const struct identity *identity);
 

@@ -1,11 +1,12 @@
-/* Which pending jobs start now. */
+/* Decides which pending jobs start now. It goes through the users in fair order, starts the first
+ * job that fits, and repeats until none does. Starved jobs go first: see fairness.c. */
 #include <inttypes.h>
 
 #include "common/util.h"
 #include "daemon/supervisor/jobs/internal.h"
 
 enum {
-    /* Of each user's ready jobs, so that a long queue costs no more than a short one. */
+    /* Only so many of a user's ready jobs are tried, so that a long queue costs no more. */
     LOOK_AHEAD = 128,
     DENIAL_MS = 2000, /* Until the user database is asked again. */
     MAX_GPUS = QUEUE__LIMIT__LIMIT_GPUS,
@@ -61,7 +62,7 @@ static bool fits_on(const struct job *job, struct device *device, struct error *
                      device->name, blocking_job->record->id);
 }
 
-/* Leaves `why` alone if no device suits the job at all. */
+/* Chooses devices where the job fits now. Leaves `why` alone if it can use no device at all. */
 static bool place(const struct job *job, struct device **devices, struct error *why)
 {
     struct choice choice = {.job = job, .devices = devices};
@@ -78,7 +79,7 @@ static bool may_start_job(const struct owner *owner)
            loop_ms(owner->queue) >= owner->denied_until_ms;
 }
 
-/* The jobs of a user who has lost access stay, since the user database may only be out of reach. */
+/* A denied user's jobs stay queued, since the user database may only be unreachable. */
 static bool is_still_allowed(struct owner *owner)
 {
     const struct users *users = &owner->queue->server->users;
@@ -121,14 +122,14 @@ static void count_overtakes(const struct job *starter, struct device *const *tak
     for (size_t i = 0; i < queue->owners.count; i++) {
         struct job *job = first_short_of_memory(queue->owners.items[i], devices);
 
-        /* A user's jobs pass only those that they submitted earlier. */
+        /* Among one user's jobs, only a later one overtakes an earlier one. */
         if (job && suits_any(job, taken, starter->record->spec->gpus) &&
             (job->owner != starter->owner || job->record->id < starter->record->id))
             fairness_overtake(job);
     }
 }
 
-/* Whether the queue has changed. */
+/* Returns whether the queue has changed. */
 static bool try_to_start(struct job *job)
 {
     struct device *devices[MAX_GPUS];
@@ -168,7 +169,7 @@ static bool start_one(struct queue *queue)
     return false;
 }
 
-/* Has idle workers give up their contexts where a job waits for memory. */
+/* Marks devices where a job waits for memory, so that idle workers there exit and free theirs. */
 static void mark_wanted(struct queue *queue)
 {
     struct device *devices[MAX_GPUS];
@@ -191,7 +192,7 @@ void admission_review(struct queue *queue)
     for (size_t i = 0; i < queue->owners.count; i++) {
         struct owner *owner = queue->owners.items[i];
 
-        /* Not only once a job fits, since no room is kept for a user who is denied. */
+        /* Check a denied user again even if no job fits, since no room is kept for them. */
         has_jobs |= may_start_job(owner) && (!owner->denied_until_ms || is_still_allowed(owner));
     }
     FOR_EACH_DEVICE (&server->devices, device) {

@@ -1,7 +1,7 @@
-/* Taking devices out of use, as for a driver upgrade.
+/* Takes devices out of use, as for a driver upgrade.
  *
- * A drain of all devices and a drain of one by name are kept apart, so that the end of a driver
- * upgrade does not bring back a GPU that was taken out for a fault. */
+ * A drain of all devices and a drain of one by name are recorded separately, so that resuming after
+ * an upgrade does not bring back a GPU that was taken out for a fault. */
 #include "daemon/supervisor/jobs/internal.h"
 
 void drain_restore(struct queue *queue, const char *row)
@@ -110,7 +110,7 @@ Queue__Done *drain_apply(struct queue *queue, const Queue__Drain *drain, struct 
     Queue__Done *done = make_reply(queue, drain);
     if (done->count == 0 && !drain->resume)
         nvml_monitor_stop(queue->pool->nvml);
-    /* The answers give the names of buffers to the next reply. */
+    /* The workers' status gives the buffers' names, for the next reply. */
     if (done->count > 0)
         workers_query_status(queue->pool);
     return done;

@@ -1,8 +1,8 @@
-/* Whose job goes first, and how far one that does not fit may be passed.
+/* Decides whose job goes first, and keeps small jobs from starving a large one.
  *
- * Nobody says how long a job will take, so backfill cannot plan by time. A job is passed freely a
- * few times, and is then owed its memory: later jobs may take only what it will not need once the
- * jobs that were running by then have ended. */
+ * Smaller jobs may overtake a job that does not fit MAX_OVERTAKES times. It is then *starved*, and
+ * room is kept for it: a later job starts only if both will fit once the jobs that were already
+ * running have ended. Backfill by time is not possible, because jobs give no run time. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,15 +11,15 @@
 
 enum { MAX_OVERTAKES = 8 };
 
-/* In which past use fades to 1/e. */
-static const double memory_seconds = 3600;
+/* Past use fades to 1/e in this time. */
+static const double decay_seconds = 3600;
 
 void fairness_update_usage(struct owner *owner)
 {
     uint64_t now = loop_ms(owner->queue);
-    double kept = exp(-(double)(now - owner->usage_at_ms) / 1e3 / memory_seconds);
+    double kept = exp(-(double)(now - owner->usage_at_ms) / 1e3 / decay_seconds);
 
-    owner->usage_s = owner->usage_s * kept + (double)owner->running * memory_seconds * (1 - kept);
+    owner->usage_s = owner->usage_s * kept + (double)owner->running * decay_seconds * (1 - kept);
     owner->usage_at_ms = now;
 }
 
@@ -80,7 +80,7 @@ static bool can_ever_fit_on(const struct job *job, const struct device *device)
     if (device->drained || !job_may_retry(job, &ignored) || !job_can_use(job, device) ||
         bytes > room_without_jobs(job, device))
         return false;
-    /* A job outside the shared worker also needs room in its quota beside that. */
+    /* A job with a worker of its own must also fit in its user's limit, beside lasting use. */
     return job->record->spec->uses_named_buffers || !own || !has_lasting_use(own) ||
            bytes + ledger_used(server, user, device, MEMORY_DEVICE) <=
                ledger_most(server, user, device, MEMORY_DEVICE);
@@ -118,8 +118,8 @@ void fairness_review(struct queue *queue)
     }
 }
 
-/* At the running limit a claim rests. If it were dropped, its user's own later jobs could starve
- * the owed one. */
+/* No room is kept while the owner is at the running limit. The job stays marked as starved, or its
+ * owner's later jobs could overtake it for ever. */
 static bool keeps_room_on(const struct owner *owner, const struct device *device)
 {
     if (owner->running >= owner->user->limits.running)
@@ -130,8 +130,7 @@ static bool keeps_room_on(const struct owner *owner, const struct device *device
     return false;
 }
 
-/* Whether the owed job will fit beside this one and all others that have started since it is owed.
- */
+/* Whether the starved job will fit beside this one and all that have started since it starved. */
 static bool leaves_room(const struct job *job, const struct owner *owner,
                         const struct device *device)
 {
@@ -153,7 +152,7 @@ static bool leaves_room(const struct job *job, const struct owner *owner,
 const struct job *fairness_blocking_job(const struct job *job, const struct device *device)
 {
     const struct queue *queue = job->owner->queue;
-    /* A job that is owed yields only to those that were owed before it. */
+    /* A starved job yields only to those that starved before it. */
     uint64_t since = job->owner->starved == job ? job->owner->starved_since : UINT64_MAX;
 
     for (size_t i = 0; i < queue->owners.count; i++) {

@@ -1,4 +1,4 @@
-/* What keeps a device in use, in words, for an administrator who waits for a drain. */
+/* Lists what keeps a device in use, for an administrator who waits for a drain. */
 #include <inttypes.h>
 #include <utlist.h>
 

@@ -1,5 +1,8 @@
-/* Watches the processes of jobs. A command is its keeper's child, and the supervisor only looks at
- * it in /proc, so that a daemon that has restarted watches it no differently. */
+/* Watches the processes of jobs.
+ *
+ * A command is not our child. Its parent is its *exec monitor*, the `gputask` process that has
+ * submitted it, which the stored record calls its `keeper`. The supervisor sees both only in /proc,
+ * so it can go on watching them after a restart. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -42,7 +45,7 @@ static void fail_without_monitor(struct job *job)
                  "restarted, or it was killed");
 }
 
-/* False if the command's own process has ended, and its keeper has yet to say how. */
+/* Returns false if the command has ended, and its monitor has yet to report how. */
 static bool inspect_command(struct job *job)
 {
     const Queue__Job *record = job->record;
@@ -51,7 +54,7 @@ static bool inspect_command(struct job *job)
         if (job->kill_at_ms || family_note(&job->family, record))
             return true;
         family_gather(&job->family, record);
-        /* The id of a keeper that was killed may be given to another process. */
+        /* The pid of a monitor that was killed may be given to another process. */
         for (size_t i = 0; i < job->reservations.count && !process_lives(record->keeper); i++)
             job->reservations.items[i].monitor = 0;
         return true;
@@ -91,7 +94,7 @@ static void inspect(struct job *job)
         kill_now(job);
     else if (!job->record->outcome)
         apply_time_limit(job);
-    else if (!job->kill_at_ms) /* The daemon before this one began to stop it. */
+    else if (!job->kill_at_ms) /* The previous daemon began to stop it. */
         job_terminate(job, job->record->outcome);
 }
 

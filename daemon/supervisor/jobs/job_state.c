@@ -1,4 +1,4 @@
-/* A job's changes of state, each of which goes to the journal.
+/* Changes a job's state, and notes each change in the journal.
  *
  *     submitted -> PENDING -> RUNNING -> ended -> forgotten
  *
@@ -76,7 +76,7 @@ static Queue__State state_after(const Queue__Outcome *outcome)
     }
 }
 
-/* On the devices of its record that the daemon still serves. */
+/* Reserves memory on those devices in the job's record that the daemon still serves. */
 static void reserve(struct job *job)
 {
     const Queue__Job *record = job->record;
@@ -186,7 +186,7 @@ void job_input_arrived(struct job *job)
     journal_note(job);
 }
 
-/* Tells a pending job that one of its `after` has ended. */
+/* Updates a pending job when one of the jobs in its `after` has ended. */
 static void propagate_end(const struct job *earlier, struct job *job)
 {
     char message[100];
@@ -206,7 +206,7 @@ void job_end(struct job *job, const Queue__Outcome *outcome)
     VECTOR(struct job *) ended = {0};
 
     end_alone(job, outcome);
-    /* Without recursion, since a chain may be as long as the queue. */
+    /* This uses a stack and no recursion, since a chain may be as long as the queue. */
     VECTOR_PUSH(&ended, job);
     while (ended.count > 0) {
         struct job *earlier = ended.items[--ended.count];
@@ -273,8 +273,8 @@ void job_abandon(struct job *job, const char *why)
     job_end(job, outcome);
 }
 
-/* Those that were cancelled are dropped before the list grows, so that it stays within the bound on
- * its user's records. */
+/* Drops cancelled dependents before the list grows, so that its size stays within the user's
+ * limit. */
 static void add_dependent(struct job *earlier, const struct job *job)
 {
     size_t count = earlier->dependents.count;
@@ -292,8 +292,8 @@ static void add_dependent(struct job *earlier, const struct job *job)
     VECTOR_PUSH(&earlier->dependents, job->record->id);
 }
 
-/* A job in `after` that is no longer known has completed: after any other end, the cancellation of
- * those that waited is stored before the job is deleted. */
+/* A job in `after` that is no longer known must have completed. Had it failed, the cancellation of
+ * its dependents would have been stored before it was deleted. */
 static void register_pending(struct job *job)
 {
     const Queue__Spec *spec = job->record->spec;
@@ -320,7 +320,7 @@ void job_register(struct job *job)
 {
     struct queue *queue = job->owner->queue;
 
-    /* The status lists tenants, and a user who only waits belongs there too. */
+    /* The status lists users who have a group, and should show one who only waits. */
     FOR_EACH_DEVICE (&queue->server->devices, device)
         group_get(queue->pool, device, job->owner->user);
     job->is_listed = true;

@@ -1,6 +1,7 @@
-/* Takes changes to the store on another thread. All that happen during one commit share the next,
- * so the loop waits for no commit, and many submissions cost one sync. It still opens the store,
- * and makes and measures spool files, itself. */
+/* Writes changes to the store on another thread, so that the loop never waits for a commit.
+ *
+ * All changes that happen during one commit go into the next, so many submissions cost one sync.
+ * The loop's own thread still opens the store, and makes and measures spool files. */
 #include <stdlib.h>
 
 #include "daemon/supervisor/jobs/internal.h"
@@ -57,9 +58,9 @@ static void add_change(struct store_batch *batch, uint64_t id, struct job *job)
     VECTOR_PUSH(&batch->changes, change);
 }
 
-/* A batch may be stored only up to any point, and a job waits only for lower ids. So records go
- * upwards: a restart draws the consequences of each end anew. Deletions come last and go downwards,
- * since a pending job takes one that is gone for completed. */
+/* A crash may leave only the start of a batch stored, so the order matters. A job depends only on
+ * lower ids. Writes go by rising id, and a restart works out again what follows from each end.
+ * Deletions come last, by falling id, because a pending job takes a missing one for completed. */
 static int compare_changes(const void *left, const void *right)
 {
     const struct store_change *a = left, *b = right;

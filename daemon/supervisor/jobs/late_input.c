@@ -1,6 +1,6 @@
-/* A job file that follows a command may read what that command writes, and the daemon sees no
- * user's folders. So its keeper, a process of its submitter, hands in its input once the jobs that
- * it follows have completed. */
+/* Receives a job file's input after it was submitted. A job file that follows a command may read
+ * what that command writes, and the daemon cannot see users' folders. So the submitting process
+ * stays as the job's monitor, and sends the input once the earlier jobs have completed. */
 #include "common/util.h"
 #include "daemon/supervisor/jobs/internal.h"
 

@@ -1,3 +1,4 @@
+/* Opens and closes the queue, and drives it from the loop's review and from a timer. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -5,7 +6,7 @@
 #include "daemon/supervisor/jobs/internal.h"
 
 enum {
-    /* Nothing tells of a command's end, or of memory that a program outside has freed. */
+    /* We must poll for a command's end, and for memory that an outside program has freed. */
     TICK_MS = 200,
     IDLE_TICK_MS = 60000,
 };
@@ -51,7 +52,7 @@ static uint64_t next_tick_ms(const struct queue *queue)
 {
     if (has_live_jobs(queue) || queue->journal.is_failing)
         return TICK_MS;
-    /* The daemon before this one may be just letting go of it. */
+    /* The previous daemon may be about to unlock the store. */
     if (!queue->is_open && *queue->failure.text && store_exists(queue->folder))
         return 5 * TICK_MS;
     if (queue->oldest_retention_ms == UINT64_MAX)

@@ -36,11 +36,11 @@ bool quota_apply(struct job *job, uint64_t input_size, struct error *error)
     uint64_t quota = quota_of(owner->queue, owner->user);
 
     job_charge(job, input_size + log + result);
-    /* The input will be gone at the job's end, and the verdict may not depend on when we look. */
+    /* Leave out the input, which goes when the job ends, so that timing does not matter. */
     if (owner->spool_bytes - input_size <= quota)
         return true;
 
-    /* What is about to go must not count against the user's other jobs meanwhile. */
+    /* What is about to be deleted must not count against the user's other jobs meanwhile. */
     if (result > 0) {
         error_set(error, GPUTASK_LIMIT,
                   "its results of %s bring your spool to %s, past the spool limit of %s; "

@@ -1,4 +1,4 @@
-/* Opens the store, and takes up what the last daemon left in it. */
+/* Opens the store, and restores the jobs and drains that the previous daemon left in it. */
 #include <stdlib.h>
 
 #include "daemon/supervisor/jobs/internal.h"

@@ -1,4 +1,4 @@
-/* What each request of queue.proto does. */
+/* Handles each request of queue.proto. One that changes the queue is answered after its commit. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,13 +9,13 @@
 
 enum { PAGE_BYTES = 128 << 10 };
 
-/* A job as a reply shows it. It borrows from the job, but for the reason. */
+/* A job as a reply shows it. It owns `job.reason`, and borrows all else from the job. */
 struct view {
     Queue__Job job;
     Queue__Spec spec;
 };
 
-/* `known` is its reason to wait, or NULL to work that out. */
+/* `known` is the reason why the job waits, or NULL to work that out. */
 static void view_init(struct view *view, const struct job *job, const char *known)
 {
     struct error reason;
@@ -53,7 +53,7 @@ static bool reply_done(struct session *session, uint64_t count)
     return true;
 }
 
-/* The reply is the job, or without one the count, once all changes so far are on disk. */
+/* Replies once all changes so far are on disk: with the job, or without one with the count. */
 static bool await_commit(struct session *session, const struct job *job, uint64_t count)
 {
     session->awaits = AWAITS_COMMIT;
@@ -125,7 +125,7 @@ static bool open_file(struct session *session, const void *message, struct error
     return fd >= 0 && reply_with_job(session, job, fd);
 }
 
-/* An administrator's look at another's job does not count. */
+/* Starts the job's retention. A fetch by an administrator who is not its owner does not count. */
 static bool fetched(struct session *session, const void *message, struct error *error)
 {
     const Queue__Open *request = message;
@@ -234,7 +234,7 @@ static bool cancel(struct session *session, const void *message, struct error *e
         return false;
     name_canceller(session, &reason);
 
-    /* From the last, so that a job is not first cancelled for one that it waited for. */
+    /* Go backwards, so that each job is cancelled by this request and not through its `after`. */
     for (size_t i = total; i-- > 0;) {
         struct job *job =
             selection->n_ids ? job_find(queue, selection->ids[i]) : queue->jobs.items[i];
@@ -279,7 +279,7 @@ static bool forget(struct session *session, const void *message, struct error *e
     return await_commit(session, NULL, count);
 }
 
-/* Not even an administrator speaks for another's command. */
+/* Not even an administrator may attach or finish another user's command. */
 static struct job *find_own_command(struct session *session, uint64_t id, struct error *error)
 {
     struct job *job = session_find(session, id, error);
@@ -290,7 +290,7 @@ static struct job *find_own_command(struct session *session, uint64_t id, struct
     return NULL;
 }
 
-/* A keeper may outlive its queue, and a new one gives the same id to another job. */
+/* A monitor may outlive its queue, and a new queue gives the same id to another job. */
 static bool refuse_old_monitor(const struct job *job, struct error *error)
 {
     return error_set(error, GPUTASK_DENIED, "job %" PRIu64 " is now another command",
@@ -323,9 +323,9 @@ static bool finish(struct session *session, const void *message, struct error *e
 
 static bool is_monitor(const struct session *session, const struct job *job)
 {
-    const Queue__Process *keeper = job->record->keeper;
+    const Queue__Process *monitor = job->record->keeper;
 
-    return job->owner == session->owner && keeper && keeper->pid == (uint32_t)session->pid;
+    return job->owner == session->owner && monitor && monitor->pid == (uint32_t)session->pid;
 }
 
 static bool supply(struct session *session, const void *message, struct error *error)
@@ -445,7 +445,7 @@ void requests_review(struct session *session)
     if (session->awaits != AWAITS_CHANGE)
         return;
 
-    /* What a client is told stays true after a crash, unless the disk is failing. */
+    /* Wait for the commit, unless the disk is failing, so that the reply survives a crash. */
     const struct job *job = session_find(session, session->id, &error);
     if (!job)
         session_refuse(session, &error);

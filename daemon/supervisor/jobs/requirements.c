@@ -1,4 +1,4 @@
-/* What a job asks of devices. */
+/* Works out how much memory a job needs, which devices it can use, and which are best for it. */
 #include <inttypes.h>
 
 #include "common/util.h"
@@ -9,16 +9,16 @@ static uint64_t most_on(const struct job *job, const struct device *device)
     return ledger_most(job->owner->queue->server, job->owner->user, device, MEMORY_DEVICE);
 }
 
-/* Named buffers and the user's other clients may stay for ever, so a job file that has a worker of
- * its own does not wait for what they hold. */
+/* Named buffers and the user's other clients may stay for ever. So a job file that has its own
+ * worker makes do with the rest of the user's limit, and does not wait for them. */
 static uint64_t most_for_job_file(const struct job *job, const struct device *device)
 {
     uint64_t most = most_on(job, device);
-    uint64_t held = job->record->spec->uses_named_buffers
-                        ? 0
-                        : group_unreserved_bytes(group_find(device, job->owner->user));
+    uint64_t in_use = job->record->spec->uses_named_buffers
+                          ? 0
+                          : group_unreserved_bytes(group_find(device, job->owner->user));
 
-    return most - MIN(most, held);
+    return most - MIN(most, in_use);
 }
 
 uint64_t job_bytes_on(const struct job *job, const struct device *device)
@@ -27,14 +27,14 @@ uint64_t job_bytes_on(const struct job *job, const struct device *device)
 
     if (spec->exclusive)
         return MAX(spec->memory, ledger_limit(job->owner->queue->server, device));
-    /* A job file that has less than its buffers still runs, by evicting those of other tasks. */
+    /* A job file can run in less than all its buffers need, by evicting those not in use. */
     return job_is_command(job)
                ? spec->memory
                : MAX(spec->least_memory, MIN(spec->memory, most_for_job_file(job, device)));
 }
 
-/* The context comes out of the buffers' part where the user's limit leaves no room for it, but not
- * out of what one task needs. */
+/* Adds a worker's context. If the user's limit has no room for it, the buffers get less, but never
+ * less than the largest task needs. */
 static uint64_t with_context(const struct job *job, const struct device *device, uint64_t bytes)
 {
     uint64_t context = ledger_context(job->owner->queue->server, device);
@@ -77,8 +77,8 @@ static bool is_asked_for(const struct job *job, const struct device *device)
     return *name ? device_matches(device, name) : device_is_gpu(device) == device_is_gpu(first);
 }
 
-/* Where the job would meet its user's named buffers, be they there or yet to be made by a job that
- * runs. NULL if that could be anywhere. */
+/* The device that has the user's named buffers, or where a running job may make some. NULL if the
+ * job may go anywhere. */
 static const struct device *home_of(const struct job *job)
 {
     const struct queue *queue = job->owner->queue;
@@ -156,10 +156,10 @@ static bool fits_beside(const struct job *job, const struct job *outer)
 uint64_t job_blocked_by_waiter(const struct job *job, pid_t waiter)
 {
     const struct owner *owner = job->owner;
-    const struct reservation *held =
+    const struct reservation *outer =
         reservation_of_client(owner->queue->server, owner->user, waiter);
 
-    return held && !fits_beside(job, job_find(owner->queue, held->job)) ? held->job : 0;
+    return outer && !fits_beside(job, job_find(owner->queue, outer->job)) ? outer->job : 0;
 }
 
 bool jobs_are_alike(const struct job *a, const struct job *b)
@@ -191,7 +191,7 @@ static size_t jobs_on(const struct queue *queue, const struct device *device)
     return count;
 }
 
-/* A command may run a program that opens them, and that program keeps to the command's device. */
+/* A command's programs may open named buffers, and can do so only on the command's device. */
 static bool has_buffers_for(const struct job *job, const struct device *device)
 {
     return job_is_command(job) && group_has_buffers(group_find(device, job->owner->user));

@@ -1,5 +1,5 @@
-/* When a finished job is deleted: `retention` after its owner has fetched all that it has for them.
- * Until then it is kept, and counts against their spool quota. */
+/* Deletes finished jobs. The `retention` time starts when the owner has fetched all of a job's
+ * output. Until it is over, the job counts against their spool quota. */
 #include "common/util.h"
 #include "daemon/supervisor/jobs/internal.h"
 
@@ -46,12 +46,12 @@ static bool has_unfetched_parts(const struct job *job)
         return has_unread_log || (!job_is_command(job) && !record->result_fetched_ms);
     if (record->has_files && !record->result_fetched_ms)
         return true;
-    /* The result of any other job is its error, which a job file's log repeats. */
+    /* A job that did not complete has only its error, which a job file's log repeats. */
     return (job_is_command(job) && has_unread_log) ||
            (!is_seen && (record->state != QUEUE__STATE__STATE_CANCELLED || job->has_output));
 }
 
-/* UINT64_MAX if its retention has not begun. */
+/* When the job's retention began, or UINT64_MAX if it has not. */
 static uint64_t start_of(const struct job *job)
 {
     const Queue__Job *record = job->record;
@@ -97,7 +97,7 @@ uint64_t retention_next_ms(const struct queue *queue)
     return time_left_ms(queue, queue->oldest_retention_ms);
 }
 
-/* Schedules a job that is not. */
+/* Also schedules a job that is not due yet. */
 static bool is_due(const struct job *job, void *queue)
 {
     if (time_left_ms(queue, start_of(job)) == 0)

@@ -1,9 +1,8 @@
-/* A job file is run by a child of the supervisor, its runner: the gputask command, as the job's
- * user.
+/* Runs each job file in a child, its *runner*: the gputask command, as the job's user.
  *
  * A start can fail through no fault of the job's, as with a full disk or a broken driver, and the
- * next would fail alike. So that this does not use up the queue, a job that has not begun goes back
- * to it, and its user's job files pause. */
+ * next start would fail too. So that this does not fail the whole queue, a job that has not begun
+ * becomes pending again, and its user's job files back off for a while. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -17,8 +16,8 @@
 
 enum { SHORTEST_PAUSE_MS = 200, LONGEST_PAUSE_MS = 30000, LEAST_DISK = STORE_RESERVE / 4 };
 
-/* Opened for each job, unlike the worker: after an upgrade, it must read what the newer
- * `gputask submit` wrote. */
+/* Unlike the worker's program, this is opened for each job. After an upgrade, it must be able to
+ * read what the newer `gputask submit` wrote. */
 static bool open_runner(struct program *program, struct error *error)
 {
     const char *path = getenv("GPUTASK_RUNNER");
@@ -40,7 +39,7 @@ void runner_mark_lost(struct job *job)
     job_fail(job, GPUTASK_LOST, "the daemon stopped while the job was running");
 }
 
-/* Its files are all but empty, and must be gone before the next start. */
+/* Makes the job pending again. Its nearly empty files must be gone before the next start. */
 static void take_back(struct job *job)
 {
     spool_remove(job->owner->queue->store.spool, job->record->id,
@@ -64,8 +63,8 @@ static void back_off(struct job *job, const char *reason)
     take_back(job);
 }
 
-/* Whether time could mend a failure to connect. An isolated job's context is not reserved, and
- * programs outside can take what is. */
+/* Whether a runner's failure to connect may go away by itself. Memory can be short for a while: an
+ * isolated job's context is not reserved, and outside programs can take reserved memory. */
 static bool is_transient(const struct job *job, gputask_status status)
 {
     const struct server *server = job->owner->queue->server;
@@ -77,7 +76,7 @@ static bool is_transient(const struct job *job, gputask_status status)
     return status == GPUTASK_UNAVAILABLE || status == GPUTASK_LIMIT;
 }
 
-/* `status` is that of waitpid(). */
+/* Decides what becomes of a job whose runner has exited. `status` is that of waitpid(). */
 static void conclude(struct job *job, const Queue__Outcome *outcome, int status)
 {
     bool has_ended = *outcome->message, may_go_back = !outcome->has_begun && !job->record->outcome;
@@ -120,7 +119,7 @@ static void on_exited(void *context, int status)
     queue__outcome__free_unpacked(outcome, NULL);
 }
 
-/* Fails with GPUTASK_LIMIT where the machine is short of something. */
+/* Fails with GPUTASK_LIMIT if the machine is short of disk or descriptors. */
 static bool open_descriptors(const struct job *job, int *fds, struct error *error)
 {
     const struct queue *queue = job->owner->queue;

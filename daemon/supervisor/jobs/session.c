@@ -1,4 +1,4 @@
-/* A connection that speaks queue.proto. A request is read only once the last reply has gone. */
+/* A session is a connection that speaks queue.proto. This is what requests need of one. */
 #include <inttypes.h>
 #include <unistd.h>
 

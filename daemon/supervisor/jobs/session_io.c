@@ -1,3 +1,4 @@
+/* Reads a session's requests and sends its replies, strictly one at a time. */
 #include <inttypes.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
@@ -57,8 +58,7 @@ static void on_ready(uv_poll_t *poll, int status, int events);
 
 static void on_timeout(uv_timer_t *timer);
 
-/* It counts against its user for as long as they keep a reply unread, or they could pile up
- * descriptors without bound. */
+/* A session stays counted while a reply is unread, or a user could pile up descriptors for ever. */
 static void hang_up(struct session *session)
 {
     if (has_read_all(session)) {

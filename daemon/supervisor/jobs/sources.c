@@ -1,4 +1,4 @@
-/* A job may read the results of earlier ones, its sources. They are kept until it has ended. */
+/* A job may read the results of earlier jobs, its *sources*. They are kept until it has ended. */
 #include <inttypes.h>
 
 #include "daemon/supervisor/jobs/internal.h"

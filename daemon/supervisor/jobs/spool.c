@@ -166,8 +166,8 @@ void spool_remove(int spool, uint64_t id, unsigned files)
             unlinkat(spool, name_of(id, file).text, 0);
 }
 
-/* The writer holds the lock during each write. It is a user's process, and may never let go, so the
- * log is shortened in any case after a short wait. */
+/* The writer locks the log for each write. It is a user's process and may never unlock, so we go on
+ * anyway after a short wait. */
 static void pause_writer(int log)
 {
     for (int tries = 0; tries < LOCK_TRIES && flock(log, LOCK_EX | LOCK_NB) < 0; tries++)
@@ -193,7 +193,7 @@ void spool_shorten_log(int spool, uint64_t id)
         (pread(log, rest + sizeof note - 1, PART, size - PART) != PART ||
          ftruncate(log, PART + sizeof rest) < 0 || pwrite(log, rest, sizeof rest, PART) < 0))
         log_at(LOG_WARNING, "cannot shorten the log of job %" PRIu64 ": %s", id, strerror(errno));
-    /* A child that is being started may hold a copy of the descriptor. */
+    /* Unlock explicitly, since a child that is being started may have a copy of the descriptor. */
     flock(log, LOCK_UN);
     close(log);
 }

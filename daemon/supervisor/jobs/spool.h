@@ -1,5 +1,5 @@
-/* The jobs' files. Only the daemon can enter their folder: users reach a file through a descriptor,
- * so nobody can put a link or a FIFO in the daemon's way. The daemon never parses one. */
+/* The spool is the folder of the jobs' files. Only the daemon can enter it. Users get descriptors,
+ * so nobody can plant a link or a FIFO there. The daemon never parses these files. */
 #ifndef SUPERVISOR_JOBS_SPOOL_H
 #define SUPERVISOR_JOBS_SPOOL_H
 
@@ -16,13 +16,13 @@ enum { SPOOL_SMALL_LOG = 64 << 10 }; /* A log up to this size stays whole, even 
  * returns is the `spool` of the calls below. -1 on failure. */
 int spool_claim(const char *folder, struct error *error);
 
-/* The highest ids that have any file, and a result; or 0. */
+/* The highest id that has any file, and the highest that has a result. 0 if there is none. */
 struct spool_ids {
     uint64_t last_id, last_result;
 };
 
 bool spool_highest_ids(int spool, struct spool_ids *ids, struct error *error);
-/* Removes the files that `wanted` does not name, which a daemon that was killed has left. */
+/* Removes the files that `wanted` does not name. A daemon that is killed can leave such files. */
 void spool_sweep(int spool, unsigned (*wanted)(void *context, uint64_t id), void *context);
 
 /* Both return a descriptor, or -1. */
@@ -35,12 +35,12 @@ struct disk {
     uint64_t size, free;
 };
 
-/* Nothing is free on one that has run out of inodes. */
+/* A disk that has run out of inodes counts as full. */
 struct disk spool_disk(int spool);
 
 /* These two take long for large files. */
 void spool_remove(int spool, uint64_t id, unsigned files);
-/* Replaces the middle of a log that is not small by a line that says so. The writer goes on. */
+/* Replaces the middle of a large log by a line that says so. The writer may go on. */
 void spool_shorten_log(int spool, uint64_t id);
 
 #endif

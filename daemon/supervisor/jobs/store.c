@@ -33,8 +33,8 @@ static const char schema[] =
  * is a mapped file, which is unsafe on a network file system. */
 static const char locking[] = "PRAGMA locking_mode = EXCLUSIVE";
 
-/* The write-ahead log starts over while it is still well within the reserve. Debian's
- * default for secure_delete would put all of a deleted record through it, as zeros. */
+/* The write-ahead log restarts while it is still much smaller than the reserve. With Debian's
+ * default for secure_delete, each deleted record would be written to that log again, as zeros. */
 static const char settings[] = "PRAGMA journal_mode = WAL;"
                                "PRAGMA synchronous = FULL;"
                                "PRAGMA secure_delete = FAST;"
@@ -80,7 +80,7 @@ static void take_reserve(struct store *store)
     }
 }
 
-/* Whether there was one. */
+/* Deletes the reserve file to free its space. Returns whether there was one. */
 static bool spend_reserve(struct store *store)
 {
     store->has_reserve = false;
@@ -101,7 +101,7 @@ static bool execute(struct store *store, const char *sql, struct error *error)
            database_error(store, error);
 }
 
-/* On failure it is NULL, which conclude() reports. */
+/* Returns NULL on failure, which finalize() reports. */
 static sqlite3_stmt *prepare(struct store *store, const char *sql)
 {
     sqlite3_stmt *statement = NULL;
@@ -195,7 +195,7 @@ static bool check_version(uint64_t version, struct error *error)
                      version, GPUTASK_VERSION, SCHEMA_VERSION);
 }
 
-/* The sweep would delete the files of a job that the database has lost. */
+/* Refuses a database that has lost a job, because spool_sweep() would delete that job's files. */
 static bool check_known(uint64_t id, uint64_t last_id, struct error *error)
 {
     return id <= last_id ||
@@ -212,7 +212,7 @@ static bool read_database(struct store *store, const char *folder, struct store_
     struct spool_ids files;
     uint64_t version;
 
-    /* An empty one is refused unopened, since SQLite would delete its log. */
+    /* Check an empty database before opening it, since SQLite would delete its log. */
     return spool_highest_ids(store->spool, &files, error) &&
            (size_of(store, database_name) >= SMALLEST_DATABASE ||
             check_known(files.last_id, 0, error)) &&
@@ -234,7 +234,7 @@ static bool abandon(struct store *store)
         return false;
 
     int code = sqlite3_errcode(store->database);
-    /* Else closing would move the log into the database. An empty log is ours, and may go. */
+    /* By default, closing moves the log into the database. Allow that only for an empty log. */
     if (size_of(store, log_name) > 0)
         sqlite3_db_config(store->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_close(store->database);
@@ -327,7 +327,7 @@ static bool transact(struct store *store, const struct store_batch *batch, size_
 
 static void tidy(struct store *store, const struct store_change *change, bool is_stored)
 {
-    /* What is to be deleted goes in any case, so that the next attempt may find room. */
+    /* A deleted job's files go even if the commit failed, so that the retry may find room. */
     if (is_stored || !change->record.data)
         spool_remove(store->spool, change->id, change->obsolete_files);
     if (change->shorten_log)
@@ -346,7 +346,7 @@ bool store_commit(struct store *store, const struct store_batch *batch, struct e
 
         ok = ok && (transact(store, batch, next, end, error) ||
                     (spend_reserve(store) && transact(store, batch, next, end, error)));
-        /* At once, since records grow as their jobs end, and need the room of their inputs. */
+        /* Do this now, because records grow as jobs end, and need the space of their inputs. */
         while (next < end)
             tidy(store, &batch->changes.items[next++], ok);
     } while (next < batch->changes.count);

@@ -6,7 +6,7 @@
 #include "common/must.h"
 #include "proto/queue.pb-c.h"
 
-/* SQLite needs room even to delete. So much is set aside, and given up when the disk is full. */
+/* SQLite needs disk space even to delete. A file of this size is given up when the disk is full. */
 enum { STORE_RESERVE = 2 << 20 };
 
 /* Marks the row of a device that a drain has named. */

@@ -1,4 +1,5 @@
-/* What a new job has to satisfy. */
+/* Checks and records a new job. SUBMIT makes it, the client writes its input, and COMMIT lists
+ * it. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -40,7 +41,7 @@ static bool check_spec(const Queue__Spec *spec, struct error *error)
     return true;
 }
 
-/* A job starts by the user database, which may lack a group that let the connection in. */
+/* A job starts with the groups in the user database, which may differ from the connection's. */
 static bool check_user(const struct owner *owner, struct error *error)
 {
     const struct users *users = &owner->queue->server->users;
@@ -70,7 +71,7 @@ static bool check_after(const struct session *session, const Queue__Spec *spec, 
 static bool check_counts(const struct job *job, struct error *error)
 {
     const struct owner *owner = job->owner;
-    /* Those on their way count too, or many submits at once would all pass. */
+    /* Count submissions that are not committed yet, or many at once would all pass. */
     uint64_t queued = owner->pending + owner->unlisted - 1;
 
     if (queued >= owner->user->limits.jobs)
@@ -88,7 +89,7 @@ static bool check_counts(const struct job *job, struct error *error)
                      size_describe(MAX_HEAP_BYTES).text);
 }
 
-/* A command that waits for an `exec` of its own keeps its reservation meanwhile. */
+/* Refuses an `exec` inside a job if it could start only after that job has ended. */
 static bool check_nesting(const struct job *job, pid_t submitter, struct error *error)
 {
     uint64_t outer = job->record->spec->kind == QUEUE__KIND__KIND_COMMAND
@@ -117,7 +118,7 @@ static Queue__Job *make_record(const struct session *session, const Queue__Spec 
     draft.state = QUEUE__STATE__STATE_PENDING;
     draft.submitted_ms = wall_ms();
 
-    /* Unpacking is the way to a copy that owns its parts. */
+    /* Pack and unpack, to get a deep copy. */
     uint8_t *packed = must(malloc(queue__job__get_packed_size(&draft)));
     Queue__Job *record = must(queue__job__unpack(NULL, queue__job__pack(&draft, packed), packed));
     free(packed);
@@ -171,7 +172,7 @@ bool submission_end(struct session *session, struct error *error)
     session->submission = NULL;
     if (queue->journal.is_failing)
         *error = queue->failure;
-    /* Again, since one of them may have failed and been forgotten while the input was written. */
+    /* Check `after` again: one may have failed and been forgotten while the input was written. */
     bool ok = !queue->journal.is_failing && check_after(session, job->record->spec, error);
     (ok ? job_register : job_forget)(job);
     return ok;

@@ -1,4 +1,4 @@
-/* Finding jobs and owners, and counting what each owner has. */
+/* Finds jobs and their owners, and counts what each owner has. */
 #include "daemon/supervisor/jobs/table.h"
 
 #include <stdlib.h>

@@ -10,10 +10,10 @@ struct job {
     Queue__Job *record; /* What is stored. It owns its parts, as an unpacked message does. */
     struct owner *owner;
     bool is_listed;    /* Its submission is complete. Until then only the submitter knows of it. */
-    size_t heap_bytes; /* Its part of `owner->footprint`. */
+    size_t heap_bytes; /* Its part of `owner->heap_bytes`. */
     bool is_dirty;     /* It has changed since the journal last took it. */
-    uint64_t commit;   /* The one that takes its latest change. */
-    bool log_is_over;  /* For the journal to shorten. */
+    uint64_t commit;   /* The number of the commit that stores its latest change. */
+    bool log_is_over;  /* Its log is past the quota, and the journal will shorten it. */
     bool has_output;   /* It has ended, and its log is not empty. */
     size_t readers;    /* Jobs that have not ended, and have it among their sources. */
     struct job **list; /* The owner's `ready`, the queue's `running`, or NULL. */
@@ -21,19 +21,19 @@ struct job {
 
     /* While it is pending. */
     size_t unmet;                /* How many of its `after` have not ended. */
-    VECTOR(uint64_t) dependents; /* Until it ends. */
-    unsigned overtaken;          /* By jobs that started while it did not fit. */
+    VECTOR(uint64_t) dependents; /* The ids of jobs that wait for it. */
+    unsigned overtaken;          /* How many jobs started while it did not fit. */
 
     /* While it runs. */
-    uint64_t start_order; /* Places its start among others, and among jobs' becoming owed. */
+    uint64_t start_order; /* From `queue->last_order`. */
     VECTOR(struct reservation) reservations;
     struct child *runner;
     int outcome_file;     /* While there is a runner. */
-    struct family family; /* Of a command. */
-    uint64_t kill_at_ms;  /* In the loop's time, once it is being stopped. */
+    struct family family; /* A command's processes. */
+    uint64_t kill_at_ms;  /* When SIGKILL follows SIGTERM, in the loop's time. Or 0. */
 };
 
-/* See runner.h. */
+/* A pause in starting an owner's job files, after a start has failed: see runner.c. */
 struct backoff {
     struct error reason;
     uint64_t pause_ms; /* The last one, or 0 if a job has begun since. */
@@ -54,9 +54,9 @@ struct owner {
     uint64_t usage_at_ms;
     uint64_t denied_until_ms;
     struct backoff backoff;
-    /* Their job that has been passed often enough, and where room is kept for it. */
+    /* Their starved job, if any, and the devices where room is kept for it: see fairness.c. */
     struct job *starved;
-    uint64_t starved_since; /* A turn. */
+    uint64_t starved_since; /* From `queue->last_order`. */
     struct device *starved_on[QUEUE__LIMIT__LIMIT_GPUS];
 };
 
@@ -66,7 +66,7 @@ struct journal {
     bool drained_is_dirty;
     struct store_batch batch;
     uv_work_t work;
-    uint64_t begun, ended; /* Commits. The store belongs to another thread while they differ. */
+    uint64_t begun, ended; /* Counts of commits. While they differ, another thread has the store. */
     bool batch_is_stored;
     struct error batch_failure;
     bool is_failing; /* The last commit failed. */
@@ -87,9 +87,9 @@ struct queue {
     uint64_t last_id;
     VECTOR(struct owner *) owners;
     struct job *running;
-    VECTOR(uint64_t) monitored; /* Jobs with a keeper that were pending when last seen. */
+    VECTOR(uint64_t) monitored; /* Jobs with a monitor that were pending when last seen. */
     size_t next_monitored;
-    uint64_t last_order;
+    uint64_t last_order; /* Counts up when a job starts or starves, to order those events. */
     uint64_t oldest_retention_ms; /* No job's retention began before this; or UINT64_MAX. */
 
     struct session *sessions;
@@ -107,11 +107,11 @@ struct job *job_add(struct owner *owner, Queue__Job *record);
 size_t job_index(const struct queue *queue, uint64_t id);
 /* NULL if there is none. */
 struct job *job_find(const struct queue *queue, uint64_t id);
-/* Leaves its place in `jobs` to the caller. */
+/* The caller removes it from `queue->jobs`. */
 void job_free(struct job *job);
-/* To the end of `list`, which may be NULL, from the one that it is in. */
+/* Takes the job out of its list, and appends it to `list` unless that is NULL. */
 void job_move(struct job *job, struct job **list);
-/* From no list to its owner's `ready`, before those that were submitted later. */
+/* Inserts a job that is in no list into its owner's `ready`, in order of id. */
 void job_put_back(struct job *job);
 /* Sets what its files count against the quota, and measures its record anew. */
 void job_charge(struct job *job, uint64_t spool_bytes);
@@ -143,7 +143,7 @@ static inline bool job_has_ended(const struct job *job)
 
 /* The SPOOL_BIT of each file that it still needs. */
 unsigned job_files(const struct job *job);
-/* False for a job file during such a pause. */
+/* False for a job file while its owner backs off. */
 bool job_may_retry(const struct job *job, struct error *why);
 
 #endif

@@ -1,3 +1,5 @@
+/* Answers workers' requests for memory, as far as the ledger has room. Before a refusal, it waits
+ * briefly for a fresh NVML reading, and for idle workers to exit. */
 #include "common/util.h"
 #include "daemon/supervisor/workers/internal.h"
 
@@ -22,8 +24,8 @@ void grants_add(struct worker *worker, enum memory_kind kind, uint64_t bytes)
     worker->meter.account->spare[kind] += bytes;
 }
 
-/* Half of what is left. A worker alone then asks only a few times in its life, and two that grow
- * together do not keep taking everything from each other. */
+/* Grants at least half of the room. A worker that is alone then asks only a few times, and two that
+ * grow together do not keep taking everything from each other. */
 static uint64_t grant_size(uint64_t room, uint64_t wanted)
 {
     return MIN(room, MAX(wanted, room / 2));
@@ -95,7 +97,7 @@ static void answer(struct worker *worker, struct memory_request request, bool ma
     if (room < request.bytes)
         grant.refusal = refusal.text;
     worker->meter.granted[request.kind] += grant.bytes;
-    /* Not in the message, where it could not be reclaimed until the worker has read it. */
+    /* The surplus goes into the account. In the message it could not be reclaimed until read. */
     grants_add(worker, request.kind, grant_size(room, request.bytes) - grant.bytes);
     worker->needed[request.kind].bytes = 0;
     worker_order(worker, CONTROL__ORDER__ORDER_GRANT, &grant.base);
@@ -110,7 +112,7 @@ void grants_review(struct worker *worker)
 
 void grants_send_trim(struct worker *worker)
 {
-    /* One for each report, so that none pile up for a worker that is stopped. */
+    /* Send one for each report at most, so that none pile up for a stopped worker. */
     if (worker->meter.was_reclaimed && !worker->is_trimming) {
         worker_order(worker, CONTROL__ORDER__ORDER_TRIM, NULL);
         worker->meter.was_reclaimed = false;

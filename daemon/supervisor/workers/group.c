@@ -1,3 +1,4 @@
+/* Answers questions about one user's workers and named buffers on one device. */
 #include <sys/stat.h>
 #include <utlist.h>
 
@@ -106,7 +107,7 @@ uint32_t group_max_buffers(const struct worker_group *group)
                                ? 0
                                : MAX(other->registry.buffers, other->registry.allocations.count);
 
-            /* A worker's word counts for no more than its user may have. */
+            /* A worker reports this count, so trust it only up to its user's limit. */
             count = MIN(count, registry_file_limit(other->user));
             for_all -= MIN(for_all, count);
             if (other->user == group->user)

@@ -1,9 +1,14 @@
+/* Passes a user's named buffers from one shared worker to its successor.
+ *
+ * One worker at a time owns the registry. When it exits or fails, the buffers' memory is charged to
+ * the user as `orphan_bytes`. The oldest remaining shared worker is then sent each allocation and
+ * the registry, and takes over that charge. If several die while doing so, the buffers go. */
 #include "common/util.h"
 #include "daemon/supervisor/workers/internal.h"
 
 enum { MAX_FAILED_RESTORES = 3 };
 
-/* Until the workers before it have let go of the vault, they may still change it. */
+/* Whether all earlier shared workers have handed the registry over, and so cannot change it. */
 static bool is_successor(const struct worker *worker)
 {
     const struct worker *first = worker->group->workers;
@@ -13,7 +18,7 @@ static bool is_successor(const struct worker *worker)
     return first == worker;
 }
 
-/* False if the supervisor is out of descriptors. */
+/* Sends what the worker can take now. Returns false if the supervisor is out of descriptors. */
 static bool send_registry(struct worker *worker)
 {
     struct named_registry *registry = &worker->group->registry;

@@ -1,3 +1,4 @@
+/* Starts a worker's process, and cleans up after its exit. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -38,7 +39,7 @@ static void on_exit_of(void *context, int status)
     struct worker *worker = context;
     struct error reason;
 
-    /* Something that it has forked could go on writing. */
+    /* A process that it has forked could otherwise go on writing. */
     shutdown(worker->control.fd, SHUT_RD);
     while (reports_read(worker))
         continue;
@@ -149,7 +150,7 @@ struct worker *worker_start(struct worker_group *group, bool isolated, struct er
     DL_APPEND2(pool->workers, worker, earlier, later);
     grants_send_limits(worker);
     worker_set_deadline(worker, START_TIMEOUT_MS);
-    /* So that its first grant will allow for programs outside. */
+    /* Ask for a reading now, so that its first grant allows for programs outside gputask. */
     nvml_is_fresh(pool->nvml);
     return worker;
 }

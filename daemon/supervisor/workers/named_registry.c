@@ -1,3 +1,5 @@
+/* Keeps the descriptors of named buffers open, so that their memory outlives a worker. Workers list
+ * the buffers in shared memory that the supervisor never reads: see proto/account.h. */
 #include <unistd.h>
 
 #include "common/sealed.h"

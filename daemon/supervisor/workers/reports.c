@@ -1,11 +1,12 @@
+/* Reads a worker's reports. Its user controls the worker, so each report is checked. */
 #include "common/util.h"
 #include "daemon/supervisor/workers/internal.h"
 #include "proto/allocator.h"
 
 enum { MAX_REPORT = 128 << 10 };
 
-/* Each of these returns false for nonsense. One that keeps the message leaves the older in its
- * place, to be freed. */
+/* Each of these returns false for an invalid report. One that keeps the message puts the older
+ * message in its place, for the caller to free. */
 typedef bool report_taker(struct worker *worker, ProtobufCMessage **message);
 
 static bool take_state(struct worker *worker, ProtobufCMessage **message)
@@ -138,7 +139,7 @@ static bool take_reports(struct worker *worker)
         if (!valid)
             return false;
     }
-    /* One may have come ahead of the rest of its frame. */
+    /* One descriptor may have arrived before the rest of its frame. */
     return worker->control.descriptors_in_count <= 1;
 }
 

@@ -1,3 +1,8 @@
+/* Manages the files in which named buffers outlast the daemon, one for each user on each device.
+ *
+ * The supervisor opens, locks and deletes these files, and never reads one. The user's worker gets
+ * the descriptor and does the rest. The lock makes a new daemon wait for one that is still
+ * saving. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -45,7 +50,7 @@ static void note_file(struct worker_pool *pool, const char *name)
            pool->buffers_folder, name);
 }
 
-/* To free(). */
+/* The caller frees the result. */
 static char *folder_beside_socket(const struct worker_pool *pool)
 {
     char *folder;
@@ -83,7 +88,7 @@ void saved_scan(struct worker_pool *pool)
     closedir(folder);
 }
 
-/* A worker that is on its way out still has the descriptor, and would keep the lock. */
+/* Unlocks explicitly, since an exiting worker still has the descriptor, and so the lock. */
 static void unlock_and_close(struct saved *saved)
 {
     if (saved->fd > 0) {
@@ -106,7 +111,7 @@ static int make_file(const char *folder, const char *path, struct user *user)
     return fd;
 }
 
-/* Succeeds without a file if there is none. Fails with GPUTASK_AGAIN while it is locked. */
+/* Succeeds even if there is no file. Fails with GPUTASK_AGAIN while another daemon has the lock. */
 static bool open_file(struct worker_group *group, bool create, struct error *error)
 {
     struct worker_pool *pool = group->pool;

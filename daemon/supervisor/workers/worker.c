@@ -1,3 +1,7 @@
+/* The basic operations on one worker: sending it orders, and ending it.
+ *
+ * A worker is STARTING until it has opened its device and taken over any named buffers, then
+ * SERVING, and ENDING from when we shut its socket until it exits. One that overstays is killed. */
 
 #include "daemon/supervisor/workers/internal.h"
 
@@ -43,7 +47,7 @@ void worker_end(struct worker *worker)
 {
     if (worker->phase == WORKER_ENDING)
         return;
-    /* These try again and get a new worker. If this one never started, its exit will say why. */
+    /* Waiting clients retry and get a new worker. If this one never started, they wait for why. */
     if (worker->phase == WORKER_SERVING)
         wait_list_close(&worker->waiting, NULL);
     worker->drops_registry |= worker_is_idle(worker) && worker->state->named_buffers == 0;
@@ -66,8 +70,8 @@ void worker_limit_stop(struct worker *worker)
         uv_timer_start(&worker->deadline, on_still_busy, STOP_TIMEOUT_MS, 0);
 }
 
-/* The successor opens the device while this one is still leaving it. Only a worker that has had a
- * client gets one unasked, so a worker that cannot live is not started over and over. */
+/* The successor starts now, to open the device while this worker is still exiting. Only a worker
+ * that has had a client is replaced, so that one that always crashes is not restarted for ever. */
 void worker_mark_lost(struct worker *worker)
 {
     struct worker_group *group = worker->group;
@@ -93,8 +97,8 @@ void worker_refuse_waiting(struct worker *worker, const char *cause)
 void worker_kill(struct worker *worker, const char *reason)
 {
     worker_log(worker, reason);
-    /* Its exit would tell them only of our signal, and a driver that hangs may never let it exit.
-     */
+    /* Give waiting clients the reason now. The exit would show only our signal, and may never
+     * come. */
     if (worker->phase == WORKER_STARTING)
         worker_refuse_waiting(worker, reason);
     child_kill(worker->meter.child, SIGKILL);

@@ -1,3 +1,4 @@
+/* Drives all workers from the loop's review, and acts on many of them at once. */
 #include <utlist.h>
 
 #include "common/util.h"
@@ -61,7 +62,7 @@ static void send_client(struct worker *worker, struct connection *connection)
     connection_close(connection);
 }
 
-/* One at a time, so that nothing piles up for a worker that is stopped. */
+/* Sends one query at a time, so that none pile up for a stopped worker. */
 static void send_status_query(struct worker *worker)
 {
     Control__StatusQuery query = CONTROL__STATUS_QUERY__INIT;
@@ -131,7 +132,7 @@ static void worker_review(struct worker *worker)
     }
 }
 
-/* A hold cannot take back what is in flight, so workers keep that short where users may meet. */
+/* Throttling cannot recall work in flight, so workers keep little of it where users share. */
 static void mark_contention(const struct device *device)
 {
     const struct worker_group *group;
@@ -175,7 +176,7 @@ void workers_review(struct worker_pool *pool)
             start_saver(each);
         mark_contention(device);
     }
-    /* An answer to one may reclaim from any other, so all are answered before orders are sent. */
+    /* An answer to one worker may reclaim from any other, so answer all before sending orders. */
     for (struct worker *worker = pool->workers; worker; worker = worker->later)
         if (worker->phase == WORKER_SERVING)
             grants_review(worker);
