@@ -25,7 +25,7 @@ static bool open_client(struct command *command)
 }
 
 /* A drained device lets a user take their buffers away. */
-static bool open_as_rescuer(struct command *command)
+static bool open_even_if_drained(struct command *command)
 {
     struct link link = {.socket = command->options->connection.socket};
 
@@ -61,7 +61,7 @@ static void add_row(void *rows, const char *name, const gputask_layout *layout)
 static bool list(struct command *command)
 {
     json_t *rows = must(json_array());
-    bool ok = open_as_rescuer(command) &&
+    bool ok = open_even_if_drained(command) &&
               done(command, gputask_named_list(command->client, add_row, rows));
 
     if (ok && options_have(command->options, &json_flag)) {
@@ -85,7 +85,7 @@ static bool get(struct command *command)
     gputask_layout layout;
     gputask_buffer buffer;
 
-    bool ok = writable && open_as_rescuer(command) &&
+    bool ok = writable && open_even_if_drained(command) &&
               done(command, gputask_named_open(command->client, command->name, &buffer)) &&
               done(command, gputask_buffer_layout(command->client, buffer, &layout)) &&
               output_suits(command->path, &layout, failure);
@@ -154,7 +154,7 @@ static bool put(struct command *command)
 
 static bool remove_buffer(struct command *command)
 {
-    return open_as_rescuer(command) &&
+    return open_even_if_drained(command) &&
            done(command, gputask_named_remove(command->client, command->name));
 }
 

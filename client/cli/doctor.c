@@ -24,8 +24,10 @@ struct doctor {
 };
 
 /* `remedy` may be NULL. */
-__attribute__((format(printf, 4, 5))) static void find(struct doctor *doctor, enum verdict verdict,
-                                                       const char *remedy, const char *format, ...)
+__attribute__((format(printf, 4, 5))) static void add_finding(struct doctor *doctor,
+                                                              enum verdict verdict,
+                                                              const char *remedy,
+                                                              const char *format, ...)
 {
     static const char *const verdicts[] = {"ok", "warning", "problem"};
     char raw[sizeof(struct failure)];
@@ -63,26 +65,28 @@ static const char *remedy_to_connect(const struct doctor *doctor, const struct f
            "private one needs gputaskd installed with this command.";
 }
 
-static void examine_daemon(struct doctor *doctor)
+static void check_daemon(struct doctor *doctor)
 {
     const json_t *status = doctor->status, *worker;
 
-    find(doctor, FINE, NULL, "gputaskd %s answers, as pid %lld of uid %lld",
-         text_of(status, "version"), integer_of(status, "pid"), integer_of(status, "uid"));
+    add_finding(doctor, FINE, NULL, "gputaskd %s answers, as pid %lld of uid %lld",
+                text_of(status, "version"), integer_of(status, "pid"), integer_of(status, "uid"));
     if (strcmp(text_of(status, "version"), gputask_version()) != 0)
-        find(doctor, WARNING, "After an upgrade, restart the daemon when its work is done.",
-             "this command has another version, %s", gputask_version());
+        add_finding(doctor, WARNING, "After an upgrade, restart the daemon when its work is done.",
+                    "this command has another version, %s", gputask_version());
     if (is_set(status, "stopping"))
-        find(doctor, PROBLEM, "Start it again once it has exited.", "the daemon is stopping");
+        add_finding(doctor, PROBLEM, "Start it again once it has exited.",
+                    "the daemon is stopping");
     if (*text_of(status, "queue_error"))
-        find(doctor, PROBLEM, "See that the daemon's state directory is writable and has room.",
-             "the queue is out of order: %s", text_of(status, "queue_error"));
+        add_finding(doctor, PROBLEM,
+                    "See that the daemon's state directory is writable and has room.",
+                    "the queue is out of order: %s", text_of(status, "queue_error"));
     FOR_EACH_ROW (worker, status, "workers")
         if (!is_set(worker, "responding"))
-            find(doctor, WARNING,
-                 "Unless it is only starting, continue it with `kill -CONT`, or kill it.",
-                 "worker %lld of %s does not respond", integer_of(worker, "pid"),
-                 text_of(worker, "user"));
+            add_finding(doctor, WARNING,
+                        "Unless it is only starting, continue it with `kill -CONT`, or kill it.",
+                        "worker %lld of %s does not respond", integer_of(worker, "pid"),
+                        text_of(worker, "user"));
 }
 
 static const char *remedy_for_no_gpu(void)
@@ -104,7 +108,7 @@ static bool is_gpu(const json_t *device)
     return strncmp(text_of(device, "name"), "host", strlen("host")) != 0;
 }
 
-static void examine_driver(struct doctor *doctor)
+static void check_driver(struct doctor *doctor)
 {
     const char *nvml_error = text_of(doctor->status, "nvml_error");
     const char *gpu_error = text_of(doctor->status, "gpu_error");
@@ -114,17 +118,20 @@ static void examine_driver(struct doctor *doctor)
     FOR_EACH_ROW (device, doctor->status, "devices")
         has_gpu |= is_gpu(device);
     if (*gpu_error)
-        find(doctor, PROBLEM,
-             "Check that `nvidia-smi` works, that CUDA_VISIBLE_DEVICES is right, and that a GPU in "
-             "MIG mode has an instance. After an upgrade of the driver, reboot. Then restart the "
-             "daemon.",
-             "this machine has a GPU that cannot be used: %s", gpu_error);
+        add_finding(
+            doctor, PROBLEM,
+            "Check that `nvidia-smi` works, that CUDA_VISIBLE_DEVICES is right, and that a GPU in "
+            "MIG mode has an instance. After an upgrade of the driver, reboot. Then restart the "
+            "daemon.",
+            "this machine has a GPU that cannot be used: %s", gpu_error);
     else if (!has_gpu)
-        find(doctor, WARNING, remedy_for_no_gpu(), "the daemon has no GPU, so jobs run on the CPU");
+        add_finding(doctor, WARNING, remedy_for_no_gpu(),
+                    "the daemon has no GPU, so jobs run on the CPU");
     else if (*nvml_error)
-        find(doctor, WARNING,
-             "Install the driver's libnvidia-ml.so.1; after an upgrade of the driver, reboot.",
-             "the daemon cannot see what other programs use of the GPUs: %s", nvml_error);
+        add_finding(
+            doctor, WARNING,
+            "Install the driver's libnvidia-ml.so.1; after an upgrade of the driver, reboot.",
+            "the daemon cannot see what other programs use of the GPUs: %s", nvml_error);
 }
 
 static const char *remedy_to_run(const json_t *device, const struct failure *failure)
@@ -157,42 +164,45 @@ static void try_device(struct doctor *doctor, const json_t *device)
     if (interrupted(&failure))
         return;
     if (!runs)
-        find(doctor, PROBLEM, remedy_to_run(device, &failure), "%s cannot run a kernel: %s",
-             options.device, failure.text);
+        add_finding(doctor, PROBLEM, remedy_to_run(device, &failure), "%s cannot run a kernel: %s",
+                    options.device, failure.text);
     else if (!solves)
-        find(doctor, WARNING,
-             is_gpu(device) ? "Install cuBLAS and cuSOLVER." : "Install OpenBLAS and LAPACKE.",
-             "%s runs kernels, but no linear algebra: %s", options.device, failure.text);
+        add_finding(doctor, WARNING,
+                    is_gpu(device) ? "Install cuBLAS and cuSOLVER."
+                                   : "Install OpenBLAS and LAPACKE.",
+                    "%s runs kernels, but no linear algebra: %s", options.device, failure.text);
     else
-        find(doctor, FINE, NULL, "%s compiles and runs kernels, and linear algebra",
-             options.device);
+        add_finding(doctor, FINE, NULL, "%s compiles and runs kernels, and linear algebra",
+                    options.device);
 }
 
-static void examine_device(struct doctor *doctor, const json_t *device)
+static void check_device(struct doctor *doctor, const json_t *device)
 {
     const char *name = text_of(device, "name");
     json_int_t outside = integer_of(device, "memory_outside");
 
     if (is_gpu(device) && outside > integer_of(device, "memory_total") / 2)
-        find(doctor, WARNING, "`gputask status` lists them. Have them started by `gputask exec`.",
-             "programs outside gputask hold %s of %s", size_describe((uint64_t)outside).text, name);
+        add_finding(
+            doctor, WARNING, "`gputask status` lists them. Have them started by `gputask exec`.",
+            "programs outside gputask hold %s of %s", size_describe((uint64_t)outside).text, name);
     if (is_set(device, "exclusive_process"))
-        find(doctor, WARNING,
-             "An administrator lets processes share it with `nvidia-smi -c DEFAULT`.",
-             "%s is in exclusive-process mode, so it serves one worker or job at a time", name);
+        add_finding(doctor, WARNING,
+                    "An administrator lets processes share it with `nvidia-smi -c DEFAULT`.",
+                    "%s is in exclusive-process mode, so it serves one worker or job at a time",
+                    name);
     if (strncmp(text_of(device, "uuid"), "MIG-", strlen("MIG-")) == 0)
-        find(doctor, FINE, NULL, "%s is a MIG instance: %s", name, text_of(device, "model"));
+        add_finding(doctor, FINE, NULL, "%s is a MIG instance: %s", name, text_of(device, "model"));
     if (*text_of(device, "error"))
-        find(doctor, PROBLEM, "Until that is mended, it serves only `gputask exec`.",
-             "%s cannot run tasks: %s", name, text_of(device, "error"));
+        add_finding(doctor, PROBLEM, "Until that is mended, it serves only `gputask exec`.",
+                    "%s cannot run tasks: %s", name, text_of(device, "error"));
     else if (is_set(device, "drained"))
-        find(doctor, PROBLEM, "An administrator ends that with `gputask resume`.",
-             "%s is drained, so nothing new starts on it", name);
+        add_finding(doctor, PROBLEM, "An administrator ends that with `gputask resume`.",
+                    "%s is drained, so nothing new starts on it", name);
     else
         try_device(doctor, device);
 }
 
-static void examine(struct doctor *doctor)
+static void check_all(struct doctor *doctor)
 {
     struct failure failure;
     const json_t *device;
@@ -200,24 +210,24 @@ static void examine(struct doctor *doctor)
     doctor->status = status_query(&doctor->connection, &failure);
     if (!doctor->status) {
         doctor->exit_status = failure.exit_status;
-        find(doctor, PROBLEM, remedy_to_connect(doctor, &failure), "%s", failure.text);
+        add_finding(doctor, PROBLEM, remedy_to_connect(doctor, &failure), "%s", failure.text);
         return;
     }
-    examine_daemon(doctor);
-    examine_driver(doctor);
+    check_daemon(doctor);
+    check_driver(doctor);
     FOR_EACH_ROW (device, doctor->status, "devices")
         if (!interrupted(&failure))
-            examine_device(doctor, device);
+            check_device(doctor, device);
 }
 
-static bool consult(const struct options *options, struct failure *failure)
+static bool run_doctor(const struct options *options, struct failure *failure)
 {
     struct doctor doctor = {
         .connection = options->connection,
         .findings = options_have(options, &json_flag) ? must(json_array()) : NULL,
     };
 
-    examine(&doctor);
+    check_all(&doctor);
 
     bool finished = !interrupted(failure);
     if (finished && doctor.findings)
@@ -233,5 +243,5 @@ const struct verb doctor_verb = {
     .operands = "",
     .summary = "Say what is wrong with this set-up, and how to mend it",
     .details = "It runs a little work on each device, and exits with 0 unless there is a problem.",
-    .run = consult,
+    .run = run_doctor,
 };

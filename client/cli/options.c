@@ -34,7 +34,7 @@ static bool is_among(const struct flag *flag, const struct flag *const *flags)
     return false;
 }
 
-static void learn(struct known *known, const struct flag *flag)
+static void add_known(struct known *known, const struct flag *flag)
 {
     for (size_t i = 0; i < known->flags.count; i++)
         if (same(flag, known->flags.items[i]))
@@ -49,14 +49,14 @@ static void learn(struct known *known, const struct flag *flag)
         VECTOR_PUSH(&known->letters, ':');
 }
 
-static void learn_all(struct known *known, const struct verb *const *verbs)
+static void add_all_known(struct known *known, const struct verb *const *verbs)
 {
     VECTOR_PUSH(&known->letters, '-');
     for (const struct flag *const *flag = common_flags; *flag; flag++)
-        learn(known, *flag);
+        add_known(known, *flag);
     for (; *verbs; verbs++)
         for (const struct flag *const *flag = (*verbs)->flags; flag && *flag; flag++)
-            learn(known, *flag);
+            add_known(known, *flag);
     VECTOR_PUSH(&known->table, (struct option){0});
     VECTOR_PUSH(&known->letters, '\0');
 }
@@ -163,7 +163,7 @@ bool options_parse(struct options *options, const struct verb *const *verbs, int
 
     *options =
         (struct options){.argc = argc, .argv = argv, .connection.size = sizeof options->connection};
-    learn_all(&known, verbs);
+    add_all_known(&known, verbs);
     opterr = optind = 0;
     while (!command_has_begun(options)) {
         int at = MAX(optind, 1);

@@ -1,4 +1,4 @@
-/* A little real work, to see whether a device does any. */
+/* Small jobs by which `doctor` checks that a device works. */
 #ifndef CLI_SELF_TEST_H
 #define CLI_SELF_TEST_H
 

@@ -44,7 +44,7 @@ static void paint(const char *text)
     fputs("\033[J\033[?7h", stdout);
 }
 
-/* Once it has seen the daemon, it sits out a restart. */
+/* After the first frame, it waits for a daemon that is restarting. */
 static bool show_frame(const struct options *options, bool first, struct failure *failure)
 {
     bool json = options_have(options, &json_flag);

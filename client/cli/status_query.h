@@ -1,4 +1,4 @@
-/* The daemon's status, on which `status`, `metrics` and `doctor` rest. */
+/* Fetches the daemon's status, for `status`, `metrics` and `doctor`. */
 #ifndef CLI_STATUS_QUERY_H
 #define CLI_STATUS_QUERY_H
 

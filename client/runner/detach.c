@@ -24,7 +24,7 @@ bool detach_begin(bool *is_child, struct failure *failure)
     }
     if (child == 0) {
         setsid();
-        /* By this name it is spared when a job that has started it ends. */
+        /* When a job ends, the daemon does not kill descendants of it that have this name. */
         prctl(PR_SET_NAME, PROCESS_DETACHED_KEEPER);
         dup2(ends[1], READY);
         closefrom(READY + 1);

@@ -21,7 +21,7 @@
 #include "proto/process.h"
 
 enum {
-    /* How long the daemon may be away. Someone is waiting for a command in the foreground. */
+    /* How long to wait for a daemon that is down. A user is watching a foreground command. */
     FOREGROUND_RETRY_S = 5,
     DETACHED_RETRY_S = 24 * 3600,
     RETRY_MS = 200,
@@ -34,13 +34,13 @@ enum {
 
 static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-/* The daemon sees that the keeper has gone, and ends the job. */
+/* The daemon sees that the monitor has gone, and ends the job. */
 static void exit_on_signal(int number)
 {
     _exit(EX_SIGNAL + number);
 }
 
-/* Those that are ignored stay so, for the command too, as under nohup. */
+/* Ignored signals stay ignored, for the command too, as under nohup. */
 void monitor_catch_signals(void)
 {
     for (size_t i = 0; i < COUNT_OF(passed_signals); i++)
@@ -167,7 +167,7 @@ static pid_t start_command(struct exec_monitor *monitor, const sigset_t *mask)
 {
     int ends[2] = {-1, -1};
 
-    /* Children from before are told from the command's by their earlier start. */
+    /* Older children are told apart from the command's by their start times. */
     if (has_children())
         poll(NULL, 0, CLOCK_TICK_MS);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
@@ -214,7 +214,7 @@ static bool run_command(struct exec_monitor *monitor, int *status, struct failur
     return true;
 }
 
-/* For when the daemon is not there to end what the command has left running. */
+/* Ends what the command has left running, when the daemon is not there to do it. */
 static void kill_leftovers(const struct exec_monitor *monitor)
 {
     Queue__Job job = QUEUE__JOB__INIT;
@@ -266,7 +266,7 @@ static bool report_end(struct exec_monitor *monitor, int status, struct failure 
     return ok;
 }
 
-/* If they cannot be written, the job fails with that cause, and its command does not run. */
+/* Writes the outputs of upstream jobs. If that fails, so does the job, and nothing runs. */
 static bool write_sources(struct exec_monitor *monitor, struct failure *failure)
 {
     Queue__Finish finish = QUEUE__FINISH__INIT;

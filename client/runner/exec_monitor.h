@@ -1,5 +1,7 @@
-/* The process that has queued a command: it waits for the command's turn, starts it as its child,
- * adopts its orphans, and tells the daemon how it ended. It outlasts a restart of the daemon. */
+/* The *monitor* is the process that has queued a command. It waits for the command's turn, starts
+ * it as its child, adopts its orphans, and tells the daemon how it ended. It survives a restart of
+ * the daemon. `submit` uses one too, for a job file whose inputs are yet to be written. queue.proto
+ * calls it the job's `keeper`. */
 #ifndef RUNNER_EXEC_MONITOR_H
 #define RUNNER_EXEC_MONITOR_H
 
@@ -11,12 +13,11 @@ struct exec_monitor {
     struct link link;
     uint64_t id;
     job_ids sources; /* The earlier jobs whose outputs the command needs. */
-    /* A file of the job in the spool, or 0. Once it has no name, there is no job to come back to.
-     */
+    /* A file of the job in the spool, or 0. If it has been deleted, the job is gone. */
     int spool_file;
     char *const *command;
     Queue__Process *process; /* The command's, once it has started; or NULL. */
-    bool is_detached;        /* A command's keeper then has the log as its standard output. */
+    bool is_detached;        /* A command's log is then its standard output. */
 };
 
 /* Until the command starts, the signals that it would be passed end this process. */

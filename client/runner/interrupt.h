@@ -1,4 +1,4 @@
-/* Ctrl-C and its kin, which must leave time to remove temporary files. */
+/* Catches Ctrl-C and similar signals, so that there is time to remove temporary files. */
 #ifndef RUNNER_INTERRUPT_H
 #define RUNNER_INTERRUPT_H
 

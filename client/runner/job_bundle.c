@@ -43,8 +43,8 @@ static void add_job_file(struct job_bundle *bundle)
 }
 
 /* Takes the output's name. */
-static void add_earlier_output(struct job_bundle *bundle, const char *path,
-                               const struct upstream_output *output)
+static void add_upstream_output(struct job_bundle *bundle, const char *path,
+                                const struct upstream_output *output)
 {
     Queue__Entry *entry = add(bundle, QUEUE__ROLE__ROLE_EARLIER_OUTPUT, path, NULL, 0);
 
@@ -83,7 +83,7 @@ static bool foresee(void *context, const char *path, bool *is_to_come, gputask_l
     if (layout)
         *layout = output.layout;
     if (output.job && !names_find(&bundle->files, path, &index))
-        add_earlier_output(bundle, path, &output);
+        add_upstream_output(bundle, path, &output);
     else
         free(output.name);
     return true;

@@ -1,4 +1,4 @@
-/* A job file that has been checked, with all that it reads: what `submit` hands in. */
+/* A job file that has been checked, with all that it reads: what `submit` copies to the spool. */
 #ifndef RUNNER_JOB_BUNDLE_H
 #define RUNNER_JOB_BUNDLE_H
 
@@ -20,7 +20,7 @@ struct job_bundle {
     job_ids sources;                /* The earlier jobs whose results it reads. */
 };
 
-/* `text` may be NULL. Free the parcel on failure too. */
+/* `text` may be NULL. Free the bundle on failure too. */
 bool job_bundle_build(struct job_bundle *bundle, const struct run_options *options,
                       struct upstream *upstream, const struct tree_source *text,
                       struct failure *failure);

@@ -1,4 +1,4 @@
-/* What several verbs say of a job. */
+/* Messages and exit statuses for queued jobs. */
 #ifndef RUNNER_JOB_MESSAGES_H
 #define RUNNER_JOB_MESSAGES_H
 
@@ -13,7 +13,7 @@ void job_warn_if_on_host(const char *socket, const Queue__Job *job);
 /* For a job that has ended: whether it has completed, and else the failure that `run` would have.
  */
 bool job_succeeded(const Queue__Job *job, struct failure *failure);
-/* Of a job that has ended. */
+/* The job must have ended. */
 int job_exit_status(const Queue__Job *job);
 
 #endif

@@ -44,7 +44,7 @@ bool logger_start(const int pipe_ends[2])
 
     if (child != 0)
         return child > 0;
-    /* It must outlast the SIGTERM that ends the job, to copy the command's last words. */
+    /* It must survive the SIGTERM that ends the job, to copy the command's last output. */
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     close(pipe_ends[1]);

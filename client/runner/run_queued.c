@@ -1,6 +1,6 @@
-/* What the daemon starts, as the job's user, when a job file's turn has come: `run`, with the input
- * archive in place of the files that it reads, and the result archive in place of all that it
- * writes. queue.proto lists its descriptors. */
+/* Runs a queued job file. The daemon starts this as the job's user when its turn comes. It works
+ * like `run`, but reads its files from the input archive and writes them to the result archive.
+ * queue.proto lists its descriptors. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>

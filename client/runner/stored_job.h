@@ -1,4 +1,4 @@
-/* A job file as `submit` handed it in: its command line, and where each of its inputs is. */
+/* A job file as `submit` stored it: its command line, and where each of its inputs is. */
 #ifndef RUNNER_STORED_JOB_H
 #define RUNNER_STORED_JOB_H
 

@@ -73,7 +73,7 @@ static bool describe_needs(Queue__Spec *spec, const struct run_options *options,
     return !spec->uses_named_buffers || connection_allows_named(&options->connection, failure);
 }
 
-/* Sets the keeper's `id`, and its `spool_file`, which the caller closes. */
+/* Sets the monitor's `id`, and its `spool_file`, which the caller closes. */
 static bool enqueue(struct exec_monitor *monitor, const Queue__Spec *spec,
                     const struct job_bundle *bundle, struct failure *failure)
 {
@@ -144,7 +144,7 @@ static bool replace_input(struct exec_monitor *monitor, Queue__Supply *supply,
     return job_bundle_write(bundle, monitor->spool_file, failure);
 }
 
-/* What keeps it from doing so becomes the job's failure. */
+/* Sends the inputs that are now written. If that fails, the job fails with the same cause. */
 static bool supply_input(struct exec_monitor *monitor, struct upstream *upstream,
                          const struct job_bundle *first, struct failure *failure)
 {

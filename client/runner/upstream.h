@@ -1,5 +1,5 @@
-/* What a new job takes from the jobs that it follows. ancestors.h says which those are. The daemon
- * is asked only once there is a need to know. */
+/* The files that a new job takes from its *upstream* jobs: those that it follows by --after, as
+ * ancestors.h finds them. The daemon is asked only when the answer is needed. */
 #ifndef RUNNER_UPSTREAM_H
 #define RUNNER_UPSTREAM_H
 

@@ -1,5 +1,5 @@
-/* Whatever can take long runs on the thread pool. No thread waits for the compiler, though: the
- * loop watches for its end. */
+/* Slow steps run on the thread pool. No thread waits for the compiler: the loop polls for its exit.
+ */
 #include "daemon/compile/build.h"
 
 #include <errno.h>
@@ -55,7 +55,7 @@ static void fail_kernel(struct lookup *kernel, gputask_status status, const char
     kernel->message = must(strdup(message));
 }
 
-static bool name_the_module(const struct build *build, struct error *error)
+static bool prefix_module_name(const struct build *build, struct error *error)
 {
     return error_set(error, error->status, "%s: %s", build->source->name, error->text);
 }
@@ -73,7 +73,7 @@ static void find_function(struct build *build, const char *name, const char *sym
         .parameter_count = parameters.count,
     };
     if (!kernel->code.function) {
-        name_the_module(build, &error);
+        prefix_module_name(build, &error);
         fail_kernel(kernel, error.status, error.text);
     }
 }
@@ -85,10 +85,10 @@ static bool load(struct build *build, struct bytes image)
         device->ops->module_load(device, image.data, image.size, &build->error);
 
     if (!module)
-        return name_the_module(build, &build->error);
+        return prefix_module_name(build, &build->error);
     if (build->facts.prints && !output_connect(build->output, module, &build->error)) {
         device->ops->module_unload(device, module);
-        return name_the_module(build, &build->error);
+        return prefix_module_name(build, &build->error);
     }
     build->module = module;
     return true;
@@ -197,7 +197,7 @@ static void collect(uv_work_t *work)
     int status = -1;
 
     TEMP_FAILURE_RETRY(waitpid(build->child, &status, 0));
-    struct bytes file = bytes_map(build->exchange);
+    struct bytes file = bytes_map(build->exchange_file);
     if (status == 0 && file.size > build->request_size)
         read_reply(build, (struct bytes){file.data + build->request_size,
                                          file.size - build->request_size});
@@ -222,10 +222,10 @@ static void finish(uv_work_t *work, int status)
     struct build *build = CONTAINER_OF(work, struct build, work);
 
     (void)status;
-    if (build->lifeline >= 0)
-        close(build->lifeline);
-    if (build->exchange >= 0)
-        close(build->exchange);
+    if (build->child_socket >= 0)
+        close(build->child_socket);
+    if (build->exchange_file >= 0)
+        close(build->exchange_file);
     build->done(build);
 }
 
@@ -250,16 +250,16 @@ static bool write_request(struct build *build)
     record_put_text(&head, build->source->name);
     record_put(&head, build->names.items, build->names.count);
     build->request_size = head.count + build->source->packed.size;
-    build->exchange = memfd_create("gputask-compile", MFD_CLOEXEC);
-    bool ok = build->exchange >= 0 && bytes_write(build->exchange, record_bytes(&head)) &&
-              bytes_write(build->exchange, build->source->packed);
+    build->exchange_file = memfd_create("gputask-compile", MFD_CLOEXEC);
+    bool ok = build->exchange_file >= 0 && bytes_write(build->exchange_file, record_bytes(&head)) &&
+              bytes_write(build->exchange_file, build->source->packed);
     free(head.items);
     return ok;
 }
 
 /* Not uv_spawn(), whose fork() would copy the page tables of a worker with gigabytes mapped.
  * Returns an errno. */
-static int spawn(struct build *build, int lifeline)
+static int spawn(struct build *build, int child_socket)
 {
     char *arguments[] = {"gputask-worker", "--compile", NULL};
     posix_spawn_file_actions_t actions;
@@ -269,8 +269,8 @@ static int spawn(struct build *build, int lifeline)
     sigemptyset(&none);
     sigfillset(&all);
     if (posix_spawn_file_actions_init(&actions) || posix_spawnattr_init(&attributes) ||
-        posix_spawn_file_actions_adddup2(&actions, lifeline, STDIN_FILENO) ||
-        posix_spawn_file_actions_adddup2(&actions, build->exchange, STDOUT_FILENO))
+        posix_spawn_file_actions_adddup2(&actions, child_socket, STDIN_FILENO) ||
+        posix_spawn_file_actions_adddup2(&actions, build->exchange_file, STDOUT_FILENO))
         out_of_memory();
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
@@ -290,7 +290,7 @@ static void start_child(uv_work_t *work)
     int ends[2], failure;
 
     if (write_request(build) && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        build->lifeline = ends[0];
+        build->child_socket = ends[0];
         failure = spawn(build, ends[1]);
         close(ends[1]);
     } else {
@@ -311,7 +311,7 @@ static void on_child_started(uv_work_t *work, int status)
         finish(work, status);
         return;
     }
-    if (uv_poll_init(work->loop, &build->exit_watch, build->lifeline) != 0)
+    if (uv_poll_init(work->loop, &build->exit_watch, build->child_socket) != 0)
         out_of_memory();
     uv_poll_start(&build->exit_watch, UV_READABLE, on_child_ended);
     if (build->cancelled)
@@ -320,7 +320,7 @@ static void on_child_started(uv_work_t *work, int status)
 
 void build_start(struct build *build, uv_loop_t *loop)
 {
-    build->lifeline = build->exchange = -1;
+    build->child_socket = build->exchange_file = -1;
     if (build->source->format == FORMAT_CUDA)
         uv_queue_work(loop, &build->work, start_child, on_child_started);
     else
@@ -331,5 +331,5 @@ void build_cancel(struct build *build)
 {
     build->cancelled = true;
     if (uv_is_active((uv_handle_t *)&build->exit_watch))
-        shutdown(build->lifeline, SHUT_WR);
+        shutdown(build->child_socket, SHUT_WR);
 }

@@ -7,7 +7,7 @@
 #include "daemon/compile/output.h"
 #include "daemon/compile/signature.h"
 
-/* What came of looking for one kernel. Tables of them go by name. */
+/* The result for one kernel. A table of these is keyed by name. */
 struct lookup {
     char *name;
     struct code code; /* Its function is NULL if it failed. */
@@ -23,7 +23,7 @@ struct build {
     const struct source *source;
     record names;
     struct output *output; /* Of the client that it is for. */
-    /* Whether that client has used an image of this source, and a variable of that, or empty. */
+    /* Whether that client has used an image of this source, and a variable in it, or "". */
     bool has_earlier_image;
     char earlier_variable[64];
     void (*done)(struct build *build);
@@ -31,7 +31,7 @@ struct build {
     /* What it has loaded, or NULL. If a binary is loaded already, set this before the start. */
     struct device_module *module;
     struct image_facts facts;
-    bool splits_variables; /* It failed, but would not have for another client. */
+    bool splits_variables; /* It failed only because that client has another image. */
     /* The results. A name that is not among the kernels has failed with `error`. */
     struct lookup *kernels;
     struct error error;
@@ -39,7 +39,7 @@ struct build {
     uv_work_t work;
     uv_poll_t exit_watch;
     pid_t child;
-    int lifeline, exchange;
+    int child_socket, exchange_file;
     size_t request_size;
     bool cancelled;
 };

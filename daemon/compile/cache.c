@@ -44,7 +44,7 @@ int cache_open(void)
     strncat(path, "/gputask", sizeof path - strlen(path) - 1);
     mkdir(path, 0700);
 
-    /* What is in it gets run, so nobody else may be able to put anything there. */
+    /* Its contents get run, so nobody else may be able to write there. */
     int cache = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (cache >= 0 && (fstat(cache, &directory) != 0 || directory.st_uid != geteuid() ||
                        directory.st_mode & (S_IWGRP | S_IWOTH))) {

@@ -1,5 +1,5 @@
-/* The compiling child only keeps watch. The work is done by a process group below it, which it can
- * kill whole and clean up after, whatever has become of the compiler or the worker. */
+/* The compiling child only supervises. A process group below it does the work, so the child can
+ * kill all of that and clean up, whatever happens to the compiler or the worker. */
 #include "daemon/compile/child.h"
 
 #include <errno.h>

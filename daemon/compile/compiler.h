@@ -55,7 +55,7 @@ struct compiler {
     const struct embedded_file *headers;
     /* An image has only the kernels that were named, and not every plain one too. */
     bool needs_names;
-    /* Comes first. Writes what tells this compiler from any other. */
+    /* Called first. Writes what identifies this compiler, for the cache's key. */
     bool (*open)(const char *target, FILE *identity, struct error *error);
     /* GPUTASK_COMPILE for a fault in the source, and GPUTASK_NO_MEMORY at the memory limit. */
     gputask_status (*compile)(const struct compilation *compilation,

@@ -30,8 +30,9 @@ static const char *take_string(struct arguments *arguments)
 
 /* Writes the conversion that begins at `at` again, with numbers for its stars, and with the length
  * of the type that put_conversion() passes. */
-static void respell(record *to, const char *at, const struct gputask_conversion *conversion,
-                    struct arguments *arguments)
+static void rewrite_conversion(record *to, const char *at,
+                               const struct gputask_conversion *conversion,
+                               struct arguments *arguments)
 {
     enum { NUMBER_SIZE = 16 };
 
@@ -91,7 +92,7 @@ void format_record(record *to, const uint64_t *words, size_t count)
         }
         struct gputask_conversion conversion = gputask_read_conversion(at + 1);
         size_t length = (size_t)(conversion.letter - at) + (*conversion.letter != '\0');
-        respell(&spelling, at, &conversion, &arguments);
+        rewrite_conversion(&spelling, at, &conversion, &arguments);
         if (conversion.argument != GPUTASK_NO_ARGUMENT)
             put_conversion(to, spelling.items, conversion.argument, &arguments);
         else if (*conversion.letter == '%')

@@ -32,14 +32,14 @@ struct elf {
     Elf64_Ehdr header;
 };
 
-static bool holds(struct bytes file, uint64_t offset, uint64_t size)
+static bool contains(struct bytes file, uint64_t offset, uint64_t size)
 {
     return offset <= file.size && size <= file.size - offset;
 }
 
 static bool read_at(struct bytes file, uint64_t offset, void *to, size_t size)
 {
-    if (!holds(file, offset, size))
+    if (!contains(file, offset, size))
         return false;
     memcpy(to, file.data + offset, size);
     return true;
@@ -55,8 +55,8 @@ static bool elf_open(struct elf *elf, struct bytes file)
            header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
            header->e_shnum > 0 && header->e_shentsize == sizeof(Elf64_Shdr) &&
            (header->e_phnum == 0 || header->e_phentsize == sizeof(Elf64_Phdr)) &&
-           holds(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) &&
-           holds(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
+           contains(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) &&
+           contains(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
 }
 
 /* All zeros if there is no such section. */
@@ -74,7 +74,7 @@ static const char *elf_string(const struct elf *elf, size_t table, uint32_t offs
 {
     Elf64_Shdr strings = elf_section(elf, table);
 
-    if (!holds(elf->file, strings.sh_offset, strings.sh_size) || offset >= strings.sh_size ||
+    if (!contains(elf->file, strings.sh_offset, strings.sh_size) || offset >= strings.sh_size ||
         elf->file.data[strings.sh_offset + strings.sh_size - 1] != '\0')
         return NULL;
     return elf->file.data + strings.sh_offset + offset;
@@ -97,7 +97,7 @@ static bool takes_room(const Elf64_Shdr *section, const char *name)
               (strstr(name, ".nv.global") && !strstr(name, ".nv.global.init"))));
 }
 
-static bool relocations_are_sound(const struct elf *elf, const Elf64_Shdr *section)
+static bool relocations_are_valid(const struct elf *elf, const Elf64_Shdr *section)
 {
     size_t step = section->sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
     Elf64_Shdr symbols = elf_section(elf, section->sh_link);
@@ -112,13 +112,13 @@ static bool relocations_are_sound(const struct elf *elf, const Elf64_Shdr *secti
     return true;
 }
 
-static bool section_is_sound(const struct elf *elf, const Elf64_Shdr *section)
+static bool section_is_valid(const struct elf *elf, const Elf64_Shdr *section)
 {
     const char *name = elf_string(elf, elf->header.e_shstrndx, section->sh_name);
     Elf64_Sym symbol;
 
     if (!name || section->sh_link >= elf->header.e_shnum ||
-        (takes_room(section, name) && !holds(elf->file, section->sh_offset, section->sh_size)) ||
+        (takes_room(section, name) && !contains(elf->file, section->sh_offset, section->sh_size)) ||
         (section->sh_type == SHT_SYMTAB && section->sh_entsize != sizeof symbol))
         return false;
     for (uint64_t i = 0; elf_symbol(elf, section, i, &symbol); i++)
@@ -126,10 +126,10 @@ static bool section_is_sound(const struct elf *elf, const Elf64_Shdr *section)
             (symbol.st_shndx >= elf->header.e_shnum && symbol.st_shndx < SHN_LORESERVE))
             return false;
     return (section->sh_type != SHT_REL && section->sh_type != SHT_RELA) ||
-           relocations_are_sound(elf, section);
+           relocations_are_valid(elf, section);
 }
 
-static bool cubin_is_sound(struct bytes file)
+static bool cubin_is_valid(struct bytes file)
 {
     struct elf elf;
     uint64_t table_bytes = 0;
@@ -139,7 +139,7 @@ static bool cubin_is_sound(struct bytes file)
     for (size_t i = 0; i < elf.header.e_phnum; i++) {
         Elf64_Phdr segment;
         if (!read_at(file, elf.header.e_phoff + i * sizeof segment, &segment, sizeof segment) ||
-            !holds(file, segment.p_offset, segment.p_filesz))
+            !contains(file, segment.p_offset, segment.p_filesz))
             return false;
     }
     for (size_t i = 0; i < elf.header.e_shnum; i++) {
@@ -148,14 +148,14 @@ static bool cubin_is_sound(struct bytes file)
         if (section.sh_type == SHT_SYMTAB || section.sh_type == SHT_REL ||
             section.sh_type == SHT_RELA)
             table_bytes += MIN(section.sh_size, file.size);
-        if (table_bytes > file.size || !section_is_sound(&elf, &section))
+        if (table_bytes > file.size || !section_is_valid(&elf, &section))
             return false;
     }
     return true;
 }
 
-/* Whether its headers are sound, and `passes` holds for the code of each entry. That is told
- * whether the code is a cubin that is not compressed. */
+/* Whether its headers are valid and `passes` accepts the code of each entry. `passes` is also told
+ * whether the code is an uncompressed cubin. */
 static bool fatbin_all(struct bytes file, bool (*passes)(struct bytes code, bool is_cubin))
 {
     struct fatbin_header header;
@@ -163,12 +163,12 @@ static bool fatbin_all(struct bytes file, bool (*passes)(struct bytes code, bool
 
     if (!read_at(file, 0, &header, sizeof header) || !starts_with(file.data, FATBIN_MAGIC) ||
         header.header_size < sizeof header || header.size == 0 ||
-        !holds(file, header.header_size, header.size))
+        !contains(file, header.header_size, header.size))
         return false;
     file.size = header.header_size + header.size;
     for (uint64_t at = header.header_size; at < file.size; at += entry.header_size + entry.size) {
         if (!read_at(file, at, &entry, sizeof entry) || entry.header_size < sizeof entry ||
-            !holds(file, at + entry.header_size, entry.size) ||
+            !contains(file, at + entry.header_size, entry.size) ||
             entry.compressed_size > entry.size || entry.options_offset > entry.header_size ||
             (uint64_t)entry.name_offset + entry.name_size > entry.header_size)
             return false;
@@ -179,18 +179,18 @@ static bool fatbin_all(struct bytes file, bool (*passes)(struct bytes code, bool
     return true;
 }
 
-static bool entry_is_sound(struct bytes code, bool is_cubin)
+static bool entry_is_valid(struct bytes code, bool is_cubin)
 {
-    return !is_cubin || cubin_is_sound(code);
+    return !is_cubin || cubin_is_valid(code);
 }
 
-static bool fatbin_is_sound(struct bytes file)
+static bool fatbin_is_valid(struct bytes file)
 {
-    return fatbin_all(file, entry_is_sound);
+    return fatbin_all(file, entry_is_valid);
 }
 
 /* The driver goes by the first bytes, whatever the file is called: those must be text. */
-static bool ptx_is_sound(struct bytes file)
+static bool ptx_is_valid(struct bytes file)
 {
     for (size_t i = 0; i < 4; i++)
         if (!isprint((unsigned char)file.data[i]) && !isspace((unsigned char)file.data[i]))
@@ -203,9 +203,9 @@ bool image_of_binary(const struct source *source, struct bytes *image, struct er
     static const struct {
         const char *what;
         bool (*is_sound)(struct bytes file);
-    } formats[] = {[FORMAT_PTX] = {"PTX text", ptx_is_sound},
-                   [FORMAT_CUBIN] = {"a cubin", cubin_is_sound},
-                   [FORMAT_FATBIN] = {"a fatbin", fatbin_is_sound}};
+    } formats[] = {[FORMAT_PTX] = {"PTX text", ptx_is_valid},
+                   [FORMAT_CUBIN] = {"a cubin", cubin_is_valid},
+                   [FORMAT_FATBIN] = {"a fatbin", fatbin_is_valid}};
 
     if (!formats[source->format].is_sound)
         return error_set(error, GPUTASK_INVALID,
@@ -351,7 +351,7 @@ static struct image_facts facts_of_cubin(struct bytes image)
     return contents.facts;
 }
 
-/* Code that cannot be looked into may have state. */
+/* Code that cannot be inspected may have state. */
 static bool entry_is_stateless(struct bytes code, bool is_cubin)
 {
     return is_cubin && !facts_of_cubin(code).has_state;

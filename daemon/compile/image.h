@@ -1,4 +1,4 @@
-/* Looks into cubins, fatbins, PTX and the host's shared objects. */
+/* Checks and inspects cubins, fatbins, PTX and the host's shared objects. */
 #ifndef WORKER_IMAGE_H
 #define WORKER_IMAGE_H
 
@@ -11,7 +11,7 @@ bool image_of_binary(const struct source *source, struct bytes *image, struct er
 /* What decides whether clients can share a loaded image. */
 struct image_facts {
     uint64_t size;     /* Of the image and its variables. */
-    char variable[64]; /* One that its kernels could use to pass values on, or empty. */
+    char variable[64]; /* The name of one that kernels could write, or empty. */
     bool has_state;    /* Its kernels may be able to change something in it. */
     bool prints;
 };

@@ -6,21 +6,21 @@
 #include "common/util.h"
 
 enum {
-    /* Unused instances that stay, at first. Each one that has to be loaded again adds one, so a
-     * program with more modules than this soon finds them all loaded. */
-    FIRST_LIMIT = 32,
-    REMEMBERED = 4096, /* Unloaded contents. Also the highest limit. */
+    /* How many unused instances stay loaded at first. Each reload adds one, so a client with more
+     * modules than this soon finds them all loaded. */
+    INITIAL_LIMIT = 32,
+    UNLOAD_HISTORY = 4096, /* How many unloaded groups are remembered. Also the highest limit. */
     MAX_UNUSED_BYTES = 256 << 20,
     MAX_ORPHANS = 16,
 };
 
 struct instance {
     struct instances *all;
-    struct contents *contents;
-    struct instance *prev, *next;       /* Of its contents. */
-    struct instance *earlier, *later;   /* While it has no uses. */
-    size_t uses;                        /* Of its kernels, and by a build. */
-    VECTOR(const struct asker *) users; /* Those that have used it, or the one that may. */
+    struct program_group *group;
+    struct instance *prev, *next;               /* In its group. */
+    struct instance *prev_unused, *next_unused; /* While it has no uses. */
+    size_t uses;                                /* Of its kernels, and by a build. */
+    VECTOR(const struct requester *) users;     /* Those that have used it, or the one that may. */
     struct device_module *module;
     struct image_facts facts;
     struct output *output; /* If it prints. */
@@ -29,11 +29,11 @@ struct instance {
 
 struct instances {
     struct device *device;
-    struct contents *contents;
+    struct program_group *groups;
     struct instance *unused; /* Least recently used first. */
     size_t limit;
-    bool changed, has_orphans;     /* As of the last sweep. */
-    uint64_t unloaded[REMEMBERED]; /* The starts of their digests. */
+    bool changed, has_orphans;         /* As of the last sweep. */
+    uint64_t unloaded[UNLOAD_HISTORY]; /* The starts of their digests. */
     size_t unloaded_count;
 };
 
@@ -49,7 +49,7 @@ struct instances *instances_create(struct device *device)
     struct instances *all = must(calloc(1, sizeof *all));
 
     all->device = device;
-    all->limit = FIRST_LIMIT;
+    all->limit = INITIAL_LIMIT;
     return all;
 }
 
@@ -67,45 +67,45 @@ static void instances_free(struct instance *list)
 
 void instances_destroy(struct instances *all)
 {
-    struct contents *next = all->contents;
+    struct program_group *next = all->groups;
 
-    HASH_CLEAR(hh, all->contents);
-    for (struct contents *contents; (contents = next);) {
-        next = contents->hh.next;
-        instances_free(contents->instances);
-        free(contents);
+    HASH_CLEAR(hh, all->groups);
+    for (struct program_group *group; (group = next);) {
+        next = group->hh.next;
+        instances_free(group->instances);
+        free(group);
     }
     free(all);
 }
 
-struct contents *contents_open(struct instances *all, const struct digest *digest)
+struct program_group *group_open(struct instances *all, const struct digest *digest)
 {
-    struct contents *contents;
+    struct program_group *group;
 
-    HASH_FIND(hh, all->contents, digest, sizeof *digest, contents);
-    if (!contents) {
-        contents = must(calloc(1, sizeof *contents));
-        contents->digest = *digest;
-        HASH_ADD(hh, all->contents, digest, sizeof contents->digest, contents);
+    HASH_FIND(hh, all->groups, digest, sizeof *digest, group);
+    if (!group) {
+        group = must(calloc(1, sizeof *group));
+        group->digest = *digest;
+        HASH_ADD(hh, all->groups, digest, sizeof group->digest, group);
     }
-    contents->program_count++;
-    return contents;
+    group->program_count++;
+    return group;
 }
 
-static void free_if_unused(struct instances *all, struct contents *contents)
+static void free_if_unused(struct instances *all, struct program_group *group)
 {
-    if (contents->program_count > 0 || contents->instances)
+    if (group->program_count > 0 || group->instances)
         return;
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table.
-    HASH_DEL(all->contents, contents);
-    free(contents);
+    HASH_DEL(all->groups, group);
+    free(group);
 }
 
-void contents_close(struct instances *all, struct contents *contents)
+void group_close(struct instances *all, struct program_group *group)
 {
-    contents->program_count--;
+    group->program_count--;
     all->changed = true;
-    free_if_unused(all, contents);
+    free_if_unused(all, group);
 }
 
 static bool is_private(const struct instance *instance)
@@ -113,30 +113,31 @@ static bool is_private(const struct instance *instance)
     return instance->facts.has_state || instance->facts.prints;
 }
 
-static const struct asker **find_user(const struct instance *instance, const struct asker *asker)
+static const struct requester **find_user(const struct instance *instance,
+                                          const struct requester *requester)
 {
     for (size_t i = 0; i < instance->users.count; i++)
-        if (instance->users.items[i] == asker)
+        if (instance->users.items[i] == requester)
             return &instance->users.items[i];
     return NULL;
 }
 
-static bool may_use(const struct instance *instance, const struct asker *asker)
+static bool may_use(const struct instance *instance, const struct requester *requester)
 {
-    return !is_private(instance) || find_user(instance, asker);
+    return !is_private(instance) || find_user(instance, requester);
 }
 
 static void begin_use(struct instance *instance)
 {
     if (instance->uses++ == 0)
-        DL_DELETE2(instance->all->unused, instance, earlier, later);
+        DL_DELETE2(instance->all->unused, instance, prev_unused, next_unused);
 }
 
 static void end_use(struct instance *instance)
 {
     if (--instance->uses > 0)
         return;
-    DL_APPEND2(instance->all->unused, instance, earlier, later);
+    DL_APPEND2(instance->all->unused, instance, prev_unused, next_unused);
     instance->all->changed = true;
 }
 
@@ -145,16 +146,16 @@ static void release_code(const struct code *code)
     end_use(CONTAINER_OF(code, const struct lookup, code)->instance);
 }
 
-const struct code *contents_use(struct contents *contents, const struct asker *asker,
-                                const char *name)
+const struct code *group_use(struct program_group *group, const struct requester *requester,
+                             const char *name)
 {
-    for (struct instance *instance = contents->instances; instance; instance = instance->next) {
+    for (struct instance *instance = group->instances; instance; instance = instance->next) {
         struct lookup *kernel =
-            may_use(instance, asker) ? lookup_find(instance->kernels, name) : NULL;
+            may_use(instance, requester) ? lookup_find(instance->kernels, name) : NULL;
         if (!kernel)
             continue;
-        if (!find_user(instance, asker))
-            VECTOR_PUSH(&instance->users, asker);
+        if (!find_user(instance, requester))
+            VECTOR_PUSH(&instance->users, requester);
         begin_use(instance);
         kernel->instance = instance;
         kernel->code.release = release_code;
@@ -163,16 +164,16 @@ const struct code *contents_use(struct contents *contents, const struct asker *a
     return NULL;
 }
 
-struct instance *instances_prepare(struct contents *contents, const struct asker *asker,
+struct instance *instances_prepare(struct program_group *group, const struct requester *requester,
                                    struct build *build)
 {
-    for (struct instance *instance = contents->instances; instance; instance = instance->next) {
-        if (build->source->format != FORMAT_CUDA && may_use(instance, asker)) {
+    for (struct instance *instance = group->instances; instance; instance = instance->next) {
+        if (build->source->format != FORMAT_CUDA && may_use(instance, requester)) {
             build->module = instance->module;
             begin_use(instance);
             return instance;
         }
-        if (!find_user(instance, asker))
+        if (!find_user(instance, requester))
             continue;
         build->has_earlier_image = true;
         if (*instance->facts.variable)
@@ -182,26 +183,26 @@ struct instance *instances_prepare(struct contents *contents, const struct asker
     return NULL;
 }
 
-static uint64_t key_of(const struct contents *contents)
+static uint64_t key_of(const struct program_group *group)
 {
     uint64_t key;
 
-    memcpy(&key, contents->digest.bytes, sizeof key);
+    memcpy(&key, group->digest.bytes, sizeof key);
     return key;
 }
 
-static void raise_limit_if_reloaded(struct instances *all, const struct contents *contents)
+static void raise_limit_if_reloaded(struct instances *all, const struct program_group *group)
 {
-    for (size_t i = 0; i < MIN(all->unloaded_count, REMEMBERED); i++) {
-        if (all->unloaded[i] == key_of(contents)) {
+    for (size_t i = 0; i < MIN(all->unloaded_count, UNLOAD_HISTORY); i++) {
+        if (all->unloaded[i] == key_of(group)) {
             all->unloaded[i] = 0;
-            all->limit = MIN(all->limit + 1, REMEMBERED);
+            all->limit = MIN(all->limit + 1, UNLOAD_HISTORY);
         }
     }
 }
 
-void instances_finish(struct instances *all, struct contents *contents, struct instance *extended,
-                      const struct asker *asker, struct build *build)
+void instances_finish(struct instances *all, struct program_group *group, struct instance *extended,
+                      const struct requester *requester, struct build *build)
 {
     struct instance *instance = extended;
 
@@ -211,26 +212,26 @@ void instances_finish(struct instances *all, struct contents *contents, struct i
         instance = must(malloc(sizeof *instance));
         *instance = (struct instance){
             .all = all,
-            .contents = contents,
+            .group = group,
             .uses = 1,
             .module = build->module,
             .facts = build->facts,
             .output = build->facts.prints ? output_retain(build->output) : NULL,
         };
-        if (asker)
-            VECTOR_PUSH(&instance->users, asker);
-        DL_APPEND(contents->instances, instance);
-        raise_limit_if_reloaded(all, contents);
+        if (requester)
+            VECTOR_PUSH(&instance->users, requester);
+        DL_APPEND(group->instances, instance);
+        raise_limit_if_reloaded(all, group);
     }
     lookups_move(&instance->kernels, &build->kernels);
     end_use(instance);
 }
 
-void instances_forget(struct instances *all, const struct asker *asker)
+void instances_forget(struct instances *all, const struct requester *requester)
 {
-    for (struct contents *contents = all->contents; contents; contents = contents->hh.next) {
-        for (struct instance *instance = contents->instances; instance; instance = instance->next) {
-            const struct asker **user = find_user(instance, asker);
+    for (struct program_group *group = all->groups; group; group = group->hh.next) {
+        for (struct instance *instance = group->instances; instance; instance = instance->next) {
+            const struct requester **user = find_user(instance, requester);
             if (user)
                 *user = instance->users.items[--instance->users.count];
         }
@@ -245,10 +246,10 @@ static bool is_orphan(const struct instance *instance)
 }
 
 /* A client's variables keep their values for as long as their module is open. */
-static bool is_spare(const struct instance *instance)
+static bool is_evictable(const struct instance *instance)
 {
     return !is_orphan(instance) &&
-           !(instance->facts.has_state && instance->contents->program_count > 0);
+           !(instance->facts.has_state && instance->group->program_count > 0);
 }
 
 static void unload(struct unloading *unloading)
@@ -268,52 +269,54 @@ static void on_unloaded(struct unloading *unloading)
     free(sweep);
 }
 
-static void take_out(struct instance *instance, struct sweep *sweep)
+static void evict(struct instance *instance, struct sweep *sweep)
 {
     struct instances *all = instance->all;
-    struct contents *contents = instance->contents;
+    struct program_group *group = instance->group;
 
     if (!is_orphan(instance)) {
-        all->unloaded[all->unloaded_count++ % REMEMBERED] = key_of(contents);
+        all->unloaded[all->unloaded_count++ % UNLOAD_HISTORY] = key_of(group);
         sweep->unloading.used_by_live_clients |= instance->users.count > 0;
     }
     for (const struct lookup *kernel = instance->kernels; kernel; kernel = kernel->hh.next)
         VECTOR_PUSH(&sweep->functions, kernel->code.function);
     begin_use(instance);
-    DL_DELETE(contents->instances, instance);
+    DL_DELETE(group->instances, instance);
     DL_APPEND(sweep->instances, instance);
-    free_if_unused(all, contents);
+    free_if_unused(all, group);
 }
 
 /* An unload can hold up every client, so it takes several instances at a time, and orphans wait
  * for a moment when the device is idle. */
 struct unloading *instances_sweep(struct instances *all, bool idle)
 {
-    size_t orphans = 0, spares = 0;
+    size_t orphans = 0, evictable = 0;
     uint64_t bytes = 0;
 
     if (!all->changed && !(all->has_orphans && idle))
         return NULL;
-    for (const struct instance *instance = all->unused; instance; instance = instance->later) {
+    for (const struct instance *instance = all->unused; instance;
+         instance = instance->next_unused) {
         orphans += is_orphan(instance);
-        spares += is_spare(instance);
-        bytes += is_spare(instance) || is_orphan(instance) ? instance->facts.size : 0;
+        evictable += is_evictable(instance);
+        bytes += is_evictable(instance) || is_orphan(instance) ? instance->facts.size : 0;
     }
     all->changed = false;
     all->has_orphans = orphans > 0;
-    size_t kept = spares > all->limit + FIRST_LIMIT / 2 ? all->limit : spares;
-    if (kept == spares && bytes <= MAX_UNUSED_BYTES && orphans <= (idle ? 0 : MAX_ORPHANS))
+    size_t kept = evictable > all->limit + INITIAL_LIMIT / 2 ? all->limit : evictable;
+    if (kept == evictable && bytes <= MAX_UNUSED_BYTES && orphans <= (idle ? 0 : MAX_ORPHANS))
         return NULL;
 
     struct sweep *sweep = must(calloc(1, sizeof *sweep));
     bytes = 0;
-    for (struct instance *instance = all->unused->earlier, *earlier; instance; instance = earlier) {
-        earlier = instance == all->unused ? NULL : instance->earlier;
-        if (is_spare(instance) && kept > 0 && bytes + instance->facts.size <= MAX_UNUSED_BYTES) {
+    for (struct instance *instance = all->unused->prev_unused, *older; instance; instance = older) {
+        older = instance == all->unused ? NULL : instance->prev_unused;
+        if (is_evictable(instance) && kept > 0 &&
+            bytes + instance->facts.size <= MAX_UNUSED_BYTES) {
             kept--;
             bytes += instance->facts.size;
-        } else if (is_spare(instance) || is_orphan(instance)) {
-            take_out(instance, sweep);
+        } else if (is_evictable(instance) || is_orphan(instance)) {
+            evict(instance, sweep);
         }
     }
     all->has_orphans = false;

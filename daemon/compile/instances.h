@@ -8,12 +8,12 @@
 
 #include "daemon/compile/build.h"
 
-/* What all programs with the same digest have in common. */
-struct contents {
+/* The programs that have the same digest. */
+struct program_group {
     struct digest digest;
     size_t program_count;
     struct instance *instances; /* Oldest first. */
-    struct turn *turn;
+    struct queued_build *queued;
     UT_hash_handle hh;
 };
 
@@ -23,22 +23,22 @@ struct instances *instances_create(struct device *device);
 /* Leaves the modules to the device, which is about to be closed. */
 void instances_destroy(struct instances *all);
 
-/* For one more program, and for one less. */
-struct contents *contents_open(struct instances *all, const struct digest *digest);
-void contents_close(struct instances *all, struct contents *contents);
+/* Each program of a group calls these once. */
+struct program_group *group_open(struct instances *all, const struct digest *digest);
+void group_close(struct instances *all, struct program_group *group);
 
-/* Begins a use of a kernel that is loaded for this asker. NULL if there is none. */
-const struct code *contents_use(struct contents *contents, const struct asker *asker,
-                                const char *name);
-/* Tells a build what its asker has loaded. Returns the instance that it will add kernels to, which
- * stays loaded until instances_finish(), or NULL if it will load one. */
-struct instance *instances_prepare(struct contents *contents, const struct asker *asker,
+/* Begins a use of a kernel that is loaded for this requester. NULL if there is none. */
+const struct code *group_use(struct program_group *group, const struct requester *requester,
+                             const char *name);
+/* Tells a build what its requester has loaded. Returns the instance that it will add kernels to,
+ * which stays loaded until instances_finish(), or NULL if it will load one. */
+struct instance *instances_prepare(struct program_group *group, const struct requester *requester,
                                    struct build *build);
-/* Takes the build's module and its kernels. `asker` is NULL if it has gone. */
-void instances_finish(struct instances *all, struct contents *contents, struct instance *extended,
-                      const struct asker *asker, struct build *build);
+/* Takes the build's module and its kernels. `requester` is NULL if it has gone. */
+void instances_finish(struct instances *all, struct program_group *group, struct instance *extended,
+                      const struct requester *requester, struct build *build);
 
-void instances_forget(struct instances *all, const struct asker *asker);
+void instances_forget(struct instances *all, const struct requester *requester);
 /* As programs_sweep(). */
 struct unloading *instances_sweep(struct instances *all, bool idle);
 

@@ -15,7 +15,7 @@ enum {
     HOST_MIN_SPAN = 4096,
     HOST_MAX_BLOCKS = 1024,
 
-    /* With more, one index has enough loads. */
+    /* With more operands, one index gives a thread enough loads. */
     MAX_UNROLLED_OPERANDS = 16,
 
     SLOT_SIZE = 8,
@@ -83,7 +83,7 @@ static uint32_t threads_for(uint64_t count, const struct device *device)
     return is_host(device) ? 1 : (uint32_t)roundup(MAX(MIN(count, BLOCK), 1), WARP);
 }
 
-/* It depends only on the map, the device and the sizes, and so does the order of a reduction. */
+/* The result depends only on the map, the device and the sizes, so reductions are repeatable. */
 static struct division divide(const struct map_definition *map, const struct device *device,
                               const uint64_t *over)
 {

@@ -93,9 +93,9 @@ static void add_margin(struct scanner *scanner)
 static void tokenize(struct scanner *scanner, const char *body)
 {
     /* Joined lines, raw strings and digraphs. */
-    static const char *const disguises[] = {"\\\n", "\\\r", "\\ ", "\\\t", "R\"", "%:", "<%"};
-    for (size_t i = 0; i < COUNT_OF(disguises); i++)
-        scanner->opaque |= strstr(body, disguises[i]) != NULL;
+    static const char *const unsupported[] = {"\\\n", "\\\r", "\\ ", "\\\t", "R\"", "%:", "<%"};
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
+        scanner->opaque |= strstr(body, unsupported[i]) != NULL;
 
     add_margin(scanner);
     for (struct token token; (token = take_token(&body)).length;) {
@@ -226,7 +226,7 @@ static void read_use(struct scanner *scanner, const struct token *token, uint32_
 }
 
 /* Whether a pointer or reference type may end here, as in a cast, or get a name of its own. */
-static bool may_serve_cast(const struct token *token)
+static bool may_end_cast_type(const struct token *token)
 {
     return is(token, "typedef") || is(token, "using") || is(token, "decltype") ||
            (is_one_of(token, "*&") && (is_one_of(token + 1, ")>") || is(token + 1, "const") ||
@@ -243,7 +243,7 @@ void map_scan(const struct map_definition *map, struct map_scan *scan)
     for (size_t i = 0; i < map->operand_count; i++)
         scan->uses[i].plain = !scanner.opaque;
     for (size_t i = MARGIN; i < scanner.tokens.count - MARGIN; i++) {
-        scan->may_cast |= may_serve_cast(&scanner.tokens.items[i]);
+        scan->may_cast |= may_end_cast_type(&scanner.tokens.items[i]);
         int operand = array_number(&scanner, &scanner.tokens.items[i]);
         if (operand != NONE)
             read_use(&scanner, &scanner.tokens.items[i], (uint32_t)operand);

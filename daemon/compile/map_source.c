@@ -150,7 +150,7 @@ static void write_each(FILE *out, const struct map_definition *map, struct forma
     }
 }
 
-/* The first parameter only spares the others a case without a comma. */
+/* The first parameter is a dummy, so that each of the others can begin with a comma. */
 static void write_signature(FILE *out, const struct map_definition *map)
 {
     fputs("static __forceinline__ void gputask_body(gputask::index", out);
@@ -176,7 +176,7 @@ static uint32_t copies_of_body(const struct map_definition *map)
 
 /* Whether no buffer that is written is another operand too. Operands are whole buffers, so two
  * either are the same or do not overlap. */
-static void write_apart(FILE *out, const struct map_definition *map)
+static void write_no_alias_test(FILE *out, const struct map_definition *map)
 {
     fputs("true", out);
     for (size_t i = 0; i < map->operand_count && copies_of_body(map) > 1; i++)
@@ -225,7 +225,7 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
     write_each(out, map, (struct formats){.reduced = "        r@n.add(v@n);\n"});
 
     fprintf(out, "    };\n    gputask::each<%" PRIu32 ">(over, ", copies_of_body(map));
-    write_apart(out, map);
+    write_no_alias_test(out, map);
     fputs(", visit", out);
     write_each(out, map, (struct formats){.buffer = ", a@n"});
     fputs(");\n", out);

@@ -1,5 +1,6 @@
-/* Kernels wait while the ring is full, so a thread that does nothing else empties it. The worker's
- * own thread could be held up by a call of the driver's, which in turn waits for those kernels. */
+/* Kernels print into a ring in host memory, and wait while it is full. A dedicated thread empties
+ * it, because the worker's own thread may be blocked in a driver call that waits for those kernels.
+ */
 #include "daemon/compile/output.h"
 
 #include <errno.h>
@@ -25,10 +26,10 @@ enum {
     LONGEST_SLEEP_US = 20000,
 };
 
-struct piece {
+struct chunk {
     bool is_error;
     record text;
-    struct piece *prev, *next;
+    struct chunk *prev, *next;
 };
 
 struct output {
@@ -43,9 +44,9 @@ struct output {
 
     pthread_mutex_t lock; /* For the rest, and for reading the ring. */
     bool closed;
-    struct piece *pending;
+    struct chunk *pending;
     uint64_t pending_bytes, lost_bytes;
-    VECTOR(uint64_t) words; /* Of the record in hand. */
+    VECTOR(uint64_t) words; /* Of the record being read. */
 };
 
 struct output *output_create(uv_loop_t *loop, struct device *device)
@@ -62,20 +63,20 @@ struct output *output_create(uv_loop_t *loop, struct device *device)
 
 static void add_text(struct output *output, bool is_error)
 {
-    struct piece *piece = output->pending ? output->pending->prev : NULL;
+    struct chunk *chunk = output->pending ? output->pending->prev : NULL;
     bool is_full = output->pending_bytes >= MAX_PENDING && !is_error;
 
-    if (!piece || (!is_full && (piece->is_error != is_error || piece->text.count >= PIECE_SIZE))) {
-        piece = must(calloc(1, sizeof *piece));
-        piece->is_error = is_error;
+    if (!chunk || (!is_full && (chunk->is_error != is_error || chunk->text.count >= PIECE_SIZE))) {
+        chunk = must(calloc(1, sizeof *chunk));
+        chunk->is_error = is_error;
         // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the first has a `prev`.
-        DL_APPEND(output->pending, piece);
+        DL_APPEND(output->pending, chunk);
     }
-    size_t start = piece->text.count;
-    format_record(&piece->text, output->words.items + 1, output->words.count - 2);
-    *(is_full ? &output->lost_bytes : &output->pending_bytes) += piece->text.count - start;
+    size_t start = chunk->text.count;
+    format_record(&chunk->text, output->words.items + 1, output->words.count - 2);
+    *(is_full ? &output->lost_bytes : &output->pending_bytes) += chunk->text.count - start;
     if (is_full)
-        piece->text.count = start;
+        chunk->text.count = start;
     output->has_news = true;
 }
 
@@ -117,7 +118,7 @@ static bool take_records(struct output *output, struct gputask_ring *ring, uint6
     return ring->read != start;
 }
 
-static void *empty_ring(void *argument)
+static void *drain_ring(void *argument)
 {
     struct output *output = argument;
     struct device *device = output->device;
@@ -145,7 +146,7 @@ static bool make_ring(struct output *output, struct error *error)
         return error_set(error, GPUTASK_NO_MEMORY, "there is no memory for what it prints: %s",
                          strerror(errno));
     if (device->ops->host_register(device, ring, sizeof *ring, error)) {
-        int failure = pthread_create(&output->thread, NULL, empty_ring, output);
+        int failure = pthread_create(&output->thread, NULL, drain_ring, output);
         if (!failure) {
             output->ring = ring;
             return true;
@@ -168,16 +169,16 @@ bool output_connect(struct output *output, struct device_module *module, struct 
 }
 
 /* Frees them, and returns the size of those that the reader has not taken. */
-static uint64_t pass_on(struct piece *pieces, output_reader *reader, void *context)
+static uint64_t deliver(struct chunk *chunks, output_reader *reader, void *context)
 {
     uint64_t refused = 0;
 
-    for (struct piece *piece = pieces, *next; piece; piece = next) {
-        next = piece->next;
-        if (!reader || !reader(context, piece->is_error, piece->text.items, piece->text.count))
-            refused += piece->text.count;
-        free(piece->text.items);
-        free(piece);
+    for (struct chunk *chunk = chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        if (!reader || !reader(context, chunk->is_error, chunk->text.items, chunk->text.count))
+            refused += chunk->text.count;
+        free(chunk->text.items);
+        free(chunk);
     }
     return refused;
 }
@@ -189,7 +190,7 @@ bool output_read(struct output *output, bool all, output_reader *reader, void *c
     pthread_mutex_lock(&output->lock);
     if (all)
         take_records(output, output->ring, MAX_WAIT_NS);
-    output->lost_bytes += pass_on(output->pending, reader, context);
+    output->lost_bytes += deliver(output->pending, reader, context);
     output->pending = NULL;
     output->pending_bytes = 0;
     output->has_news = false;
@@ -212,7 +213,7 @@ void output_close(struct output *output)
     output->closed = true;
     if (output->ring)
         __atomic_store_n(&output->ring->closed, true, __ATOMIC_RELEASE);
-    pass_on(output->pending, NULL, NULL);
+    deliver(output->pending, NULL, NULL);
     output->pending = NULL;
     pthread_mutex_unlock(&output->lock);
 }

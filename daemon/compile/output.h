@@ -8,7 +8,7 @@
 
 struct output;
 
-/* It takes no memory to speak of until a module is connected to it. */
+/* It allocates its ring only when a module is connected. */
 struct output *output_create(uv_loop_t *loop, struct device *device);
 struct output *output_retain(struct output *output);
 /* The last release comes after output_close(), and after its modules have stopped running. */

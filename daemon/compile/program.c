@@ -1,6 +1,6 @@
-/* Programs with equal contents have one build at a time. A request waits until its program's digest
- * is known, and then until its kernel is loaded for its asker or a build that included it is done.
- */
+/* Programs with the same digest form a group, which has one build at a time. A request first waits
+ * for its program's digest. It is answered once its kernel is loaded for its requester, or a build
+ * that included it has failed. */
 #include "daemon/compile/program.h"
 
 #include <utlist.h>
@@ -21,7 +21,7 @@ struct program {
     char *name;
     record packed;
     struct source source;
-    struct contents *contents; /* Once the digest is known. */
+    struct program_group *group; /* Once the digest is known. */
     bool digesting;
     struct digest digest;
     uv_work_t work;
@@ -29,24 +29,24 @@ struct program {
 
 struct program_request {
     struct program *program;
-    struct asker *asker;
+    struct requester *requester;
     char *name;
     program_found *found;
     void *context;
-    struct turn *turn;
+    struct queued_build *queued;
     const struct code *code;
     struct program_request *prev, *next;
 };
 
-/* A build and its place in the queue. It takes more names until it starts. */
-struct turn {
+/* A build in the queue for a compiler. More kernels can be added until it starts. */
+struct queued_build {
     struct build build;
     struct program *program;
-    /* Whom a private instance would belong to: set at the start, and NULL once that has gone. */
-    const struct asker *asker;
+    /* The owner of the instance if that is private. Set at the start; NULL once it has gone. */
+    const struct requester *requester;
     struct instance *extended;
     bool started, wanted;
-    struct turn *prev, *next;
+    struct queued_build *prev, *next;
 };
 
 struct programs {
@@ -56,7 +56,7 @@ struct programs {
     struct instances *instances;
     struct program_request *admitted; /* Since the last programs_start(). */
     struct program_request *waiting;  /* The rest. */
-    struct turn *turns;
+    struct queued_build *queue;
     unsigned free_compilers;
 };
 
@@ -102,15 +102,15 @@ void program_release(struct program *program)
 
     if (--program->references > 0)
         return;
-    if (program->contents)
-        contents_close(programs->instances, program->contents);
+    if (program->group)
+        group_close(programs->instances, program->group);
     free(program->packed.items);
     free(program->name);
     free(program);
     programs_release(programs);
 }
 
-void program_find(struct program *program, struct asker *asker, const char *name,
+void program_find(struct program *program, struct requester *requester, const char *name,
                   program_found *found, void *context)
 {
     struct program_request *request = must(calloc(1, sizeof *request));
@@ -119,13 +119,13 @@ void program_find(struct program *program, struct asker *asker, const char *name
     program->references++;
     request->name =
         program->source.format == FORMAT_CUDA ? name_normalize(name) : must(strdup(name));
-    request->asker = asker;
+    request->requester = requester;
     request->found = found;
     request->context = context;
-    DL_APPEND(asker->held, request);
+    DL_APPEND(requester->deferred, request);
 }
 
-/* The request is on no list, and all else is in order: the callback may call anything here. */
+/* The callback may call any function here, so the request must be off every list. */
 static void answer(struct program_request *request, const struct error *error)
 {
     request->found(request->context, request->code, request->code ? NULL : error);
@@ -134,12 +134,12 @@ static void answer(struct program_request *request, const struct error *error)
     free(request);
 }
 
-static void join_contents(struct program *program)
+static void join_group(struct program *program)
 {
-    program->contents = contents_open(program->programs->instances, &program->digest);
+    program->group = group_open(program->programs->instances, &program->digest);
 }
 
-static void take_digest(uv_work_t *work)
+static void compute_digest(uv_work_t *work)
 {
     struct program *program = CONTAINER_OF(work, struct program, work);
 
@@ -151,67 +151,68 @@ static void on_digest(uv_work_t *work, int status)
     struct program *program = CONTAINER_OF(work, struct program, work);
 
     (void)status;
-    join_contents(program);
+    join_group(program);
     advance(program->programs);
     program_release(program);
 }
 
 /* NULL while a large program's digest is being taken. */
-static struct contents *contents_of(struct program *program)
+static struct program_group *group_of(struct program *program)
 {
-    if (program->contents || program->digesting)
-        return program->contents;
+    if (program->group || program->digesting)
+        return program->group;
     if (program->packed.count <= MAX_INLINE_DIGEST) {
-        take_digest(&program->work);
-        join_contents(program);
+        compute_digest(&program->work);
+        join_group(program);
     } else {
         program->digesting = true;
         program->references++;
-        uv_queue_work(program->programs->loop, &program->work, take_digest, on_digest);
+        uv_queue_work(program->programs->loop, &program->work, compute_digest, on_digest);
     }
-    return program->contents;
+    return program->group;
 }
 
-static void turn_remove(struct turn *turn)
+static void queued_remove(struct queued_build *queued)
 {
-    turn->program->contents->turn = NULL;
+    queued->program->group->queued = NULL;
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list.
-    DL_DELETE(turn->program->programs->turns, turn);
+    DL_DELETE(queued->program->programs->queue, queued);
 }
 
-static void turn_free(struct turn *turn)
+static void queued_free(struct queued_build *queued)
 {
-    program_release(turn->program);
-    lookups_move(NULL, &turn->build.kernels);
-    if (turn->build.output)
-        output_release(turn->build.output);
-    free(turn->build.names.items);
-    free(turn);
+    program_release(queued->program);
+    lookups_move(NULL, &queued->build.kernels);
+    if (queued->build.output)
+        output_release(queued->build.output);
+    free(queued->build.names.items);
+    free(queued);
 }
 
-static bool needs_compiler(const struct turn *turn)
+static bool needs_compiler(const struct queued_build *queued)
 {
-    return turn->program->source.format == FORMAT_CUDA;
+    return queued->program->source.format == FORMAT_CUDA;
 }
 
 static void on_built(struct build *build)
 {
-    struct turn *turn = CONTAINER_OF(build, struct turn, build);
-    struct programs *programs = turn->program->programs;
-    struct contents *contents = turn->program->contents;
+    struct queued_build *queued = CONTAINER_OF(build, struct queued_build, build);
+    struct programs *programs = queued->program->programs;
+    struct program_group *group = queued->program->group;
     struct program_request *failed = NULL, *request, *next;
 
-    programs->free_compilers += needs_compiler(turn);
+    programs->free_compilers += needs_compiler(queued);
     DL_FOREACH_SAFE (programs->waiting, request, next) {
-        if (request->turn != turn)
+        if (request->queued != queued)
             continue;
-        request->turn = NULL;
-        /* A message names the file, so a program of another name tries again by itself. So does an
-         * asker for which the build's failure, or its private instance, does not count. */
+        request->queued = NULL;
+        /* Error messages name the file, so a program with another name tries again by itself. So
+         * does a requester to which the build's failure, or its private instance, does not apply.
+         */
         const struct lookup *kernel = lookup_find(build->kernels, request->name);
         if (!(kernel && kernel->code.function) &&
-            (!build->splits_variables || request->asker == turn->asker) &&
-            strcmp(request->program->name, turn->program->name) == 0) {
+            (!build->splits_variables || request->requester == queued->requester) &&
+            strcmp(request->program->name, queued->program->name) == 0) {
             DL_DELETE(programs->waiting, request);
             DL_APPEND(failed, request);
         }
@@ -223,58 +224,58 @@ static void on_built(struct build *build)
             error_set(&error, kernel->status, "%s", kernel->message);
         answer(request, &error);
     }
-    instances_finish(programs->instances, contents, turn->extended, turn->asker, build);
-    turn_remove(turn);
+    instances_finish(programs->instances, group, queued->extended, queued->requester, build);
+    queued_remove(queued);
     advance(programs);
-    turn_free(turn);
+    queued_free(queued);
 }
 
-static void join_turn(struct program_request *request, struct contents *contents)
+static void join_build(struct program_request *request, struct program_group *group)
 {
     struct program *program = request->program;
 
-    if (!contents->turn) {
-        struct turn *turn = contents->turn = must(calloc(1, sizeof *turn));
-        turn->program = program;
+    if (!group->queued) {
+        struct queued_build *queued = group->queued = must(calloc(1, sizeof *queued));
+        queued->program = program;
         program->references++;
-        turn->build.device = program->programs->device;
-        turn->build.source = &program->source;
-        turn->build.done = on_built;
-        DL_APPEND(program->programs->turns, turn);
+        queued->build.device = program->programs->device;
+        queued->build.source = &program->source;
+        queued->build.done = on_built;
+        DL_APPEND(program->programs->queue, queued);
     }
-    if (!contents->turn->started) {
-        request->turn = contents->turn;
-        record_put_text(&request->turn->build.names, request->name);
+    if (!group->queued->started) {
+        request->queued = group->queued;
+        record_put_text(&request->queued->build.names, request->name);
     }
 }
 
-/* The build is for the first that waits for it. */
-static void start_turn(struct programs *programs, struct turn *turn)
+/* The build is done on behalf of the first request that waits for it. */
+static void start_build(struct programs *programs, struct queued_build *queued)
 {
     struct program_request *request = programs->waiting;
 
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a turn that none waits for is ended.
-    while (request->turn != turn)
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a queued that none waits for is ended.
+    while (request->queued != queued)
         request = request->next;
-    struct asker *asker = request->asker;
-    if (!asker->output)
-        asker->output = output_create(programs->loop, programs->device);
-    turn->asker = asker;
-    turn->build.output = output_retain(asker->output);
-    turn->extended = instances_prepare(turn->program->contents, asker, &turn->build);
-    turn->started = true;
-    build_start(&turn->build, programs->loop);
+    struct requester *requester = request->requester;
+    if (!requester->output)
+        requester->output = output_create(programs->loop, programs->device);
+    queued->requester = requester;
+    queued->build.output = output_retain(requester->output);
+    queued->extended = instances_prepare(queued->program->group, requester, &queued->build);
+    queued->started = true;
+    build_start(&queued->build, programs->loop);
 }
 
-static void start_turns(struct programs *programs)
+static void start_builds(struct programs *programs)
 {
-    struct turn *turn;
+    struct queued_build *queued;
 
-    DL_FOREACH (programs->turns, turn) {
-        if (turn->started || (needs_compiler(turn) && programs->free_compilers == 0))
+    DL_FOREACH (programs->queue, queued) {
+        if (queued->started || (needs_compiler(queued) && programs->free_compilers == 0))
             continue;
-        programs->free_compilers -= needs_compiler(turn);
-        start_turn(programs, turn);
+        programs->free_compilers -= needs_compiler(queued);
+        start_build(programs, queued);
     }
 }
 
@@ -283,25 +284,25 @@ static void advance(struct programs *programs)
     struct program_request *ready = NULL, *request, *next;
 
     DL_FOREACH_SAFE (programs->waiting, request, next) {
-        struct contents *contents = request->turn ? NULL : contents_of(request->program);
-        if (!contents)
+        struct program_group *group = request->queued ? NULL : group_of(request->program);
+        if (!group)
             continue;
-        if ((request->code = contents_use(contents, request->asker, request->name))) {
+        if ((request->code = group_use(group, request->requester, request->name))) {
             DL_DELETE(programs->waiting, request);
             DL_APPEND(ready, request);
         } else {
-            join_turn(request, contents);
+            join_build(request, group);
         }
     }
-    start_turns(programs);
+    start_builds(programs);
     DL_FOREACH_SAFE (ready, request, next)
         answer(request, NULL);
 }
 
-void programs_admit(struct programs *programs, struct asker *asker)
+void programs_admit(struct programs *programs, struct requester *requester)
 {
-    DL_CONCAT(programs->admitted, asker->held);
-    asker->held = NULL;
+    DL_CONCAT(programs->admitted, requester->deferred);
+    requester->deferred = NULL;
 }
 
 void programs_start(struct programs *programs)
@@ -313,63 +314,63 @@ void programs_start(struct programs *programs)
     advance(programs);
 }
 
-static void end_unwanted_turns(struct programs *programs)
+static void cancel_unwanted_builds(struct programs *programs)
 {
     struct program_request *request;
-    struct turn *turn, *next;
+    struct queued_build *queued, *next;
 
-    DL_FOREACH (programs->turns, turn)
-        turn->wanted = false;
+    DL_FOREACH (programs->queue, queued)
+        queued->wanted = false;
     DL_FOREACH (programs->waiting, request) {
-        const struct contents *contents = request->program->contents;
-        if (contents && contents->turn && (contents->turn->started || request->turn))
-            contents->turn->wanted = true;
+        const struct program_group *group = request->program->group;
+        if (group && group->queued && (group->queued->started || request->queued))
+            group->queued->wanted = true;
     }
-    DL_FOREACH_SAFE (programs->turns, turn, next) {
-        if (turn->wanted)
+    DL_FOREACH_SAFE (programs->queue, queued, next) {
+        if (queued->wanted)
             continue;
-        if (turn->started) {
-            build_cancel(&turn->build);
+        if (queued->started) {
+            build_cancel(&queued->build);
         } else {
-            turn_remove(turn);
-            turn_free(turn);
+            queued_remove(queued);
+            queued_free(queued);
         }
     }
 }
 
 static void move_requests(struct program_request **to, struct program_request **from,
-                          const struct asker *asker)
+                          const struct requester *requester)
 {
     struct program_request *request, *next;
 
     DL_FOREACH_SAFE (*from, request, next) {
-        if (request->asker == asker) {
+        if (request->requester == requester) {
             DL_DELETE(*from, request);
             DL_APPEND(*to, request);
         }
     }
 }
 
-void programs_withdraw(struct programs *programs, struct asker *asker)
+void programs_withdraw(struct programs *programs, struct requester *requester)
 {
     struct program_request *withdrawn = NULL, *request, *next;
     struct error error;
 
-    move_requests(&withdrawn, &programs->waiting, asker);
-    move_requests(&withdrawn, &programs->admitted, asker);
-    move_requests(&withdrawn, &asker->held, asker);
-    instances_forget(programs->instances, asker);
-    for (struct turn *turn = programs->turns; turn; turn = turn->next)
-        if (turn->asker == asker)
-            turn->asker = NULL;
-    if (asker->output) {
-        output_close(asker->output);
-        output_release(asker->output);
-        asker->output = NULL;
+    move_requests(&withdrawn, &programs->waiting, requester);
+    move_requests(&withdrawn, &programs->admitted, requester);
+    move_requests(&withdrawn, &requester->deferred, requester);
+    instances_forget(programs->instances, requester);
+    for (struct queued_build *queued = programs->queue; queued; queued = queued->next)
+        if (queued->requester == requester)
+            queued->requester = NULL;
+    if (requester->output) {
+        output_close(requester->output);
+        output_release(requester->output);
+        requester->output = NULL;
     }
     if (!withdrawn)
         return;
-    end_unwanted_turns(programs);
+    cancel_unwanted_builds(programs);
     error_set(&error, GPUTASK_CANCELLED, "the client that asked for it has gone");
     DL_FOREACH_SAFE (withdrawn, request, next)
         answer(request, &error);

@@ -1,4 +1,6 @@
-/* A function may store through a parameter if the parameter's value can flow, through any chain of
+/* Finds out from PTX which pointer parameters a kernel stores through.
+ *
+ * A function may store through a parameter if the parameter's value can flow, through any chain of
  * registers, into a store, an atomic operation, or a call that may store through it. That includes
  * being the value that is stored or returned, since it could be used again. The order of the
  * instructions is ignored, which errs on the safe side. So the search starts from the operands of
@@ -48,7 +50,7 @@ struct callee {
 struct module_text {
     const char *ptx;
     struct callee *callees;
-    unsigned depth; /* Of the function in hand: 0 for the kernel. */
+    unsigned depth; /* Of the current function: 0 for the kernel. */
 };
 
 /* Of one function. */
@@ -57,7 +59,7 @@ struct flow {
     struct name *names;
     VECTOR(struct name *) unvisited;
     VECTOR(struct parameter_load) loads;
-    VECTOR(struct operand) operands; /* Of the instruction in hand. */
+    VECTOR(struct operand) operands; /* Of the current instruction. */
 };
 
 static void find_stores(struct module_text *module, struct bytes symbol, signature *function);

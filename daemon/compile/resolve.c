@@ -21,8 +21,8 @@ enum { MAX_LOG = 3000, MAX_NAMES_SHOWN = 16 };
 struct candidate {
     char *name;
     char *symbol;        /* If the image has it. */
-    struct error *error; /* If it cannot be had. */
-    bool named;          /* To the compiler. */
+    struct error *error; /* If it does not compile. */
+    bool named;          /* The compiler is given its name. */
 };
 
 struct resolver {
@@ -156,7 +156,7 @@ static struct candidate *find_or_add(struct resolver *resolver, const char *name
 
 /* Takes the symbols of a new image: those of the named kernels, and of the plain ones that are not
  * overloaded. */
-static void adopt(struct resolver *resolver, const char *const *names, size_t count)
+static void take_symbols(struct resolver *resolver, const char *const *names, size_t count)
 {
     struct bytes rest = record_bytes(&resolver->compiled);
     struct image_contents contents = image_inspect(record_take(&rest), "");
@@ -213,7 +213,7 @@ static bool build(struct resolver *resolver, const size_t *more, size_t count, s
     if (ok) {
         free(resolver->compiled.items);
         resolver->compiled = compiled;
-        adopt(resolver, names.items, names.count);
+        take_symbols(resolver, names.items, names.count);
     } else {
         free(compiled.items);
     }

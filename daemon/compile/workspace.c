@@ -43,7 +43,7 @@ static bool cannot_write(const char *name, struct error *error)
                      strerror(errno));
 }
 
-/* Those that lead to the file. */
+/* Creates the parent directories of the file. */
 static void make_directories(const char *name)
 {
     char *path = must(strdup(name));
@@ -114,8 +114,8 @@ static const char *untracked_include(const char *line)
     return (*line == '"' || *line == '<' ? line[1] == '/' : !strchr("/\\", *line)) ? line : NULL;
 }
 
-/* A file that did not travel is not in the cache's key, so an edit to it would go unseen. The line
- * that includes one becomes an #error, which counts only where the #include would have. */
+/* A file that the client did not send is not in the cache's key, so an edit to it would be missed.
+ * A line that includes one becomes an #error, which fires only where the #include would. */
 static bool write_text(FILE *file, const char *name, struct bytes text, struct error *error)
 {
     const char *line = without_byte_order_mark(text.data);
@@ -209,7 +209,7 @@ static const char *same_file(struct bytes headers, const char *path, struct byte
     return NULL;
 }
 
-/* To g++, files with equal contents and times are one. So each has its number for a time. */
+/* g++ takes files with equal contents and times for one file, so each gets its own time. */
 static bool write_header(const struct source *source, time_t number, const char *path,
                          struct bytes text, struct error *error)
 {
@@ -222,8 +222,8 @@ static bool write_header(const struct source *source, time_t number, const char 
            (utime(path, &(struct utimbuf){number, number}) == 0 || cannot_write(path, error));
 }
 
-/* An include that goes up, and whose file did not travel, must not find one in $TMPDIR, which
- * others can write to. It is looked for from the embedded headers too, so both lie this deep. */
+/* An #include of "../" whose file was not sent must not find one in $TMPDIR, which others can write
+ * to. It is also searched for from the embedded headers, so both lie this deep. */
 static bool descend(const struct source *source, struct error *error)
 {
     bool goes_up = memmem(source->packed.data, source->packed.size, "../", strlen("../"));

@@ -195,7 +195,7 @@ static void put_credit(struct connection *connection, uint64_t bytes)
     connection_put(connection, WIRE__REPLY__REPLY_CREDIT, &credit, -1);
 }
 
-/* False if it is owed credit that has to wait until tasks have been launched. */
+/* False if the client is owed credit, but has to wait until tasks have been launched. */
 static bool grant_credit(struct connection *connection)
 {
     if (connection->received + CREDIT_WINDOW / 2 < connection->credit)
@@ -206,9 +206,9 @@ static bool grant_credit(struct connection *connection)
     }
     if (connection->received < connection->credit)
         return false;
-    /* It can send nothing more, and its tasks may be waiting for these kernels. */
-    if (connection->asker.held) {
-        programs_admit(connection->decoder->programs, &connection->asker);
+    /* The client is out of credit, and its tasks may be waiting for these kernels. */
+    if (connection->requester.deferred) {
+        programs_admit(connection->decoder->programs, &connection->requester);
         server_of(connection)->had_activity = true;
     }
     /* A transfer holds its buffer until its last part, and whoever holds up this client's other

@@ -148,7 +148,7 @@ void rig_setup_threadless(void)
 
 static void end_programs(void)
 {
-    programs_withdraw(rig.programs, &rig.asker);
+    programs_withdraw(rig.programs, &rig.requester);
     programs_release(rig.programs);
     uv_run(&rig.loop, UV_RUN_DEFAULT);
 }
@@ -244,8 +244,8 @@ static void found(void *context, const struct code *code, const struct error *er
 void rig_ask(struct program *program, const char *name, struct answer *answer)
 {
     *answer = (struct answer){0};
-    program_find(program, &rig.asker, name, found, answer);
-    programs_admit(rig.programs, &rig.asker);
+    program_find(program, &rig.requester, name, found, answer);
+    programs_admit(rig.programs, &rig.requester);
 }
 
 void rig_wait(const struct answer *answer)

@@ -18,7 +18,7 @@ struct rig {
     uv_loop_t loop;
     struct device *device;
     struct programs *programs;
-    struct asker asker;
+    struct requester requester;
     _Atomic unsigned loads; /* Of modules. */
 };
 

@@ -8,7 +8,7 @@
 #include "common/access.h"
 #include "common/util.h"
 
-/* Runs say little each, so more of them would only make the drawing longer. */
+/* A box for a run of steps says little, so more would only make the drawing longer. */
 enum { MOST_RUNS = 12 };
 
 char *title_pattern(const char *title)
@@ -58,7 +58,7 @@ static size_t *depths_of(const struct steps *steps)
     return depths;
 }
 
-struct folder {
+struct grouping {
     const struct steps *steps;
     const size_t *depths;
     size_t most;
@@ -71,36 +71,37 @@ static enum step_kind folded_kind(const struct step *step, enum folding folding)
 }
 
 /* Returns text to free(), which is the same for the steps of one box. */
-static char *key_of(const struct folder *folder, enum folding folding, size_t index)
+static char *key_of(const struct grouping *grouping, enum folding folding, size_t index)
 {
-    const struct step *step = &folder->steps->list.items[index];
+    const struct step *step = &grouping->steps->list.items[index];
     enum step_kind kind = folded_kind(step, folding);
 
     if (folding == FOLD_NOTHING)
         return text_format("%zu", index);
     if (folding == FOLD_RUNS)
         return text_format("%d %zu", kind,
-                           kind == STEP_TASK ? (index - folder->first_task) / folder->run_length
+                           kind == STEP_TASK ? (index - grouping->first_task) / grouping->run_length
                                              : 0);
 
     bool by_depth = folding == FOLD_PARALLEL && kind != STEP_OUTPUT;
     char *pattern = title_pattern(step->title);
-    char *key = text_format("%d %zu %zu %s", kind, step->loop, by_depth ? folder->depths[index] : 0,
-                            pattern);
+    char *key = text_format("%d %zu %zu %s", kind, step->loop,
+                            by_depth ? grouping->depths[index] : 0, pattern);
     free(pattern);
     return key;
 }
 
 /* Whether the boxes' folding leaves few enough of them. */
-static bool fold(struct boxes *boxes, const struct folder *folder)
+static bool fold(struct boxes *boxes, const struct grouping *grouping)
 {
     struct names keys = {0};
     struct pool pool = {0};
 
     boxes->list.count = 0;
-    for (size_t i = 0; i < folder->steps->list.count && boxes->list.count <= folder->most; i++) {
-        const struct step *step = &folder->steps->list.items[i];
-        char *key = key_of(folder, boxes->folding, i);
+    for (size_t i = 0; i < grouping->steps->list.count && boxes->list.count <= grouping->most;
+         i++) {
+        const struct step *step = &grouping->steps->list.items[i];
+        char *key = key_of(grouping, boxes->folding, i);
         size_t index = boxes->list.count;
 
         if (names_find(&keys, key, &index)) {
@@ -118,23 +119,23 @@ static bool fold(struct boxes *boxes, const struct folder *folder)
     }
     names_free(&keys);
     pool_free(&pool);
-    return boxes->list.count <= folder->most;
+    return boxes->list.count <= grouping->most;
 }
 
 void boxes_build(struct boxes *boxes, const struct steps *steps, size_t most)
 {
     size_t *depths = depths_of(steps);
-    struct folder folder = {.steps = steps, .depths = depths, .most = most};
+    struct grouping grouping = {.steps = steps, .depths = depths, .most = most};
     size_t runs = MIN(most - (BOXES_LEAST - 1), MOST_RUNS), tasks = 0;
 
     for (size_t i = 0; i < steps->list.count; i++) {
-        folder.first_task += steps->list.items[i].kind == STEP_INPUT;
+        grouping.first_task += steps->list.items[i].kind == STEP_INPUT;
         tasks += folded_kind(&steps->list.items[i], FOLD_RUNS) == STEP_TASK;
     }
-    folder.run_length = MAX(howmany(tasks, runs), 1);
+    grouping.run_length = MAX(howmany(tasks, runs), 1);
     *boxes = (struct boxes){.of_step = must(calloc(steps->list.count + 1, sizeof(size_t)))};
     /* Runs always fit. */
-    while (!fold(boxes, &folder))
+    while (!fold(boxes, &grouping))
         boxes->folding++;
     free(depths);
 }

@@ -32,7 +32,7 @@ bool parse_job_id(const char *text, uint64_t *id, struct failure *failure)
     return parse_number(text, "a job's id", INT64_MAX, id, failure);
 }
 
-/* Commas or white space part the ids, so that the output of several `submit`s serves as it is. */
+/* Commas or white space separate ids, so the output of several `submit`s can be passed as it is. */
 static bool add_ids(ids *list, const char *text, struct failure *failure)
 {
     char *copy = must(strdup(text)), *rest = copy;
@@ -93,7 +93,7 @@ bool check_job_owners(struct link *link, const struct options *options, struct f
     return ok;
 }
 
-/* The operands as a shell would take them back. */
+/* The operands, quoted for a shell. */
 static char *quote_operands(const struct options *options)
 {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"

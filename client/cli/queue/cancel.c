@@ -11,7 +11,7 @@ static const struct flag client_flag = {"client", "PID",
                                         .help = "End the connections of a program instead"};
 static const struct flag finished_flag = {"finished", .help = "All jobs that have ended"};
 
-/* `expected` is the count that goes without saying, or 0 if none does. */
+/* Prints the number of jobs affected, unless that is `expected` and not 0. */
 static bool apply(struct link *link, bool json, Queue__Request type,
                   const ProtobufCMessage *request, uint64_t expected, struct failure *failure)
 {

@@ -70,7 +70,7 @@ static bool collect(struct link *link, const Queue__Job *job, bool json, struct 
     return ok;
 }
 
-/* Of a job that has failed, which stays the failure to report. */
+/* Writes the files of a failed job. The job's own failure remains the one to report. */
 static bool collect_files(struct link *link, uint64_t id)
 {
     struct archive result;

@@ -5,9 +5,9 @@
 
 #include <stdlib.h>
 
-/* A call blocks once a hardware queue holds about 1,000 launches, which would hold up the
- * launcher's other lanes. So a stream reports how far it is, and its commands wait here when it is
- * deep. They wait only for work that the driver has, which needs nothing more from us. */
+/* A driver call blocks once a hardware queue holds about 1,000 launches, which would stall the
+ * launcher's other lanes. So each stream reports its progress, and its commands wait here while too
+ * many are unfinished. They wait only for work that the driver already has. */
 enum {
     MAX_DEPTH = 384, /* Two streams may share a hardware queue. */
     MARK_INTERVAL = 128,
@@ -21,7 +21,7 @@ static const struct device_op *op_of(const struct command *command)
 
 static bool is_ready(const struct device_stream *stream, const struct command *command)
 {
-    /* The driver takes a wait to be for the last record that it has seen. */
+    /* To the driver, a wait refers to the last record that it has been given. */
     if ((command->kind == COMMAND_WAIT || command->kind == COMMAND_RECORD) &&
         atomic_load(&command->event->issued_records) < command->number)
         return false;
@@ -91,7 +91,8 @@ static void run(struct device_stream *stream, const struct device_op *op)
 /* For the commands that put work on the stream. */
 static void enqueue(struct device_stream *stream, const struct command *command)
 {
-    /* A mark goes before work and never after, so none is on its way once the last signal is in. */
+    /* A progress mark goes before work and never after, so none is pending after the last signal.
+     */
     uint64_t issued = stream->watch.issued;
     if (issued - stream->marked >= MARK_INTERVAL) {
         write_value(stream, &stream->progress->finished, issued);

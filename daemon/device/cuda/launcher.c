@@ -12,10 +12,10 @@
 #include <utlist.h>
 
 enum {
-    MAX_LAUNCHERS = 4, /* More gain little: the driver has locks of its own. */
-    TURN = 16,         /* Commands of one lane before the next is served. */
-    SPIN_NS = 2000000, /* Waking a thread takes as long as ten launches. */
-    RETRY_NS = 100000, /* Between offers of a command that has waited longer than that. */
+    MAX_LAUNCHERS = 4,      /* More gain little: the driver has locks of its own. */
+    COMMANDS_PER_TURN = 16, /* Commands of one lane before the next is served. */
+    SPIN_NS = 2000000,      /* Waking a thread takes as long as ten launches. */
+    RETRY_NS = 100000,      /* Between retries of a command that has waited longer than that. */
 };
 
 struct launcher {
@@ -35,11 +35,11 @@ struct launchers {
 };
 
 /* Returns whether the launcher still has the lane. If not, it may not touch it again. */
-static bool take_turn(struct launcher *launcher, struct lane *lane, bool *progress)
+static bool serve_lane(struct launcher *launcher, struct lane *lane, bool *progress)
 {
     size_t pending = atomic_load(&lane->pending);
     size_t issued = 0;
-    for (; issued < MIN(pending, TURN); issued++) {
+    for (; issued < MIN(pending, COMMANDS_PER_TURN); issued++) {
         enum lane_step step = launcher->issue(lane, queue_front(&lane->commands));
         if (step == LANE_FREED)
             return false;
@@ -62,7 +62,7 @@ static bool serve(struct launcher *launcher, struct lane **lanes)
     bool progress = false;
     for (struct lane **link = lanes; *link;) {
         struct lane *lane = *link, *next = lane->next;
-        if (take_turn(launcher, lane, &progress)) {
+        if (serve_lane(launcher, lane, &progress)) {
             link = &lane->next;
         } else {
             *link = next;
@@ -72,8 +72,8 @@ static bool serve(struct launcher *launcher, struct lane **lanes)
     return progress;
 }
 
-/* Until a lane arrives, or it is time to retry those that it has. */
-static void doze(struct launcher *launcher, bool has_lanes)
+/* Wakes when a lane arrives, or when it is time to retry those that it has. */
+static void sleep_until_work(struct launcher *launcher, bool has_lanes)
 {
     atomic_store(&launcher->asleep, true);
     if (!atomic_load(&launcher->arrivals)) {
@@ -103,7 +103,7 @@ static void *launcher_main(void *argument)
         else if (now_ns() < spin_until)
             sched_yield();
         else
-            doze(launcher, lanes != NULL);
+            sleep_until_work(launcher, lanes != NULL);
     }
 }
 

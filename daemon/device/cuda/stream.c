@@ -60,7 +60,7 @@ bool cuda_poll(struct device *device, struct error *error)
         *error = gpu->failure;
         return false;
     }
-    watcher_rouse(gpu->streams->watcher);
+    watcher_wake(gpu->streams->watcher);
     return true;
 }
 

@@ -104,7 +104,7 @@ void watcher_remove(struct watcher *watcher, struct watch *watch)
     pthread_mutex_unlock(&watcher->lock);
 }
 
-void watcher_rouse(struct watcher *watcher)
+void watcher_wake(struct watcher *watcher)
 {
     if (atomic_load_explicit(&watcher->state, memory_order_relaxed) != ROUSED &&
         atomic_exchange(&watcher->state, ROUSED) == ASLEEP)

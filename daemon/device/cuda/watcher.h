@@ -9,7 +9,7 @@
 struct watch {
     CUstream stream;
     _Atomic uint64_t issued;         /* Rises after each call that puts work on the stream. */
-    const _Atomic uint64_t *reached; /* While this moves there is no need to ask. */
+    const _Atomic uint64_t *reached; /* While this rises, no query is needed. */
 
     uint64_t finished; /* A value of `issued` that a query found done. */
     uint64_t last_reached;
@@ -23,7 +23,7 @@ void watcher_stop(struct watcher *watcher);
 /* These two may wait for the driver. */
 void watcher_add(struct watcher *watcher, struct watch *watch);
 void watcher_remove(struct watcher *watcher, struct watch *watch);
-/* Has it watch until all streams are idle. This is one load, unless it was about to sleep. */
-void watcher_rouse(struct watcher *watcher);
+/* Makes it poll until all streams are idle. This costs one load, unless it was about to sleep. */
+void watcher_wake(struct watcher *watcher);
 
 #endif

@@ -43,8 +43,8 @@ static bool is_shared_object(const void *image, size_t size)
            header.e_machine != EM_CUDA;
 }
 
-/* dlopen() takes a path that it has seen for the library it had then, and descriptor numbers come
- * round again. So each path also spells a serial number, in steps that lead nowhere. */
+/* dlopen() returns the old library for a path that it has seen, and descriptor numbers are reused.
+ * So each path also encodes a serial number, in components that change nothing. */
 static void *open_descriptor(int fd)
 {
     static _Atomic uint64_t serial;

@@ -10,7 +10,7 @@
 #include "daemon/device/host/op.h"
 
 enum {
-    /* The threads that never help, so that this many jobs go on however long their kernels are. */
+    /* Threads that never help with another job's kernel, so that this many jobs always advance. */
     RESERVED_THREADS = 8,
     /* A kernel that ends sooner is not worth waking a thread for. */
     SHARE_AFTER_NS = 100000,
@@ -18,11 +18,11 @@ enum {
 };
 
 /* A kernel whose remaining blocks any thread may take. */
-struct share {
+struct shared_kernel {
     const struct device_op *op;
     uint64_t taken, blocks;
-    uint32_t running; /* Slices. */
-    struct share *prev, *next;
+    uint32_t running; /* How many slices. */
+    struct shared_kernel *prev, *next;
 };
 
 struct host_pool {
@@ -30,8 +30,8 @@ struct host_pool {
     uint32_t cores;
     pthread_mutex_t lock;
     pthread_cond_t work_added, slice_done;
-    struct host_job *ready[PRIORITIES]; /* The highest first. */
-    struct share *shares;               /* Those with blocks to take. */
+    struct host_job *ready[PRIORITIES];   /* The highest first. */
+    struct shared_kernel *shared_kernels; /* Those with blocks to take. */
     uint32_t helpers;
     bool closing;
     uint32_t thread_count;
@@ -39,31 +39,31 @@ struct host_pool {
 };
 
 /* Called with the lock held. Slices shrink, so that the threads finish together. */
-static void run_slice(struct host_pool *pool, struct share *share)
+static void run_slice(struct host_pool *pool, struct shared_kernel *shared)
 {
-    uint64_t first = share->taken;
-    uint64_t count = MAX((share->blocks - first) / (4 * (uint64_t)pool->cores), 1);
+    uint64_t first = shared->taken;
+    uint64_t count = MAX((shared->blocks - first) / (4 * (uint64_t)pool->cores), 1);
 
-    share->taken += count;
-    if (share->taken == share->blocks)
-        DL_DELETE(pool->shares, share);
-    share->running++;
+    shared->taken += count;
+    if (shared->taken == shared->blocks)
+        DL_DELETE(pool->shared_kernels, shared);
+    shared->running++;
     pthread_mutex_unlock(&pool->lock);
-    host_kernel_run(share->op, first, count, pool->fault);
+    host_kernel_run(shared->op, first, count, pool->fault);
     pthread_mutex_lock(&pool->lock);
-    if (--share->running == 0)
+    if (--shared->running == 0)
         pthread_cond_broadcast(&pool->slice_done);
 }
 
-static void run_shared(struct host_pool *pool, struct share *share)
+static void run_shared(struct host_pool *pool, struct shared_kernel *shared)
 {
     pthread_mutex_lock(&pool->lock);
-    DL_APPEND(pool->shares, share);
-    for (uint64_t i = 1; i < MIN(pool->cores, share->blocks - share->taken); i++)
+    DL_APPEND(pool->shared_kernels, shared);
+    for (uint64_t i = 1; i < MIN(pool->cores, shared->blocks - shared->taken); i++)
         pthread_cond_signal(&pool->work_added);
-    while (share->taken < share->blocks)
-        run_slice(pool, share);
-    while (share->running)
+    while (shared->taken < shared->blocks)
+        run_slice(pool, shared);
+    while (shared->running)
         pthread_cond_wait(&pool->slice_done, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
 }
@@ -76,16 +76,16 @@ void host_pool_run(struct host_pool *pool, const struct device_op *op)
         return;
     }
 
-    /* Only running some blocks tells how long they take. */
-    struct share share = {.op = op, .blocks = host_grid_blocks(&op->kernel.geometry)};
+    /* Run a few blocks first, to learn how long they take. */
+    struct shared_kernel shared = {.op = op, .blocks = host_grid_blocks(&op->kernel.geometry)};
     uint64_t deadline = now_ns() + SHARE_AFTER_NS;
     do {
-        uint64_t count = MIN(share.taken + 1, share.blocks - share.taken);
-        host_kernel_run(op, share.taken, count, pool->fault);
-        share.taken += count;
-    } while (share.taken < share.blocks && now_ns() < deadline);
-    if (share.taken < share.blocks)
-        run_shared(pool, &share);
+        uint64_t count = MIN(shared.taken + 1, shared.blocks - shared.taken);
+        host_kernel_run(op, shared.taken, count, pool->fault);
+        shared.taken += count;
+    } while (shared.taken < shared.blocks && now_ns() < deadline);
+    if (shared.taken < shared.blocks)
+        run_shared(pool, &shared);
 }
 
 static void add_ready(struct host_pool *pool, struct host_job *job)
@@ -118,9 +118,9 @@ static void *serve(void *context)
             pthread_mutex_lock(&pool->lock);
             if (again)
                 add_ready(pool, job);
-        } else if (pool->shares && pool->helpers < pool->cores - 1) {
+        } else if (pool->shared_kernels && pool->helpers < pool->cores - 1) {
             pool->helpers++;
-            run_slice(pool, pool->shares);
+            run_slice(pool, pool->shared_kernels);
             pool->helpers--;
         } else {
             pthread_cond_wait(&pool->work_added, &pool->lock);

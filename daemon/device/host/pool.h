@@ -1,4 +1,5 @@
-/* The threads of the host device. They give jobs turns, and help each other with long kernels. */
+/* The threads of the host device. Each runs a job, which is a stream with work, for a short turn.
+ * Idle threads take blocks of long kernels. */
 #ifndef HOST_POOL_H
 #define HOST_POOL_H
 

@@ -42,7 +42,7 @@ struct device_stream {
     struct host_streams *streams;
     _Atomic uint64_t reached;
 
-    /* The engine's: */
+    /* Used by the engine's thread: */
     commands staged;
     struct device_stream *next_staged;
 
@@ -51,7 +51,7 @@ struct device_stream {
     enum { IDLE, SCHEDULED, BLOCKED } state;
     struct device_stream *prev, *next; /* Among the blocked. */
 
-    /* The turn's, while scheduled: */
+    /* Used by the pool's thread, while it is scheduled: */
     commands running;
     size_t position;
 };
@@ -214,7 +214,7 @@ struct device_stream *host_stream_create(struct host_streams *streams, gputask_p
     return stream;
 }
 
-static void shed(commands *array)
+static void shrink(commands *array)
 {
     if (array->count == 0) {
         free(array->items);
@@ -222,14 +222,14 @@ static void shed(commands *array)
     }
 }
 
-/* Else every stream would come to keep room for the longest backlog that it has ever had. */
+/* Otherwise each stream would keep room for the longest backlog that it has ever had. */
 void host_stream_trim(struct device_stream *stream)
 {
-    shed(&stream->staged);
+    shrink(&stream->staged);
     pthread_mutex_lock(&stream->streams->lock);
     if (stream->state == IDLE) {
-        shed(&stream->queued);
-        shed(&stream->running);
+        shrink(&stream->queued);
+        shrink(&stream->running);
     }
     pthread_mutex_unlock(&stream->streams->lock);
 }

@@ -51,7 +51,7 @@ bool saved_write(int fd, const void *data, size_t size, uint64_t offset)
 }
 
 /* Every block ends in the digest of its other bytes. */
-static void check_of(const void *block, uint8_t check[SHA256_DIGEST_SIZE])
+static void compute_checksum(const void *block, uint8_t check[SHA256_DIGEST_SIZE])
 {
     struct sha256_ctx hash;
     sha256_init(&hash);
@@ -62,7 +62,7 @@ static void check_of(const void *block, uint8_t check[SHA256_DIGEST_SIZE])
 static bool is_intact(const void *block)
 {
     uint8_t check[SHA256_DIGEST_SIZE];
-    check_of(block, check);
+    compute_checksum(block, check);
     return memcmp(check, (const char *)block + SAVED_BLOCK - sizeof check, sizeof check) == 0;
 }
 
@@ -156,7 +156,7 @@ bool saved_is_usable(const struct saved_file *file)
     return file->path && fstat(file->fd, &status) == 0 && status.st_nlink > 0;
 }
 
-/* With "", of a free record. The count of records if there is none. */
+/* The name "" finds a free record. Returns the number of records if there is none. */
 static size_t index_of(const struct saved_file *file, const char *name)
 {
     size_t index = 0;
@@ -217,7 +217,7 @@ static bool write_header(const struct saved_file *file, size_t least_records)
 {
     struct header header = blank_header;
     header.least_records = (uint32_t)least_records;
-    check_of(&header, header.check);
+    compute_checksum(&header, header.check);
     return saved_write(file->fd, &header, sizeof header, 0);
 }
 
@@ -243,7 +243,7 @@ bool saved_put(struct saved_file *file, const struct saved_record *record)
         errno = ENOSPC;
         return false;
     }
-    check_of(&checked, checked.check);
+    compute_checksum(&checked, checked.check);
     return (file->records.count > 0 || write_header(file, 0)) &&
            write_record(file, index, &checked);
 }

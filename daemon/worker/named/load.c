@@ -106,7 +106,7 @@ static bool explain_loss(struct load *load, struct error *why)
 }
 
 /* Before anyone can change the buffer, the disk must no longer offer this copy. */
-static enum load_result mark(struct load *load, struct error *error)
+static enum load_result mark_in_memory(struct load *load, struct error *error)
 {
     struct saved_record marked =
         saved_record_of(load->record.name, buffer_layout(load->buffer), SAVED_IN_MEMORY);
@@ -128,10 +128,11 @@ static enum load_result step(struct load *load, struct error *error)
             return LOAD_FAILED;
         }
         load->part = MIN(load->size - load->done, load->chunk_size);
-        return load->part > 0 ? begin_work(load, READING) : mark(load, error);
+        return load->part > 0 ? begin_work(load, READING) : mark_in_memory(load, error);
     case READING:
         if (load->cause)
-            return load->cause == ENODATA ? mark(load, error) : fail(load, load->cause, error);
+            return load->cause == ENODATA ? mark_in_memory(load, error)
+                                          : fail(load, load->cause, error);
         buffer_upload(load->buffer, load->done, load->chunk, load->part);
         load->done += load->part;
         load->step = UPLOADING;

@@ -12,7 +12,7 @@
 #include "daemon/device/device.h"
 #include "proto/control.pb-c.h"
 
-enum { DRIVER_PATIENCE_S = 60 };
+enum { DRIVER_TIMEOUT_S = 60 };
 
 /* Most of a context is the stacks of all the threads that the GPU can hold at once. */
 enum { CONTEXT_BYTES = 128 << 20, CONTEXT_BYTES_PER_MULTIPROCESSOR = 3584 << 10 };
@@ -70,7 +70,7 @@ int list_devices(int fd, bool with_gpus)
 
     /* A broken driver may never return. The supervisor gives up sooner, unless it has been killed
      * or cannot watch this process. */
-    alarm(DRIVER_PATIENCE_S);
+    alarm(DRIVER_TIMEOUT_S);
 
     device_describe_host(&host_description);
     host = describe(&host_description);

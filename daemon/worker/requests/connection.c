@@ -51,6 +51,6 @@ static bool put_output(void *connection, bool is_error, const char *text, size_t
 
 bool connection_put_output(struct connection *connection, bool all)
 {
-    struct output *output = connection->asker.output;
+    struct output *output = connection->requester.output;
     return output && output_read(output, all, put_output, connection);
 }

@@ -40,7 +40,7 @@ struct connection {
     uint64_t staging_size;
 
     handles buffers, modules, kernels, maps, plans;
-    struct asker asker;
+    struct requester requester;
     uint64_t submits;
     struct map_code *loaded_maps; /* Least recently used first. */
     size_t loaded_map_count, reloaded_maps;

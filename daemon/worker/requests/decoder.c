@@ -81,15 +81,15 @@ bool decode_request(struct connection *connection, uint32_t type, const unsigned
         type < WIRE_FIRST_NOTICE)
         transfer_abort(connection, NULL);
     /* The library may send a notice at any time, even between two kernels that belong together. */
-    if (connection->asker.held && !(request->flags & COMPILES) && type < WIRE_FIRST_NOTICE)
-        programs_admit(connection->decoder->programs, &connection->asker);
+    if (connection->requester.deferred && !(request->flags & COMPILES) && type < WIRE_FIRST_NOTICE)
+        programs_admit(connection->decoder->programs, &connection->requester);
     return request->handler(connection, message, error) ||
            malformed(error, "bad %s: %s", request->name, error->text);
 }
 
 void decoder_release(struct connection *connection)
 {
-    programs_withdraw(connection->decoder->programs, &connection->asker);
+    programs_withdraw(connection->decoder->programs, &connection->requester);
     named_release(connection);
     plans_release(connection);
     maps_release(connection);

@@ -94,7 +94,7 @@ struct kernel *request_kernel(struct connection *connection, struct program *pro
     struct kernel *kernel = kernel_create(connection->decoder->engine, label);
     struct awaited_kernel *awaited = must(malloc(sizeof *awaited));
     *awaited = (struct awaited_kernel){connection->decoder, kernel, must(strdup(origin))};
-    program_find(program, &connection->asker, name, found, awaited);
+    program_find(program, &connection->requester, name, found, awaited);
     return kernel;
 }
 

@@ -61,11 +61,11 @@ static void request_kernels(struct connection *connection, struct map_code *code
     if (map_scratch_size(&code->definition, connection->decoder->device))
         code->fold =
             request_kernel(connection, code->program, MAP_FOLD_KERNEL, "map", code->origin);
-    programs_admit(connection->decoder->programs, &connection->asker);
+    programs_admit(connection->decoder->programs, &connection->requester);
 }
 
-/* A client defines a map only once, and the cause of a failure may have passed. Its status does not
- * tell: to g++, a full disk is an error like any other. A batch tries once at most. */
+/* A client defines a map only once, so a failed compile is retried, at most once a batch. Its
+ * status cannot show whether the cause will pass: to g++, a full disk is an ordinary error. */
 static bool should_retry(const struct connection *connection, const struct map_code *code)
 {
     return code->tried_in != connection->submits &&

@@ -21,7 +21,7 @@ struct map_code *map_code_create(struct connection *connection, const struct map
                                  const char *origin);
 /* Takes NULL. */
 void map_code_free(struct connection *connection, struct map_code *code);
-/* Sees to it that it has its kernels. */
+/* Requests its kernels, unless it has them. */
 void map_code_use(struct connection *connection, struct map_code *code);
 
 #endif

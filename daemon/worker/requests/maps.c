@@ -11,8 +11,8 @@
 struct map {
     struct map_definition definition; /* Of the operands that the body sees, without any text. */
     struct map_scan scan;
-    /* The first checks only the subscripts that no shapes could prove. The second checks all, and
-     * is for runs whose shapes leave the others in doubt. It is NULL if there are no others. */
+    /* `code` checks only the subscripts that shapes cannot prove safe. `checking_code` checks all,
+     * for runs whose shapes do not prove the rest. It is NULL if there is no such rest. */
     struct map_code *code, *checking_code;
     VECTOR(char) names;    /* Of the buffers of the mapping half, each with its NUL. */
     struct error *refusal; /* Why it has no code. */
