@@ -277,7 +277,7 @@ static void place(struct placement *placement, struct connection *connection, bo
         charge_to(attempt.job, worker);
         connection_wait(connection, &worker->waiting);
     } else if (attempt.wait_list == placement->awaiting_lookup) {
-        connection_wait(connection, attempt.wait_list);
+        connection_wait(connection, placement->awaiting_lookup);
     } else if (!attempt.wait_list || !may_wait) {
         connection_refuse(connection, &attempt.error);
     } else if (connection->wait_list != attempt.wait_list &&

@@ -2,8 +2,6 @@
 #ifndef SUPERVISOR_RELOAD_H
 #define SUPERVISOR_RELOAD_H
 
-#include <stdbool.h>
-
 #include "daemon/supervisor/workers/workers.h"
 
 struct reload {

@@ -12,8 +12,7 @@
 /* How long a refusal of memory may be delayed, for an NVML reading or for a worker to exit. */
 enum { MEMORY_WAIT_MS = 2000 };
 
-/* Device memory that is set aside for a job. The job's owner fills in the fields up to `monitor`.
- */
+/* Device memory that is set aside for a job. The queue fills in the fields up to `monitor`. */
 struct reservation {
     uint64_t job;
     struct user *user;

@@ -111,8 +111,7 @@ static _Noreturn void become(const struct child_options *options, char **variabl
         _exit(CANNOT_RUN);
 
     fexecve(PROGRAM_DESCRIPTOR, options->arguments, variables);
-    /* The interpreter of a script, such as a profiler's wrapper, reads it through the descriptor.
-     */
+    /* A script's interpreter, as for a profiler's wrapper, reads it through the descriptor. */
     if (errno == ENOENT && fcntl(PROGRAM_DESCRIPTOR, F_SETFD, 0) == 0)
         fexecve(PROGRAM_DESCRIPTOR, options->arguments, variables);
     give_up(options, "be run");
