@@ -131,6 +131,7 @@ def describe_tests(build: Path, bundle: Path) -> None:
             "parallel": test["is_parallel"],
         }
         for test in sorted(introspect(build, "tests"), key=lambda test: -test["priority"])
+        if "gputask:source" not in test["suite"]  # Those read the build's object files.
     ]
     (bundle / "tests.json").write_text(json.dumps(tests, indent=1))
 
