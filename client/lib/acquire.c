@@ -1,21 +1,10 @@
 #include "client/lib/acquire.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "client/lib/area.h"
 #include "client/lib/buffer.h"
 #include "client/lib/task.h"
 #include "common/types.h"
-
-static void clear_acquisition(gputask_client *client, struct buffer *buffer)
-{
-    buffer->acquisition = NOT_ACQUIRED;
-    buffer->acquired_data = NULL;
-    client->acquisitions--;
-}
 
 /* Where the result of an acquisition goes. */
 struct target {
@@ -36,55 +25,6 @@ static struct target on_device(gputask_export *memory)
     if (memory)
         *memory = (gputask_export){.fd = -1};
     return (struct target){.on_device = true, .memory = memory};
-}
-
-static bool take_export(gputask_client *client, gputask_export *memory, const Wire__Done *done)
-{
-    memory->id = done->shared_id;
-    memory->size = done->shared_size;
-    memcpy(memory->uuid, client->uuid, sizeof memory->uuid);
-    return memory->size == 0 || (memory->fd = channel_take_descriptor(&client->channel)) >= 0 ||
-           client_protocol_error(client, "device memory without its descriptor");
-}
-
-/* The host device's memory is a file, and a descriptor that is open only for reading gives no
- * writable mapping of it. A GPU's descriptor has no such mode. */
-static bool reopen_read_only(gputask_client *client, gputask_export *memory)
-{
-    char path[sizeof "/proc/self/fd/2147483647"];
-    int writable = memory->fd;
-
-    if (writable < 0 || memory->uuid[0])
-        return true;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", writable);
-    memory->fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (memory->fd < 0)
-        client_end(client, GPUTASK_LIMIT, "cannot open %s to read a buffer's memory: %s", path,
-                   strerror(errno));
-    close(writable);
-    return memory->fd >= 0;
-}
-
-bool acquisition_complete(gputask_client *client, const struct batch *batch, const Wire__Done *done)
-{
-    struct buffer *buffer = batch->acquired;
-    uint64_t size = layout_bytes(&buffer->layout);
-    bool writable = buffer->acquired_to_write;
-
-    if (done->status != GPUTASK_OK) {
-        clear_acquisition(client, buffer);
-        return true;
-    }
-    if (batch->memory && (!take_export(client, batch->memory, done) ||
-                          (!writable && !reopen_read_only(client, batch->memory))))
-        return false;
-    if (batch->data && size > 0) {
-        buffer->acquired_data = area_locate(client, done->area, done->offset, size, writable);
-        if (!(*batch->data = buffer->acquired_data))
-            return false;
-    }
-    buffer->acquisition = ACQUIRED;
-    return true;
 }
 
 static struct buffer *check(gputask_client *client, gputask_buffer handle, gputask_mode mode,

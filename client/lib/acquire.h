@@ -5,8 +5,6 @@
 
 #include "client/lib/batch.h"
 
-bool acquisition_complete(gputask_client *client, const struct batch *batch,
-                          const Wire__Done *done);
 bool acquisition_release(gputask_client *client, struct buffer *buffer);
 /* Waits for the writes to a named buffer that is not empty. Fails if they have spoiled it. */
 bool await_writes(gputask_client *client, struct buffer *buffer);

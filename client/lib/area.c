@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/lib/staging.h"
 #include "common/sealed.h"
 
 struct area {
@@ -122,11 +121,11 @@ bool on_area(gputask_client *client, const Wire__Area *message)
     return true;
 }
 
-bool on_area_gone(gputask_client *client, const Wire__Id *message)
+bool on_area_gone(gputask_client *client, const Wire__Id *message, uint64_t staging)
 {
     struct area *area = find(client, message->id);
 
-    if (!area || staging_lies_in(client, area->id))
+    if (!area || area->id == staging)
         return client_protocol_error(client, "the end of shared memory that is unknown or in use");
     LIST_REMOVE(area, link);
     area_free(client, area);

@@ -14,6 +14,7 @@ void *area_locate(gputask_client *client, uint64_t id, uint64_t offset, uint64_t
 void areas_free(gputask_client *client);
 
 bool on_area(gputask_client *client, const Wire__Area *message);
-bool on_area_gone(gputask_client *client, const Wire__Id *message);
+/* `staging` is the id of the area that is in use for staging, or 0. */
+bool on_area_gone(gputask_client *client, const Wire__Id *message, uint64_t staging);
 
 #endif

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "client/lib/acquire.h"
-#include "client/lib/map_cache.h"
-#include "client/lib/replies.h"
 #include "client/lib/save.h"
 #include "client/lib/wait.h"
 
@@ -71,8 +68,18 @@ static void keep_first_failure(gputask_client *client, struct batch *batch)
     client->unreported = batch;
 }
 
-static void complete(gputask_client *client, struct batch *batch, gputask_status status,
-                     const char *message)
+void saves_release(gputask_client *client, struct handle_list *saves)
+{
+    for (size_t i = 0; i < saves->count; i++) {
+        struct save *save = table_find(&client->saves, saves->items[i]);
+        if (--save->owners == 0)
+            table_remove(&client->saves, save);
+    }
+    handle_list_free(saves);
+}
+
+void batch_complete(gputask_client *client, struct batch *batch, gputask_status status,
+                    const char *message)
 {
     /* A refused call gives its status to its batch. But these two statuses would tell the caller
      * that the batch is still running. */
@@ -83,10 +90,7 @@ static void complete(gputask_client *client, struct batch *batch, gputask_status
         batch->message = strdup(message);
     /* The user may try the faulty map again from another line. Forget it, so that the next error
      * names that line. */
-    if (status == GPUTASK_COMPILE && client->locator) {
-        map_cache_free(client->maps);
-        client->maps = NULL;
-    }
+    client->maps_are_stale |= status == GPUTASK_COMPILE && client->locator;
     saves_release(client, &batch->saves);
     if (batch->list == &client->unticketed)
         keep_first_failure(client, batch);
@@ -94,44 +98,12 @@ static void complete(gputask_client *client, struct batch *batch, gputask_status
         move(batch, &client->completed);
 }
 
-static bool apply_done(gputask_client *client, const Wire__Done *message)
-{
-    struct batch *batch = table_find(&client->batches, message->ticket);
-
-    if (!batch || !batch_is_sent(client, batch))
-        return client_protocol_error(client, "the end of an unknown batch");
-    /* Downloads must be complete by now, because the user may free their memory afterwards. */
-    if (batch->parts > 0 || (batch->lost_part && message->status == GPUTASK_OK))
-        return client_protocol_error(client, "the end of a batch whose transfers are unfinished");
-    if (message->status != GPUTASK_OK && !reply_check_failure(client, message->status))
-        return false;
-    if (batch->acquired && !acquisition_complete(client, batch, message))
-        return false;
-
-    complete(client, batch, reply_status(message->status), message->message);
-    return true;
-}
-
-bool on_done(gputask_client *client, const Wire__Done *message)
-{
-    client->last_done = message->ticket;
-    return apply_done(client, message);
-}
-
-bool batch_succeed(gputask_client *client, struct batch *batch)
-{
-    Wire__Done message = WIRE__DONE__INIT;
-
-    message.ticket = batch->handle;
-    return apply_done(client, &message);
-}
-
 void batches_fail_all(gputask_client *client)
 {
     struct batch *batch;
 
     while ((batch = TAILQ_FIRST(&client->ticketed)) || (batch = TAILQ_FIRST(&client->unticketed)))
-        complete(client, batch, client->ending.status, client->ending.text);
+        batch_complete(client, batch, client->ending.status, client->ending.text);
 }
 
 bool batch_take(gputask_client *client, struct batch *batch)

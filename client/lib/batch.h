@@ -31,8 +31,8 @@ struct batch *batch_create(gputask_client *client);
  * request. */
 void batch_mark_submitted(gputask_client *client, struct batch *batch, struct batch_list *list);
 bool batch_is_sent(const gputask_client *client, const struct batch *batch);
-/* Completes a batch whose success was read from the completion page. */
-bool batch_succeed(gputask_client *client, struct batch *batch);
+void batch_complete(gputask_client *client, struct batch *batch, gputask_status status,
+                    const char *message);
 /* Frees a completed batch, and makes its failure the client's error. */
 bool batch_take(gputask_client *client, struct batch *batch);
 void batch_cleanup(void *object);
@@ -42,7 +42,5 @@ void batches_fail_all(gputask_client *client);
 struct wait;
 /* Whether the wait's ticket has completed. */
 bool batch_is_complete(const gputask_client *client, const struct wait *wait);
-
-bool on_done(gputask_client *client, const Wire__Done *message);
 
 #endif

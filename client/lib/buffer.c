@@ -194,3 +194,18 @@ gputask_status gputask_fill(gputask_client *client, gputask_buffer buffer, const
     return end_task_call(client, begin_call(client) && fill(client, buffer, element), "fill",
                          buffer);
 }
+
+bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode mode)
+{
+    struct plan *plan = client->recording;
+
+    plan->touches_named |= buffer->named;
+    plan->buffer_count += buffer->used_by != plan->handle;
+    buffer->used_by = plan->handle;
+    if (mode == GPUTASK_READ || buffer->written_by == plan->handle)
+        return true;
+    if (!handle_list_add(&plan->written, buffer->handle, &client->error))
+        return false;
+    buffer->written_by = plan->handle;
+    return true;
+}

@@ -16,6 +16,9 @@ struct buffer {
     gputask_layout layout;
 };
 
+/* Notes that the plan that is being recorded uses the buffer. */
+bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode mode);
+
 /* Looks up a buffer for a task that is being added, and notes the use. NULL if the handle is
  * bad. */
 static inline struct buffer *buffer_use(gputask_client *client, gputask_buffer handle,
@@ -35,6 +38,13 @@ struct buffer *buffer_use_data(gputask_client *client, gputask_buffer handle, gp
 static inline bool buffer_is_token(const struct buffer *buffer)
 {
     return buffer->layout.type == GPUTASK_TOKEN;
+}
+
+static inline void clear_acquisition(gputask_client *client, struct buffer *buffer)
+{
+    buffer->acquisition = NOT_ACQUIRED;
+    buffer->acquired_data = NULL;
+    client->acquisitions--;
 }
 
 /* Makes a layout from the user's arguments, which it checks. */

@@ -3,7 +3,8 @@
  * Each public call becomes a request (requests.h), and the requests between two submits form a
  * batch (batch.h). The library has no thread of its own: it reads the worker's replies
  * (replies.h) only during a call, and blocks only in wait.c. Users hold handles, which table.h
- * turns into objects.
+ * turns into objects. Calls run one way: from the public functions to wait.c, replies.c,
+ * staging.c, requests.c, client.c and batch.c.
  *
  * A call that adds to the batch has three steps. begin_call() waits until there is room. The
  * call then checks its arguments and queues its requests, without waiting. Last, end_call() or
@@ -90,6 +91,7 @@ struct gputask_client {
     uint64_t serial;
     struct table buffers, modules, kernels, plans, saves, batches, parts;
     struct map_cache *maps;
+    bool maps_are_stale; /* The cache is emptied before its next use. */
     gputask_locator *locator;
     void *locator_context;
     LIST_HEAD(, area) areas;
@@ -123,6 +125,18 @@ bool client_end(gputask_client *client, gputask_status status, const char *forma
     __attribute__((format(printf, 3, 4), cold));
 /* Ends the connection because a reply breaks the protocol. Returns false. */
 bool client_protocol_error(gputask_client *client, const char *what) __attribute__((cold));
+
+/* A newer daemon may have statuses that the program cannot know. */
+static inline gputask_status reply_status(uint32_t status)
+{
+    return status > GPUTASK_PROTOCOL ? GPUTASK_FAILED : (gputask_status)status;
+}
+
+/* Fails, and ends the client, unless the status is one that a failure can have. */
+bool reply_check_failure(gputask_client *client, uint32_t status);
+
+/* Call this after anything that may change whether gputask_fd() should be readable. */
+void watch_update(gputask_client *client);
 
 struct origin {
     char text[WIRE_MAX_ORIGIN + 1];

@@ -144,6 +144,11 @@ uint32_t map_cache_define(gputask_client *client, const char *body, uint32_t ran
 {
     struct definition *definition;
 
+    if (client->maps_are_stale) {
+        map_cache_free(client->maps);
+        client->maps = NULL;
+        client->maps_are_stale = false;
+    }
     if (!client->maps && !(client->maps = calloc(1, sizeof *client->maps)))
         return error_no_memory(&client->error);
     if (!make_key(client, body, rank, args, count))

@@ -7,6 +7,7 @@ library_sources = files(
   'buffer.c',
   'call.c',
   'client.c',
+  'connect.c',
   'fork.c',
   'includes.c',
   'launch.c',
@@ -15,8 +16,10 @@ library_sources = files(
   'module.c',
   'named.c',
   'names.c',
+  'on_answer.c',
+  'on_callback.c',
+  'on_done.c',
   'origin.c',
-  'output.c',
   'plan.c',
   'question.c',
   'replies.c',
@@ -31,6 +34,7 @@ library_sources = files(
   'trace.c',
   'transfer.c',
   'wait.c',
+  'watch.c',
 )
 version_script = meson.current_source_dir() / 'libgputask.map'
 

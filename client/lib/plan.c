@@ -67,21 +67,6 @@ gputask_status gputask_loop_end(gputask_client *client)
     return end_call(client, client_usable(client) && end_loop(client), "ending a loop");
 }
 
-bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode mode)
-{
-    struct plan *plan = client->recording;
-
-    plan->touches_named |= buffer->named;
-    plan->buffer_count += buffer->used_by != plan->handle;
-    buffer->used_by = plan->handle;
-    if (mode == GPUTASK_READ || buffer->written_by == plan->handle)
-        return true;
-    if (!handle_list_add(&plan->written, buffer->handle, &client->error))
-        return false;
-    buffer->written_by = plan->handle;
-    return true;
-}
-
 void plan_cleanup(void *object)
 {
     struct plan *plan = object;

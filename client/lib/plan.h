@@ -12,10 +12,6 @@ struct plan {
     struct handle_list saves;
 };
 
-struct buffer;
-
-/* Notes that the plan that is being recorded uses the buffer. */
-bool plan_note_use(gputask_client *client, struct buffer *buffer, gputask_mode mode);
 void plan_cleanup(void *object);
 
 #endif

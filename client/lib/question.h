@@ -20,6 +20,4 @@ struct question {
  * failure in the answer becomes the client's error. */
 bool ask(gputask_client *client, struct question *question, const ProtobufCMessage *message);
 
-bool on_answer(gputask_client *client, Wire__Reply type, const void *message);
-
 #endif

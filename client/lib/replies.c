@@ -3,14 +3,8 @@
 #include <errno.h>
 
 #include "client/lib/area.h"
-#include "client/lib/batch.h"
-#include "client/lib/output.h"
-#include "client/lib/question.h"
 #include "client/lib/requests.h"
-#include "client/lib/save.h"
 #include "client/lib/staging.h"
-#include "client/lib/trace.h"
-#include "client/lib/wait.h"
 #include "common/util.h"
 
 enum { MAX_READ = 256 << 10 };
@@ -32,13 +26,6 @@ static const ProtobufCMessageDescriptor *const descriptors[] = {
     [WIRE__REPLY__REPLY_OUTPUT] = &wire__output__descriptor,
 };
 
-bool reply_check_failure(gputask_client *client, uint32_t status)
-{
-    if (status == GPUTASK_OK || status == GPUTASK_AGAIN)
-        return client_protocol_error(client, "a failure whose status is none");
-    return true;
-}
-
 static bool on_goodbye(gputask_client *client, const Wire__Answer *message)
 {
     return reply_check_failure(client, message->status) &&
@@ -48,6 +35,17 @@ static bool on_goodbye(gputask_client *client, const Wire__Answer *message)
 static bool on_credit(gputask_client *client, const Wire__Credit *message)
 {
     client->credit = MAX(client->credit, message->limit);
+    return true;
+}
+
+static bool on_deadlock(gputask_client *client, const Wire__Deadlock *message)
+{
+    struct deadlock *deadlock = client->deadlock;
+
+    if (!deadlock || message->serial != deadlock->reported.serial)
+        return true;
+    deadlock->found = true;
+    error_set(&client->error, GPUTASK_DEADLOCK, "%s", message->message);
     return true;
 }
 
@@ -67,7 +65,7 @@ static bool dispatch(gputask_client *client, Wire__Reply type, const void *messa
     case WIRE__REPLY__REPLY_AREA:
         return on_area(client, message);
     case WIRE__REPLY__REPLY_AREA_GONE:
-        return on_area_gone(client, message);
+        return on_area_gone(client, message, staging_area(client));
     case WIRE__REPLY__REPLY_STAGING:
         return on_staging(client, message);
     case WIRE__REPLY__REPLY_SNAPSHOT:

@@ -11,13 +11,19 @@ bool replies_receive(gputask_client *client);
 /* Acts on the replies that have been read. */
 bool replies_handle(gputask_client *client);
 
-/* A newer daemon may have statuses that the program cannot know. */
-static inline gputask_status reply_status(uint32_t status)
-{
-    return status > GPUTASK_PROTOCOL ? GPUTASK_FAILED : (gputask_status)status;
-}
+/* What one wait has told the worker, and whether the worker found a deadlock. */
+struct deadlock {
+    Wire__Waiting reported;
+    bool found;
+};
 
-/* Fails, and ends the client, unless the status is one that a failure can have. */
-bool reply_check_failure(gputask_client *client, uint32_t status);
+/* Each is in an on_*.c file. */
+bool on_done(gputask_client *client, const Wire__Done *message);
+/* Completes a batch whose success was read from the completion page. */
+bool batch_succeed(gputask_client *client, struct batch *batch);
+bool on_answer(gputask_client *client, Wire__Reply type, const void *message);
+bool on_snapshot(gputask_client *client, const Wire__Snapshot *message);
+bool on_span(gputask_client *client, const Wire__Span *message);
+bool on_output(gputask_client *client, const Wire__Output *message);
 
 #endif

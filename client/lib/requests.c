@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "client/lib/staging.h"
-#include "client/lib/wait.h"
 #include "common/util.h"
 
 /* A packed request, or a transfer if the type is WIRE__REQUEST__REQUEST_NONE. */
@@ -180,7 +179,7 @@ static bool put_deferred(gputask_client *client, const struct deferred *entry)
     return queued;
 }
 
-static void remove_head(gputask_client *client)
+void backlog_pop(gputask_client *client)
 {
     struct deferred *entry = STAILQ_FIRST(&client->backlog.entries);
 
@@ -190,21 +189,18 @@ static void remove_head(gputask_client *client)
     free(entry);
 }
 
-bool requests_send(gputask_client *client)
+struct transfer *backlog_next_transfer(gputask_client *client)
 {
     while (client->state == CLIENT_LIVE && !backlog_is_empty(client) && has_credit(client)) {
         struct deferred *entry = STAILQ_FIRST(&client->backlog.entries);
 
-        if (is_transfer(entry) ? !transfer_advance(client, &entry->transfer)
-                               : !put_deferred(client, entry))
+        if (is_transfer(entry))
+            return &entry->transfer;
+        if (!put_deferred(client, entry))
             break;
-        if (!is_transfer(entry) || entry->transfer.left == 0)
-            remove_head(client);
+        backlog_pop(client);
     }
-    if (!client_usable(client))
-        return false;
-    requests_flush(client);
-    return true;
+    return NULL;
 }
 
 void backlog_drop_transfers(gputask_client *client, const struct batch *batch)
@@ -219,5 +215,5 @@ void backlog_drop_transfers(gputask_client *client, const struct batch *batch)
 void backlog_free(gputask_client *client)
 {
     while (!backlog_is_empty(client))
-        remove_head(client);
+        backlog_pop(client);
 }

@@ -32,6 +32,16 @@ static inline bool has_credit(const gputask_client *client)
     return client->counted_bytes < client->credit;
 }
 
+static inline bool can_begin(const gputask_client *client, enum need need)
+{
+    if (client->congested)
+        return false;
+    if (need == NEED_NOTHING)
+        return true;
+    return has_credit(client) && (need == NEED_ROOM ? client->backlog.bytes < MAX_BACKLOG_BYTES
+                                                    : backlog_is_empty(client));
+}
+
 /* `bound` is no less than the packed size of the message. */
 bool request_bounded(gputask_client *client, Wire__Request type, const ProtobufCMessage *message,
                      size_t bound);
@@ -47,12 +57,14 @@ bool request_ahead(gputask_client *client, Wire__Request type, const ProtobufCMe
 bool notice(gputask_client *client, Wire__Request type, const ProtobufCMessage *message);
 bool notice_id(gputask_client *client, Wire__Request type, uint64_t id);
 
-/* Moves what can go from the backlog to the channel, and from there to the socket. */
-bool requests_send(gputask_client *client);
 /* Moves the channel's bytes to the socket. A failure is reported only when replies are next
  * read, because the last reply may give its cause. */
 void requests_flush(gputask_client *client);
 
+/* Moves requests from the backlog to the channel. Returns the transfer that it stops at, if there
+ * is credit to go on with that. */
+struct transfer *backlog_next_transfer(gputask_client *client);
+void backlog_pop(gputask_client *client);
 /* Cancels what is left of the batch's transfers; with NULL, of all. */
 void backlog_drop_transfers(gputask_client *client, const struct batch *batch);
 void backlog_free(gputask_client *client);

@@ -1,19 +1,9 @@
 #include "client/lib/save.h"
 
-#include "client/lib/area.h"
 #include "client/lib/batch.h"
 #include "client/lib/buffer.h"
 #include "client/lib/task.h"
 #include "common/types.h"
-
-struct save {
-    uint64_t handle;
-    gputask_saver *saver;
-    void *context;
-    uint64_t size, runs;
-    size_t owners;
-    uint64_t newest_owner;
-};
 
 static bool add_owner(gputask_client *client, struct save *save, uint64_t owner,
                       struct handle_list *saves)
@@ -34,32 +24,6 @@ bool saves_share(gputask_client *client, const struct handle_list *saves)
                        &client->open->saves))
             return false;
     return true;
-}
-
-void saves_release(gputask_client *client, struct handle_list *saves)
-{
-    for (size_t i = 0; i < saves->count; i++) {
-        struct save *save = table_find(&client->saves, saves->items[i]);
-        if (--save->owners == 0)
-            table_remove(&client->saves, save);
-    }
-    handle_list_free(saves);
-}
-
-bool on_snapshot(gputask_client *client, const Wire__Snapshot *message)
-{
-    struct save *save = table_find(&client->saves, message->id);
-    const void *data = "";
-
-    if (!save || message->size != save->size)
-        return client_protocol_error(client, "a snapshot of an unknown save, or of the wrong size");
-    if (save->size > 0 &&
-        !(data = area_locate(client, message->area, message->offset, save->size, false)))
-        return false;
-
-    callback_begin(client);
-    save->saver(save->context, save->runs++, data, save->size);
-    return callback_end(client) && notice(client, WIRE__REQUEST__REQUEST_SAVED, NULL);
 }
 
 static bool add_save(gputask_client *client, gputask_buffer handle, gputask_saver *saver,

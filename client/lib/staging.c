@@ -226,7 +226,9 @@ bool staging_is_ready(const gputask_client *client)
     return client->staging && client->staging->state == STAGING_READY;
 }
 
-bool transfer_advance(gputask_client *client, struct transfer *transfer)
+/* Sends one request for the staged transfer at the head of the backlog, or returns false if that
+ * has to wait for a reply. */
+static bool transfer_advance(gputask_client *client, struct transfer *transfer)
 {
     if (client->staging && client->staging->state == STAGING_DENIED) {
         /* The next transfer asks again. */
@@ -246,9 +248,22 @@ bool transfer_advance(gputask_client *client, struct transfer *transfer)
     return true;
 }
 
-bool staging_lies_in(const gputask_client *client, uint64_t area)
+bool requests_send(gputask_client *client)
 {
-    return staging_is_ready(client) && client->staging->area == area;
+    struct transfer *transfer;
+
+    while ((transfer = backlog_next_transfer(client)) && transfer_advance(client, transfer))
+        if (transfer->left == 0)
+            backlog_pop(client);
+    if (!client_usable(client))
+        return false;
+    requests_flush(client);
+    return true;
+}
+
+uint64_t staging_area(const gputask_client *client)
+{
+    return staging_is_ready(client) ? client->staging->area : 0;
 }
 
 bool on_staging(gputask_client *client, const Wire__Staging *message)

@@ -23,13 +23,12 @@ struct transfer {
 
 /* Queues one that is small enough for a message. */
 bool transfer_inline(gputask_client *client, struct transfer *transfer);
-/* Sends one request for the staged transfer at the head of the backlog, or returns false if that
- * has to wait for a reply. */
-bool transfer_advance(gputask_client *client, struct transfer *transfer);
+/* Moves what can go from the backlog to the channel, and from there to the socket. */
+bool requests_send(gputask_client *client);
 const char *transfer_drop_reason(gputask_status dropped);
 
 bool staging_is_ready(const gputask_client *client);
-bool staging_lies_in(const gputask_client *client, uint64_t area);
+uint64_t staging_area(const gputask_client *client);
 
 bool on_staging(gputask_client *client, const Wire__Staging *message);
 bool on_transferred(gputask_client *client, const Wire__Transferred *message);

@@ -1,16 +1,5 @@
-#include "client/lib/trace.h"
-
+/* Sets the callbacks for spans and for kernels' output. */
 #include "client/lib/task.h"
-
-bool on_span(gputask_client *client, const Wire__Span *message)
-{
-    if (!client->tracer)
-        return client_protocol_error(client, "a span that was not asked for");
-    callback_begin(client);
-    client->tracer(client->tracer_context, &(gputask_span){message->name, message->stream,
-                                                           message->start_ns, message->end_ns});
-    return callback_end(client);
-}
 
 static bool trace(gputask_client *client, gputask_tracer *tracer, void *context)
 {
@@ -25,4 +14,13 @@ gputask_status gputask_trace(gputask_client *client, gputask_tracer *tracer, voi
 {
     return status_of(client, begin_call(client) && outside_recording(client) &&
                                  trace(client, tracer, context));
+}
+
+gputask_status gputask_printer_set(gputask_client *client, gputask_printer *printer, void *context)
+{
+    if (!begin_call(client))
+        return status_of(client, false);
+    client->printer = printer;
+    client->printer_context = context;
+    return GPUTASK_OK;
 }

@@ -11,9 +11,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "client/lib/batch.h"
 #include "client/lib/replies.h"
@@ -24,22 +22,6 @@ enum {
     NS_PER_MS = 1000000,
     MAX_TRIES = 16, /* Keeps a flood of replies from delaying a non-blocking call. */
 };
-
-/* What one wait has told the worker, and whether the worker found a deadlock. */
-struct deadlock {
-    Wire__Waiting reported;
-    bool found;
-};
-
-static bool is_met(const gputask_client *client, enum need need)
-{
-    if (client->congested)
-        return false;
-    if (need == NEED_NOTHING)
-        return true;
-    return has_credit(client) && (need == NEED_ROOM ? client->backlog.bytes < MAX_BACKLOG_BYTES
-                                                    : backlog_is_empty(client));
-}
 
 /* The worker's side of this is in page.h. Returns whether the batch has completed. */
 static bool spin(gputask_client *client, struct batch *batch, uint64_t until)
@@ -93,17 +75,6 @@ static bool report_blocker(gputask_client *client, const struct wait *wait)
     waiting.serial = ++client->waiting_serial;
     *reported = waiting;
     return notice(client, WIRE__REQUEST__REQUEST_WAITING, &waiting.base);
-}
-
-bool on_deadlock(gputask_client *client, const Wire__Deadlock *message)
-{
-    struct deadlock *deadlock = client->deadlock;
-
-    if (!deadlock || message->serial != deadlock->reported.serial)
-        return true;
-    deadlock->found = true;
-    error_set(&client->error, GPUTASK_DEADLOCK, "%s", message->message);
-    return true;
 }
 
 static bool sleep_once(gputask_client *client, enum stop_rule stop_rule, int timeout_ms)
@@ -176,7 +147,7 @@ bool wait_for(gputask_client *client, const struct wait *wait)
 
 static bool need_is_met(const gputask_client *client, const struct wait *wait)
 {
-    return client->state == CLIENT_LIVE && is_met(client, wait->need);
+    return client->state == CLIENT_LIVE && can_begin(client, wait->need);
 }
 
 bool wait_for_need(gputask_client *client, enum need need, enum stop_rule stop_rule)
@@ -236,46 +207,4 @@ bool begin_call_with(gputask_client *client, enum need need)
     watch_update(client);
     return met || (client_usable(client) &&
                    error_set(&client->error, GPUTASK_AGAIN, "the daemon has no room for it yet"));
-}
-
-/* The socket is almost always writable. So watching for EPOLLOUT is also a way to make the
- * descriptor ready when the library has already read something that the caller should collect. */
-void watch_update(gputask_client *client)
-{
-    if (client->epoll < 0)
-        return;
-
-    bool has_news = !TAILQ_EMPTY(&client->completed) ||
-                    (client->unmet_need != NEED_NOTHING && is_met(client, client->unmet_need));
-    struct epoll_event event = {.events = EPOLLIN | (client->congested || has_news ? EPOLLOUT : 0)};
-    if (event.events != client->epoll_events)
-        epoll_ctl(client->epoll, EPOLL_CTL_MOD, client->channel.fd, &event);
-    client->epoll_events = event.events;
-}
-
-static void watch_create(gputask_client *client)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-    int epoll = epoll_create1(EPOLL_CLOEXEC);
-
-    if (epoll < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, client->channel.fd, &event) < 0) {
-        error_set(&client->error, GPUTASK_NO_MEMORY, "cannot make a descriptor to poll: %s",
-                  strerror(errno));
-        if (epoll >= 0)
-            close(epoll);
-        return;
-    }
-    client->epoll = epoll;
-    client->epoll_events = event.events;
-    watch_update(client);
-}
-
-int gputask_fd(const gputask_client *client)
-{
-    if (!client || client->channel.fd < 0)
-        return -1;
-    /* Made on first use, so that other programs pay nothing for it. */
-    if (client->epoll < 0)
-        watch_create((gputask_client *)client);
-    return client->epoll;
 }

@@ -1,4 +1,4 @@
-/* All the library's blocking, and the descriptor that event loops poll instead. */
+/* All the library's blocking. */
 #ifndef LIB_WAIT_H
 #define LIB_WAIT_H
 
@@ -42,10 +42,5 @@ static inline bool begin_call(gputask_client *client)
             !client->congested && has_credit(client) && backlog_is_empty(client)) ||
            begin_call_with(client, NEED_ROOM);
 }
-
-/* Call this after anything that may change whether gputask_fd() should be readable. */
-void watch_update(gputask_client *client);
-
-bool on_deadlock(gputask_client *client, const Wire__Deadlock *message);
 
 #endif

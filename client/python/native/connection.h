@@ -1,7 +1,7 @@
-/* A non-blocking client of the library. Its methods are in connection.c, tickets.c, data.c and
+/* A non-blocking client of the library. Its methods are in connection_type.c, tickets.c, data.c and
  * tasks.c, and gputask/_native.pyi gives their signatures. */
-#ifndef NATIVE_CONNECTION_H
-#define NATIVE_CONNECTION_H
+#ifndef PYTHON_NATIVE_CONNECTION_H
+#define PYTHON_NATIVE_CONNECTION_H
 
 #include <sys/queue.h>
 
@@ -55,5 +55,20 @@ PyObject *handle_if(const struct connection *self, gputask_status status, const 
 typedef PyObject *method(struct connection *self, PyObject *args);
 
 extern PyType_Spec connection_spec;
+
+/* data.c: buffers and their contents. */
+method do_buffer_create, do_buffer_destroy, do_buffer_layout, do_upload, do_download, do_copy,
+    do_swap, do_fill, do_save, do_trace, do_snapshot, do_named_create, do_named_open,
+    do_named_remove, do_named_list;
+/* Keeps the text as a snapshot, under one of the two highest keys. _session.py has them too. */
+gputask_printer keep_output;
+
+/* tasks.c: modules, launches, maps, routines, loops and plans. */
+method do_module_create, do_module_destroy, do_kernel_get, do_launch, do_map, do_call,
+    do_repeat_begin, do_while_begin, do_loop_end, do_plan_begin, do_plan_end, do_plan_run,
+    do_plan_destroy, do_label, do_priority_set, do_refuse;
+
+/* tickets.c: submitting, acquiring, and learning of completions. */
+method do_submit, do_acquire, do_release, do_wait, do_poll, do_flush, do_cancel, do_cancel_all;
 
 #endif

@@ -1,4 +1,4 @@
-#include "client/python/native/data.h"
+#include "client/python/native/connection.h"
 
 PyObject *do_buffer_create(struct connection *self, PyObject *args)
 {

@@ -1,4 +1,4 @@
-#include "client/python/native/dlpack.h"
+#include "client/python/native/module.h"
 
 /* The layouts of DLTensor, DLManagedTensor and DLManagedTensorVersioned, which are DLPack's ABI.
  * Debian 12's header lacks the last. */

@@ -1,4 +1,4 @@
-#include "client/python/native/guarded.h"
+#include "client/python/native/module.h"
 
 /* Ctrl-C can interrupt the recovery too. The limit lets the user leave one that hangs. */
 enum { MAX_RECOVERIES = 8 };

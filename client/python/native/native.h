@@ -34,6 +34,8 @@ PyObject *from_layout(const gputask_layout *layout);
 /* The daemon's text may hold any bytes of a user's source. */
 PyObject *from_text(const char *text);
 
+/* Imports the exceptions that the functions below raise. */
+bool errors_import(void);
 /* These raise one of the package's exceptions, and return NULL. */
 PyObject *raise_outcome(PyObject *outcome);
 PyObject *raise_status(gputask_status status, const char *text);

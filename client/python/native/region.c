@@ -1,4 +1,4 @@
-#include "client/python/native/region.h"
+#include "client/python/native/module.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "client/python/native/tables.h"
+#include "client/python/native/module.h"
 
 #include "common/ops/routines.h"
 #include "common/types.h"

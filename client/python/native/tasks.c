@@ -1,6 +1,6 @@
 /* The calls that add tasks never wait and take a fraction of a microsecond, so they keep the GIL.
  */
-#include "client/python/native/tasks.h"
+#include "client/python/native/connection.h"
 
 #include "client/python/native/argument.h"
 #include "common/ops/routines.h"

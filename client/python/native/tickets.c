@@ -1,4 +1,4 @@
-#include "client/python/native/tickets.h"
+#include "client/python/native/connection.h"
 
 #include "client/python/native/batch.h"
 
