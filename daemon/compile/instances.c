@@ -41,7 +41,6 @@ struct sweep {
     struct unloading unloading;
     struct device *device;
     struct instance *instances;
-    VECTOR(const struct device_function *) functions;
 };
 
 struct instances *instances_create(struct device *device)
@@ -146,8 +145,8 @@ static void release_code(const struct code *code)
     end_use(CONTAINER_OF(code, const struct lookup, code)->instance);
 }
 
-const struct code *group_use(struct program_group *group, const struct requester *requester,
-                             const char *name)
+struct code *group_use(struct program_group *group, const struct requester *requester,
+                       const char *name)
 {
     for (struct instance *instance = group->instances; instance; instance = instance->next) {
         struct lookup *kernel =
@@ -265,7 +264,6 @@ static void on_unloaded(struct unloading *unloading)
     struct sweep *sweep = CONTAINER_OF(unloading, struct sweep, unloading);
 
     instances_free(sweep->instances);
-    free(sweep->functions.items);
     free(sweep);
 }
 
@@ -278,8 +276,6 @@ static void evict(struct instance *instance, struct sweep *sweep)
         all->unloaded[all->unloaded_count++ % UNLOAD_HISTORY] = key_of(group);
         sweep->unloading.used_by_live_clients |= instance->users.count > 0;
     }
-    for (const struct lookup *kernel = instance->kernels; kernel; kernel = kernel->hh.next)
-        VECTOR_PUSH(&sweep->functions, kernel->code.function);
     begin_use(instance);
     DL_DELETE(group->instances, instance);
     DL_APPEND(sweep->instances, instance);
@@ -321,8 +317,6 @@ struct unloading *instances_sweep(struct instances *all, bool idle)
     }
     all->has_orphans = false;
     sweep->device = all->device;
-    sweep->unloading.functions = sweep->functions.items;
-    sweep->unloading.function_count = sweep->functions.count;
     sweep->unloading.unload = unload;
     sweep->unloading.done = on_unloaded;
     return &sweep->unloading;

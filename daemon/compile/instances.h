@@ -28,8 +28,8 @@ struct program_group *group_open(struct instances *all, const struct digest *dig
 void group_close(struct instances *all, struct program_group *group);
 
 /* Begins a use of a kernel that is loaded for this requester. NULL if there is none. */
-const struct code *group_use(struct program_group *group, const struct requester *requester,
-                             const char *name);
+struct code *group_use(struct program_group *group, const struct requester *requester,
+                       const char *name);
 /* Tells a build what its requester has loaded. Returns the instance that it will add kernels to,
  * which stays loaded until instances_finish(), or NULL if it will load one. */
 struct instance *instances_prepare(struct program_group *group, const struct requester *requester,

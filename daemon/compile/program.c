@@ -34,7 +34,7 @@ struct program_request {
     program_found *found;
     void *context;
     struct queued_build *queued;
-    const struct code *code;
+    struct code *code;
     struct program_request *prev, *next;
 };
 

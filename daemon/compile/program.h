@@ -49,7 +49,7 @@ struct program *program_create(struct programs *programs, const struct program_s
 void program_release(struct program *program);
 
 /* `code` is NULL on failure. Otherwise it is in use until it is released. */
-typedef void program_found(void *context, const struct code *code, const struct error *error);
+typedef void program_found(void *context, struct code *code, const struct error *error);
 /* Calls `found` exactly once, but never from within this call. The request is deferred until
  * programs_admit(), so that the kernels of one source can compile together. */
 void program_find(struct program *program, struct requester *requester, const char *name,

@@ -30,9 +30,8 @@ void engine_destroy(struct engine *engine)
 
 static void review_unloads(struct engine *engine)
 {
-    if (engine->device.exec.unloads)
-        unloads_review(&engine->device.exec,
-                       engine->submissions ? engine->submissions->work.serial : UINT64_MAX);
+    unloads_review(&engine->device.exec,
+                   engine->submissions ? engine->submissions->work.serial : UINT64_MAX);
 }
 
 void engine_run(struct engine *engine)
@@ -120,7 +119,7 @@ void engine_share(struct engine *engine, bool contended, bool throttled)
 
 uint64_t engine_progress(const struct engine *engine)
 {
-    return exec_progress(&engine->device.exec);
+    return engine->device.exec.last_fence + engine->device.exec.advances;
 }
 
 struct oldest engine_oldest(const struct engine *engine)
@@ -178,6 +177,6 @@ void engine_shed(struct engine *engine)
 struct engine_usage engine_usage(const struct engine *engine)
 {
     const struct device_memory *memory = &engine->device.memory;
-    return (struct engine_usage){exec_event_count(&engine->device.exec), memory->used,
+    return (struct engine_usage){engine->device.exec.event_count, memory->used,
                                  memory->pool.reserved + memory->shared};
 }

@@ -198,7 +198,7 @@ struct buffer_text buffer_describe(const struct buffer *buffer);
 /* Its tasks wait until it is resolved, which must happen once, even after its release. */
 struct kernel *kernel_create(struct engine *engine, const char *name);
 /* Takes over a use of `code`. A wait may now turn out to be a deadlock: see client_wait(). */
-void kernel_resolve(struct kernel *kernel, const struct code *code, const struct error *error);
+void kernel_resolve(struct kernel *kernel, struct code *code, const struct error *error);
 bool kernel_has_failed(const struct kernel *kernel);
 void kernel_release(struct kernel *kernel);
 /* Calls its functions once the work that is on the device now has ended. */

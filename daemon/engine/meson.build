@@ -53,8 +53,10 @@ engine_sources = files(
   'task/step.c',
   'task/subscripts.c',
   'task/transfer.c',
-  have_nvtx ? 'exec/nvtx.c' : 'exec/nvtx_none.c',
 )
+if have_nvtx
+  engine_sources += files('exec/nvtx.c')
+endif
 
 engine = declare_dependency(
   dependencies: [common, libuv],

@@ -229,7 +229,7 @@ struct program *rig_program(const char *text)
     return program_create(rig.programs, &(struct program_source){"test.cu", TEXT(text)});
 }
 
-static void found(void *context, const struct code *code, const struct error *error)
+static void found(void *context, struct code *code, const struct error *error)
 {
     struct answer *answer = context;
 

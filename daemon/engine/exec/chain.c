@@ -68,7 +68,7 @@ void chain_run(struct work *work)
     struct exec *exec = work->exec;
     const struct steps *steps = &exec->segment.body;
     const struct device_op *op = steps->ops.items, *end = op + steps->ops.count;
-    trace_push(exec->trace, TRACE_CHAIN);
+    trace_push(TRACE_CHAIN);
     struct stream *stream = &exec->streams->all[assign_whole(work, steps, ANY_STREAM)];
 
     struct sample *sample = sample_start(work, stream->handle, NULL, steps->ops.count);
@@ -90,5 +90,5 @@ void chain_run(struct work *work)
     /* Other clients' work takes turns with it, in the driver and on the device. */
     sample->count *= exec->busy_clients + (work->client->works == 0);
     exec->device->ops->record(stream->handle, sample->end);
-    trace_pop(exec->trace);
+    trace_pop();
 }

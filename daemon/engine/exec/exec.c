@@ -3,11 +3,10 @@
 
 void exec_init(struct exec *exec, struct device *device)
 {
-    *exec = (struct exec){.device = device,
-                          .segment.stamp = next_stamp(),
-                          .assigner = assigner_create(),
-                          .graphs = graph_cache_create(),
-                          .trace = trace_create()};
+    *exec = (struct exec){.device = device, .segment.stamp = next_stamp()};
+    exec->assigner = must(calloc(1, sizeof *exec->assigner));
+    exec->graphs = must(calloc(1, sizeof *exec->graphs));
+    trace_init();
     streams_init(exec);
 }
 
@@ -20,14 +19,15 @@ static void free_chains(struct exec *exec)
 
 void exec_free(struct exec *exec)
 {
-    graph_cache_free(exec->graphs);
     free_chains(exec);
     streams_free(exec);
-    assigner_free(exec->assigner);
+    free(exec->graphs->updates.items);
+    free(exec->graphs);
+    free(exec->assigner->ops.items);
+    free(exec->assigner->waits.items);
+    free(exec->assigner);
     steps_free(&exec->segment.prologue);
     steps_free(&exec->segment.body);
-    timings_free(exec);
-    trace_destroy(exec->trace);
 }
 
 void exec_trim(struct exec *exec, bool keep_chains)
@@ -43,8 +43,7 @@ void exec_forget(struct exec *exec, struct exec_client *client)
 {
     if (client->epoch)
         exec->device->ops->event_destroy(exec->device, client->epoch);
-    graphs_forget(exec, client, false);
-    streams_forget(exec, client);
+    graphs_forget(exec, false);
 }
 
 void work_open(struct work *work, struct exec *exec, struct exec_client *client,
@@ -56,7 +55,7 @@ void work_open(struct work *work, struct exec *exec, struct exec_client *client,
     work->serial = next_stamp();
     work->weight = work->steps = work->silent = work->streams = 0;
     work->untimed = false;
-    work->range = trace_begin(exec->trace, label);
+    work->range = trace_begin(label);
 }
 
 void work_await(struct work *work, fence until)
@@ -111,7 +110,7 @@ void work_retire(struct work *work, const struct engine_events *events, void *ow
     if (work->spans.count)
         spans_report(work, events, owner);
     events_return(work);
-    trace_end(work->exec->trace, work->range);
+    trace_end(work->range);
 }
 
 void work_free(struct work *work)

@@ -6,7 +6,6 @@
 #ifndef ENGINE_EXEC_H
 #define ENGINE_EXEC_H
 
-#include "common/hash.h"
 #include "daemon/engine/deps/deps.h"
 
 /* Segments are cut by count, so that their structures come again. */
@@ -21,17 +20,6 @@ enum duration {
     DURATION_UNKNOWN,
 };
 
-/* What samples have shown of one function, whichever client launched it. */
-struct timing {
-    uint64_t brief_blocks; /* Grids up to this are brief. */
-    uint64_t long_blocks;  /* Grids from this on are not; 0 if none is known. */
-    bool slow;
-    bool outlier;     /* The last sample was long, though it should have been brief. */
-    uint64_t sampled; /* Stands for the last work and grid that were sampled. */
-    const struct device_function *function;
-    UT_hash_handle hh;
-};
-
 static inline uint64_t geometry_blocks(const gputask_geometry *geometry)
 {
     return (uint64_t)geometry->grid[0] * geometry->grid[1] * geometry->grid[2];
@@ -44,6 +32,12 @@ static inline enum duration timing_guess(const struct timing *timing, uint64_t b
     if (!timing->long_blocks || blocks < timing->long_blocks)
         return DURATION_UNKNOWN;
     return timing->slow ? DURATION_SLOW : DURATION_LONG;
+}
+
+/* Of a copy or a fill on the device. */
+static inline enum duration bytes_duration(uint64_t size)
+{
+    return size <= 256 << 10 ? DURATION_BRIEF : DURATION_LONG;
 }
 
 /* ---- The device, its clients and their work ---- */
@@ -82,12 +76,13 @@ struct exec {
     struct segment segment;
     size_t busy_clients; /* Those that have work on the device. */
     bool watched;        /* See engine_watch(). */
+    fence last_fence;    /* Of the step or graph that was launched last. */
+    uint64_t advances;   /* How often a stream has been seen to reach a later fence. */
+    uint64_t event_count;
     struct streams *streams;
     struct assigner *assigner;
     struct graph_cache *graphs;
-    struct timing *timings;
     struct unload *unloads; /* Those that wait for work to end, oldest first. */
-    struct trace *trace;
 };
 
 struct work;
@@ -151,14 +146,10 @@ void exec_free(struct exec *exec);
  * have finished by it. */
 bool exec_poll(struct exec *exec, struct work **finished);
 bool exec_has_reached(const struct exec *exec, fence point);
-/* Changes whenever a step is launched, or a stream is seen to have advanced. */
-uint64_t exec_progress(const struct exec *exec);
-uint64_t exec_event_count(const struct exec *exec);
 /* With no work on the device. Chain graphs take long to make again, so they may be kept. */
 void exec_trim(struct exec *exec, bool keep_chains);
-/* For a client that has no work left. */
+/* For a client that is `gone`, and has no work left. */
 void exec_forget(struct exec *exec, struct exec_client *client);
-struct timing *timing_of(struct exec *exec, const struct device_function *function);
 
 /* Whether the times of the client's kernels come to be known, where they can go into graphs. */
 static inline bool work_is_sampled(const struct work *work)
@@ -189,8 +180,9 @@ struct device_op *segment_step(struct work *work, enum device_op_kind kind, bool
 unsigned char *segment_kernel(struct work *work, const struct device_function *function,
                               const gputask_geometry *geometry, const void *values, uint32_t size,
                               enum duration duration, struct timing *timing);
-/* Adds a copy to or from the host; or a step that does nothing, if the size is 0. */
-void segment_transfer(struct work *work, device_address to, device_address from, uint64_t size);
+/* Adds a copy within the device, or between it and the host. */
+void segment_copy(struct work *work, device_address to, device_address from, uint64_t size,
+                  bool with_host);
 
 /* Other steps may be ordered only through a task that has nothing to do, so it is a step too. */
 static inline void segment_nothing(struct work *work)
@@ -202,11 +194,6 @@ static inline bool kernel_is_graphable(const struct device_function *function,
                                        const gputask_geometry *geometry)
 {
     return !geometry->flags && !function->cluster[0];
-}
-
-static inline struct device_op *segment_last_op(struct segment *segment)
-{
-    return &segment->body.ops.items[segment->body.ops.count - 1];
 }
 
 /* Notes that the last step uses touch number `index`. */
@@ -225,16 +212,13 @@ void segment_restore(struct segment *segment, struct touch touch, device_address
 void segment_name(struct segment *segment, const char *name);
 /* Gives the steps to the device, and begins the next segment. */
 void segment_flush(struct work *work);
-/* The fence of the first step of the segment that was flushed last. */
-fence segment_first_fence(const struct exec *exec);
 
 /* ---- Graphs that their user keeps ---- */
 
-/* Flushes the segment as one graph, of the client's that has this `key`. `*kept` is that graph
- * until it is patched for another use or leaves the cache, and then NULL. */
+/* Flushes the segment as the client's graph with this `key`. `*kept` points to that graph until it
+ * is patched for another use or leaves the cache, and is then set to NULL. If the segment has
+ * touches but no steps, `*kept` is launched again unchanged. */
 void segment_flush_whole(struct work *work, uint64_t key, struct graph **kept);
-/* The same for a graph that needs no change. The segment has its touches, and no steps. */
-void segment_flush_again(struct work *work, struct graph *graph);
 /* Takes it out of the cache. */
 void graph_forget(struct exec *exec, struct graph *graph);
 

@@ -23,13 +23,14 @@ static bool wants_sample(const struct work *work, struct timing *timing, uint64_
 void run_on_streams(struct work *work, const struct steps *steps, bool sample)
 {
     struct exec *exec = work->exec;
-    trace_push(exec->trace, TRACE_STREAMS);
+    trace_push(TRACE_STREAMS);
     assign_steps(work, steps);
     for (size_t i = 0; i < steps->ops.count; i++) {
         const struct device_op *op = &steps->ops.items[i];
         struct timing *timing = sample ? steps->timings.items[i] : NULL;
         uint64_t blocks = timing ? geometry_blocks(&op->kernel.geometry) : 0;
-        struct device_stream *stream = stream_op_begin(exec, i);
+        const struct stream_op *planned = &exec->assigner->ops.items[i];
+        struct device_stream *stream = stream_op_begin(exec, planned);
         const struct sample *taken = timing && wants_sample(work, timing, blocks)
                                          ? sample_start(work, stream, timing, blocks)
                                          : NULL;
@@ -39,15 +40,16 @@ void run_on_streams(struct work *work, const struct steps *steps, bool sample)
             exec->device->ops->run(stream, op);
         if (taken)
             exec->device->ops->record(stream, taken->end);
-        stream_op_end(exec, i);
+        if (planned->event)
+            exec->device->ops->record(stream, planned->event);
         /* Work that shows progress is not taken for a kernel that never ends. */
         bool may_not_end = op->kind == DEVICE_KERNEL || op->kind == DEVICE_CALL;
         if ((may_not_end && exec->watched) || (sample && exec->segment.longest >= DURATION_SLOW)) {
-            stream_signal(exec, stream_op_fence(exec, i));
+            stream_signal(exec, planned->at);
             work->silent -= may_not_end;
         }
     }
-    trace_pop(exec->trace);
+    trace_pop();
 }
 
 static void run_streams(struct work *work)

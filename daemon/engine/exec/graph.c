@@ -4,6 +4,7 @@
  * needs no list of dangling work. */
 #include <utlist.h>
 
+#include "common/hash.h"
 #include "daemon/engine/exec/internal.h"
 
 struct graph {
@@ -22,18 +23,6 @@ struct graph {
     struct steps steps;  /* The structure, and the ops that it has now. */
     uint32_t *node_of;
     UT_hash_handle hh;
-};
-
-struct graph_cache {
-    struct graph *by_key;
-    struct graph *by_use; /* Least recently used first. */
-    size_t bulk;
-    uint64_t lookups;
-    struct sighting {
-        uint64_t key;
-        unsigned count;
-    } sightings[4096];
-    VECTOR(struct device_update) updates;
 };
 
 enum {
@@ -84,31 +73,20 @@ void graph_forget(struct exec *exec, struct graph *graph)
         destroy(exec, graph);
 }
 
-void graphs_forget(struct exec *exec, const struct exec_client *client, bool live_too)
+void graphs_forget(struct exec *exec, bool live_too)
 {
     for (struct graph *graph = exec->graphs->by_use, *next; graph; graph = next) {
         next = graph->next;
-        if (client ? graph->client == client : live_too || graph->client->gone)
+        if (live_too || graph->client->gone)
             graph_forget(exec, graph);
     }
-}
-
-struct graph_cache *graph_cache_create(void)
-{
-    return must(calloc(1, sizeof(struct graph_cache)));
-}
-
-void graph_cache_free(struct graph_cache *cache)
-{
-    free(cache->updates.items);
-    free(cache);
 }
 
 static void launch(struct work *work, struct graph *graph, size_t update_count)
 {
     struct exec *exec = work->exec;
     struct graph_cache *graphs = exec->graphs;
-    trace_push(exec->trace, TRACE_GRAPH);
+    trace_push(TRACE_GRAPH);
     graph->last_lookup = graphs->lookups;
     DL_DELETE(graphs->by_use, graph);
     DL_APPEND(graphs->by_use, graph);
@@ -118,7 +96,7 @@ static void launch(struct work *work, struct graph *graph, size_t update_count)
     VECTOR_PUSH(&work->graphs, graph);
     exec->device->ops->graph_launch(exec->streams->all[graph->stream].handle, graph->handle,
                                     graphs->updates.items, (uint32_t)update_count);
-    trace_pop(exec->trace);
+    trace_pop();
 }
 
 void graph_rerun(struct work *work, struct graph *graph)
@@ -156,11 +134,11 @@ static struct graph *build(struct work *work, uint64_t key)
     steps_copy_ops(&graph->steps, steps);
 
     struct dag dag;
-    trace_push(exec->trace, TRACE_BUILD);
+    trace_push(TRACE_BUILD);
     dag_build(&dag, &steps->structure, steps->touches.count, steps->ops.items, graph->node_of);
     graph->handle = must(
         exec->device->ops->graph_create(exec->device, dag.nodes.items, (uint32_t)dag.nodes.count));
-    trace_pop(exec->trace);
+    trace_pop();
     client->stats.graphs_built++;
     client->stats.edges += dag.edges.count;
     client->stats.joins += dag.joins;

@@ -24,11 +24,8 @@ struct stream {
 };
 
 struct streams {
-    uint64_t busy; /* A bit for each. */
-    uint64_t position;
-    uint64_t advances; /* How often one has been seen to reach a later fence. */
+    uint64_t busy;                                 /* A bit for each. */
     VECTOR(struct device_event *) spare_events[2]; /* Untimed, and timed. */
-    uint64_t event_count;
     struct stream all[MAX_STREAMS];
 };
 
@@ -53,7 +50,6 @@ fence stream_extend(struct work *work, unsigned index);
 /* Sees to it that `reached` will come to `at`. */
 void stream_signal(struct exec *exec, fence at);
 void stream_watch(struct streams *streams, struct waiter *waiter);
-void streams_forget(struct exec *exec, const struct exec_client *client);
 /* It goes back to the pool when the work is retired. */
 struct device_event *event_borrow(struct work *work, bool timed);
 void events_return(struct work *work);
@@ -62,14 +58,31 @@ void events_return(struct work *work);
 
 enum { ANY_STREAM = MAX_STREAMS };
 
-struct assigner *assigner_create(void);
-void assigner_free(struct assigner *assigner);
+/* A step, or a whole graph, with its place on a stream. */
+struct stream_op {
+    fence at;
+    uint32_t first_wait, wait_count;
+    struct device_event *event; /* To be recorded after it. */
+    fence seen[MAX_STREAMS];
+};
+
+struct assigner {
+    uint64_t first_position;
+    VECTOR(struct stream_op) ops;
+    VECTOR(struct device_event *) waits;
+    /* For the streams in `entered`, where they stood before the segment, and the event that is
+     * recorded there if anything waits for it. */
+    uint64_t entered;
+    struct entry {
+        fence tail;
+        struct device_event *event;
+    } entries[MAX_STREAMS];
+};
+
 /* Plans an op on some stream for each step. */
 void assign_steps(struct work *work, const struct steps *steps);
-/* Around the work of each such op, in order. They issue its waits, and its event. */
-struct device_stream *stream_op_begin(struct exec *exec, size_t index);
-void stream_op_end(struct exec *exec, size_t index);
-fence stream_op_fence(const struct exec *exec, size_t index);
+/* Issues the waits of such an op, and returns its stream. Ops are begun in order. */
+struct device_stream *stream_op_begin(struct exec *exec, const struct stream_op *op);
 /* Makes one op of all the steps, on stream `index` unless that is ANY_STREAM, and begins it.
  * Returns the stream's index. */
 unsigned assign_whole(struct work *work, const struct steps *steps, unsigned index);
@@ -97,6 +110,18 @@ void steps_free(struct steps *steps);
 
 /* ---- graph.c. The first two are for the body of the segment. ---- */
 
+struct graph_cache {
+    struct graph *by_key;
+    struct graph *by_use; /* Least recently used first. */
+    size_t bulk;
+    uint64_t lookups;
+    struct sighting {
+        uint64_t key;
+        unsigned count;
+    } sightings[4096];
+    VECTOR(struct device_update) updates;
+};
+
 /* A client has one graph for each `hash`, which is patched if it has the body's structure, and
  * otherwise replaced. `kept` is NULL, or as for segment_flush_whole(). */
 void graph_run(struct work *work, uint64_t hash, struct graph **kept);
@@ -105,10 +130,8 @@ bool graph_run_if_familiar(struct work *work, uint64_t hash, unsigned sightings)
 void graph_rerun(struct work *work, struct graph *graph);
 /* At the end of a work that launched it. */
 void graph_release(struct exec *exec, struct graph *graph);
-/* Forgets the graphs of that client; or if it is NULL, of all that are gone, or of all. */
-void graphs_forget(struct exec *exec, const struct exec_client *client, bool live_too);
-struct graph_cache *graph_cache_create(void);
-void graph_cache_free(struct graph_cache *cache);
+/* Forgets the graphs of the clients that are gone, or with `live_too` of all clients. */
+void graphs_forget(struct exec *exec, bool live_too);
 
 /* ---- chain.c ---- */
 
@@ -134,8 +157,6 @@ struct sample *sample_start(struct work *work, struct device_stream *stream, str
                             uint64_t count);
 /* Once the work has ended. */
 void sample_learn(struct work *work, const struct sample *sample);
-void timing_forget(struct exec *exec, const struct device_function *function);
-void timings_free(struct exec *exec);
 
 /* ---- executors.c ---- */
 
@@ -160,13 +181,20 @@ void spans_report(struct work *work, const struct engine_events *events, void *o
 
 enum trace_name { TRACE_WORK, TRACE_STREAMS, TRACE_GRAPH, TRACE_BUILD, TRACE_CHAIN, TRACE_NAMES };
 
-struct trace *trace_create(void);
-void trace_destroy(struct trace *trace);
-/* A work, which overlaps others and is carried by the device's threads. `label` may be NULL. */
-uint64_t trace_begin(struct trace *trace, const char *label);
-void trace_end(struct trace *trace, uint64_t range);
-/* What the engine's own thread is doing. */
-void trace_push(struct trace *trace, enum trace_name name);
-void trace_pop(struct trace *trace);
+#if HAVE_NVTX
+void trace_init(void);
+/* A range for a work. It may overlap others. `label` may be NULL. */
+uint64_t trace_begin(const char *label);
+void trace_end(uint64_t range);
+/* A range for what the engine's own thread is doing. */
+void trace_push(enum trace_name name);
+void trace_pop(void);
+#else
+#define trace_init() ((void)0)
+#define trace_begin(label) ((void)(label), 0)
+#define trace_end(range) ((void)0)
+#define trace_push(name) ((void)0)
+#define trace_pop() ((void)0)
+#endif
 
 #endif

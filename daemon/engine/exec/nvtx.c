@@ -3,61 +3,51 @@
 
 #include "daemon/engine/exec/internal.h"
 
-struct trace {
-    nvtxDomainHandle_t domain;
-    nvtxStringHandle_t names[TRACE_NAMES];
-};
+static nvtxDomainHandle_t domain;
+static nvtxStringHandle_t registered[TRACE_NAMES];
 
-struct trace *trace_create(void)
+void trace_init(void)
 {
     static const char *const names[TRACE_NAMES] = {
         [TRACE_WORK] = "submission",     [TRACE_STREAMS] = "launch on streams",
         [TRACE_GRAPH] = "launch graph",  [TRACE_BUILD] = "build graph",
         [TRACE_CHAIN] = "refill chains",
     };
-    struct trace *trace = must(malloc(sizeof *trace));
-    trace->domain = nvtxDomainCreateA("gputask");
+    domain = nvtxDomainCreateA("gputask");
     for (int i = 0; i < TRACE_NAMES; i++)
-        trace->names[i] = nvtxDomainRegisterStringA(trace->domain, names[i]);
-    return trace;
+        registered[i] = nvtxDomainRegisterStringA(domain, names[i]);
 }
 
-void trace_destroy(struct trace *trace)
-{
-    nvtxDomainDestroy(trace->domain);
-    free(trace);
-}
-
-static nvtxEventAttributes_t attributes(const struct trace *trace, enum trace_name name)
+static nvtxEventAttributes_t attributes(enum trace_name name)
 {
     return (nvtxEventAttributes_t){.version = NVTX_VERSION,
                                    .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
                                    .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
-                                   .message.registered = trace->names[name]};
+                                   .message.registered = registered[name]};
 }
 
-uint64_t trace_begin(struct trace *trace, const char *label)
+uint64_t trace_begin(const char *label)
 {
-    nvtxEventAttributes_t event = attributes(trace, TRACE_WORK);
+    nvtxEventAttributes_t event = attributes(TRACE_WORK);
     if (label) {
         event.messageType = NVTX_MESSAGE_TYPE_ASCII;
         event.message.ascii = label;
     }
-    return nvtxDomainRangeStartEx(trace->domain, &event);
+    return nvtxDomainRangeStartEx(domain, &event);
 }
 
-void trace_end(struct trace *trace, uint64_t range)
+void trace_end(uint64_t range)
 {
-    nvtxDomainRangeEnd(trace->domain, range);
+    nvtxDomainRangeEnd(domain, range);
 }
 
-void trace_push(struct trace *trace, enum trace_name name)
+void trace_push(enum trace_name name)
 {
-    nvtxEventAttributes_t event = attributes(trace, name);
-    nvtxDomainRangePushEx(trace->domain, &event);
+    nvtxEventAttributes_t event = attributes(name);
+    nvtxDomainRangePushEx(domain, &event);
 }
 
-void trace_pop(struct trace *trace)
+void trace_pop(void)
 {
-    nvtxDomainRangePop(trace->domain);
+    nvtxDomainRangePop(domain);
 }

@@ -49,14 +49,16 @@ unsigned char *segment_kernel(struct work *work, const struct device_function *f
     return memcpy(VECTOR_EXTEND(&body->values, size), values, size);
 }
 
-void segment_transfer(struct work *work, device_address to, device_address from, uint64_t size)
+void segment_copy(struct work *work, device_address to, device_address from, uint64_t size,
+                  bool with_host)
 {
-    work->weight += TRANSFER_WEIGHT;
-    if (size == 0) {
+    work->weight += with_host ? TRANSFER_WEIGHT : 0;
+    if (size == 0 || to == from) {
         segment_nothing(work);
         return;
     }
-    struct device_op *op = segment_step(work, DEVICE_COPY, false, DURATION_LONG, NULL);
+    struct device_op *op = segment_step(work, DEVICE_COPY, !with_host,
+                                        with_host ? DURATION_LONG : bytes_duration(size), NULL);
     op->copy.to = to;
     op->copy.from = from;
     op->copy.size = size;
@@ -148,13 +150,9 @@ void segment_flush(struct work *work)
 void segment_flush_whole(struct work *work, uint64_t key, struct graph **kept)
 {
     seal(work);
-    graph_run(work, key, kept);
-    clear(work);
-}
-
-void segment_flush_again(struct work *work, struct graph *graph)
-{
-    seal(work);
-    graph_rerun(work, graph);
+    if (work->exec->segment.body.ops.count)
+        graph_run(work, key, kept);
+    else
+        graph_rerun(work, *kept);
     clear(work);
 }

@@ -17,8 +17,8 @@ void span_run(struct work *work, const struct steps *steps, size_t index,
     const struct device_op *op = &steps->ops.items[index];
     char *name = index < steps->names.count ? steps->names.items[index] : NULL;
     struct span span = {name ? name : must(strdup(op->kind == DEVICE_FILL ? "zero" : "transfer")),
-                        fence_stream(stream_op_fence(work->exec, index)), event_borrow(work, true),
-                        event_borrow(work, true)};
+                        fence_stream(work->exec->assigner->ops.items[index].at),
+                        event_borrow(work, true), event_borrow(work, true)};
 
     /* All times are counted from one event, which every step therefore has to follow. */
     if (client->epoch) {

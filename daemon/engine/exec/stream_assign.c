@@ -5,39 +5,6 @@
  * event is recorded only where something waits. */
 #include "daemon/engine/exec/internal.h"
 
-/* One position on one stream. */
-struct stream_op {
-    unsigned stream;
-    uint32_t first_wait, wait_count;
-    struct device_event *event; /* To be recorded after it. */
-    fence seen[MAX_STREAMS];
-};
-
-struct assigner {
-    uint64_t first_position;
-    VECTOR(struct stream_op) ops;
-    VECTOR(struct device_event *) waits;
-    /* For the streams in `entered`, where they stood before the segment, and the event that is
-     * recorded there if anything waits for it. */
-    uint64_t entered;
-    struct entry {
-        fence tail;
-        struct device_event *event;
-    } entries[MAX_STREAMS];
-};
-
-struct assigner *assigner_create(void)
-{
-    return must(calloc(1, sizeof(struct assigner)));
-}
-
-void assigner_free(struct assigner *assigner)
-{
-    free(assigner->ops.items);
-    free(assigner->waits.items);
-    free(assigner);
-}
-
 /* The latest unfinished fence on each stream that an op must follow. */
 struct needs {
     uint64_t streams;
@@ -86,9 +53,9 @@ static void follow(struct work *work, struct stream *stream, fence before)
     struct exec *exec = work->exec;
     struct assigner *assigner = exec->assigner;
     struct device_event *event;
-    if (before / MAX_STREAMS >= assigner->first_position) {
+    if (fence_position(before) >= assigner->first_position) {
         struct stream_op *op =
-            &assigner->ops.items[before / MAX_STREAMS - assigner->first_position];
+            &assigner->ops.items[fence_position(before) - assigner->first_position];
         if (!op->event)
             op->event = event_borrow(work, false);
         event = op->event;
@@ -129,7 +96,7 @@ static fence plan_op(struct work *work, struct needs *needs, unsigned chosen)
     entry_of(exec, chosen);
     fence at = stream_extend(work, chosen);
     struct stream_op *op = VECTOR_EXTEND(&assigner->ops, 1);
-    op->stream = chosen;
+    op->at = at;
     op->first_wait = (uint32_t)first_wait;
     op->wait_count = (uint32_t)(assigner->waits.count - first_wait);
     op->event = NULL;
@@ -140,7 +107,7 @@ static fence plan_op(struct work *work, struct needs *needs, unsigned chosen)
 static void begin(struct exec *exec)
 {
     struct assigner *assigner = exec->assigner;
-    assigner->first_position = exec->streams->position + 1;
+    assigner->first_position = fence_position(exec->last_fence) + 1;
     assigner->ops.count = assigner->waits.count = 0;
     assigner->entered = 0;
 }
@@ -166,31 +133,12 @@ void assign_steps(struct work *work, const struct steps *steps)
     }
 }
 
-struct device_stream *stream_op_begin(struct exec *exec, size_t index)
+struct device_stream *stream_op_begin(struct exec *exec, const struct stream_op *op)
 {
-    const struct stream_op *op = &exec->assigner->ops.items[index];
-    struct device_stream *stream = exec->streams->all[op->stream].handle;
+    struct device_stream *stream = exec->streams->all[fence_stream(op->at)].handle;
     for (uint32_t i = 0; i < op->wait_count; i++)
         exec->device->ops->wait(stream, exec->assigner->waits.items[op->first_wait + i]);
     return stream;
-}
-
-void stream_op_end(struct exec *exec, size_t index)
-{
-    const struct stream_op *op = &exec->assigner->ops.items[index];
-    if (op->event)
-        exec->device->ops->record(exec->streams->all[op->stream].handle, op->event);
-}
-
-fence stream_op_fence(const struct exec *exec, size_t index)
-{
-    return fence_at(exec->assigner->first_position + index,
-                    exec->assigner->ops.items[index].stream);
-}
-
-fence segment_first_fence(const struct exec *exec)
-{
-    return stream_op_fence(exec, 0);
 }
 
 unsigned assign_whole(struct work *work, const struct steps *steps, unsigned index)
@@ -205,6 +153,6 @@ unsigned assign_whole(struct work *work, const struct steps *steps, unsigned ind
     fence at = plan_op(work, &needs, index == ANY_STREAM ? choose(work, &needs, false) : index);
     for (size_t i = 0; i < steps->touches.count; i++)
         history_add(&touches[i].node->history, touches[i].mode, at);
-    stream_op_begin(exec, 0);
+    stream_op_begin(exec, exec->assigner->ops.items);
     return fence_stream(at);
 }

@@ -62,8 +62,8 @@ fence stream_extend(struct work *work, unsigned index)
     hand_over(stream, index, work->client);
     exec->streams->busy |= stream_bit(index);
     work->streams |= stream_bit(index);
-    stream->tail = stream->seen[index] = fence_at(++exec->streams->position, index);
-    return stream->tail;
+    exec->last_fence = (fence_position(exec->last_fence) + 1) * MAX_STREAMS + index;
+    return stream->tail = stream->seen[index] = exec->last_fence;
 }
 
 void stream_signal(struct exec *exec, fence at)
@@ -86,11 +86,11 @@ void stream_watch(struct streams *streams, struct waiter *waiter)
 bool exec_poll(struct exec *exec, struct work **finished)
 {
     struct streams *streams = exec->streams;
-    uint64_t advances = streams->advances;
+    uint64_t advances = exec->advances;
     FOR_EACH_STREAM (index, streams->busy) {
         struct stream *stream = &streams->all[index];
         fence reached = exec->device->ops->reached(stream->handle);
-        streams->advances += reached != stream->reached;
+        exec->advances += reached != stream->reached;
         stream->reached = reached;
         if (reached >= stream->tail) {
             streams->busy &= ~stream_bit(index);
@@ -107,28 +107,12 @@ bool exec_poll(struct exec *exec, struct work **finished)
         }
     }
     *finished = NULL;
-    return streams->advances != advances;
+    return exec->advances != advances;
 }
 
 bool exec_has_reached(const struct exec *exec, fence point)
 {
     return point <= exec->streams->all[fence_stream(point)].reached;
-}
-
-uint64_t exec_progress(const struct exec *exec)
-{
-    return exec->streams->position + exec->streams->advances;
-}
-
-uint64_t exec_event_count(const struct exec *exec)
-{
-    return exec->streams->event_count;
-}
-
-void streams_forget(struct exec *exec, const struct exec_client *client)
-{
-    FOR_EACH_STREAM (index, client->streams)
-        hand_over(&exec->streams->all[index], index, NULL);
 }
 
 void streams_free(struct exec *exec)
@@ -154,7 +138,7 @@ struct device_event *event_borrow(struct work *work, bool timed)
         event = streams->spare_events[timed].items[--streams->spare_events[timed].count];
     } else {
         event = must(exec->device->ops->event_create(exec->device, timed));
-        streams->event_count++;
+        exec->event_count++;
         work->client->stats.events_created++;
     }
     VECTOR_PUSH(&work->events[timed], event);

@@ -9,18 +9,6 @@ enum { BRIEF_NS = 20000, SLOW_NS = ENGINE_SLOW_MS * 1000000 };
  * does its client get no chain for BACKOFF segments. */
 enum { CHAINED_NS = 4000, STRIKES = 3, BACKOFF = 256 };
 
-struct timing *timing_of(struct exec *exec, const struct device_function *function)
-{
-    struct timing *timing;
-    HASH_FIND_PTR(exec->timings, &function, timing);
-    if (!timing) {
-        timing = must(calloc(1, sizeof *timing));
-        timing->function = function;
-        HASH_ADD_PTR(exec->timings, function, timing);
-    }
-    return timing;
-}
-
 static void learn_function(struct timing *timing, uint64_t blocks, uint64_t ns)
 {
     if (ns < BRIEF_NS) {
@@ -63,25 +51,5 @@ void sample_learn(struct work *work, const struct sample *sample)
         if (client->slow_strikes)
             client->chain_backoff = BACKOFF;
         client->slow_strikes = STRIKES;
-    }
-}
-
-void timing_forget(struct exec *exec, const struct device_function *function)
-{
-    struct timing *timing;
-    HASH_FIND_PTR(exec->timings, &function, timing);
-    if (timing)
-        HASH_DEL(exec->timings, timing);
-    free(timing);
-}
-
-void timings_free(struct exec *exec)
-{
-    struct timing *timing = exec->timings;
-    HASH_CLEAR(hh, exec->timings);
-    while (timing) {
-        struct timing *next = timing->hh.next;
-        free(timing);
-        timing = next;
     }
 }

@@ -18,7 +18,7 @@ void exec_unload(struct exec *exec, struct services *services, struct unloading 
 {
     struct unload *unload = must(malloc(sizeof *unload));
     *unload = (struct unload){services, unloading, .stamp = next_stamp()};
-    graphs_forget(exec, NULL, unloading->used_by_live_clients);
+    graphs_forget(exec, unloading->used_by_live_clients);
     chains_take(exec, &unload->chains);
     LL_APPEND(exec->unloads, unload);
     services->async_work++;
@@ -45,8 +45,6 @@ void unloads_review(struct exec *exec, uint64_t oldest)
     while ((unload = exec->unloads) && oldest > unload->stamp) {
         exec->unloads = unload->next;
         chains_destroy(exec, &unload->chains);
-        for (size_t i = 0; i < unload->unloading->function_count; i++)
-            timing_forget(exec, unload->unloading->functions[i]);
         uv_queue_work(unload->services->loop, &unload->request, run_unload, on_unloaded);
     }
 }

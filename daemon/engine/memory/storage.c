@@ -53,7 +53,7 @@ void storage_transfer(struct work *work, struct storage *storage, uint64_t offse
                       device_address host, bool upload)
 {
     device_address part = storage->address + offset;
-    segment_transfer(work, upload ? part : host, upload ? host : part, size);
+    segment_copy(work, upload ? part : host, upload ? host : part, size, true);
     storage_use(&work->exec->segment, storage, upload ? GPUTASK_WRITE : GPUTASK_READ);
 }
 
@@ -71,7 +71,7 @@ enum memory_result storage_write_back(struct storage *storage, struct request *r
     segment_flush(request->work);
     storage_transfer(request->work, storage, 0, storage->size, storage->host_block->address, false);
     segment_flush(request->work);
-    storage->written_back = segment_first_fence(request->work->exec);
+    storage->written_back = request->work->exec->last_fence;
     storage->on_host = true;
     return MEMORY_OK;
 }

@@ -10,6 +10,7 @@
 #ifndef ENGINE_SCHED_H
 #define ENGINE_SCHED_H
 
+#include "common/hash.h"
 #include "daemon/engine/memory/memory.h"
 
 enum {

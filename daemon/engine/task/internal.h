@@ -102,9 +102,8 @@ struct kernel {
     struct engine *engine;
     struct buffer *gate; /* A token that is closed while it loads; then NULL. */
     const struct device_function *function;
-    const struct code *code;
+    struct code *code;
     struct expected expected;
-    struct timing *timing;
     struct failure *failure;
     char name[];
 };
@@ -170,7 +169,8 @@ static inline void step_end(struct turn *turn, const struct task *task)
         if (!task_buffer(task, i)->is_gate)
             storage_use(turn->segment, &task_buffer(task, i)->storage, task->accesses[i].mode);
     if (turn->guard) {
-        segment_last_op(turn->segment)->guard = turn->guard->storage.address;
+        struct steps *body = &turn->segment->body;
+        body->ops.items[body->ops.count - 1].guard = turn->guard->storage.address;
         storage_use(turn->segment, &turn->guard->storage, GPUTASK_READ);
     }
     if (turn->client->exec.traced)

@@ -15,14 +15,13 @@ struct kernel *kernel_create(struct engine *engine, const char *name)
     return kernel;
 }
 
-void kernel_resolve(struct kernel *kernel, const struct code *code, const struct error *error)
+void kernel_resolve(struct kernel *kernel, struct code *code, const struct error *error)
 {
     struct buffer *gate = kernel->gate;
     kernel->gate = NULL;
     if (code) {
         kernel->code = code;
         kernel->function = code->function;
-        kernel->timing = timing_of(&kernel->engine->device.exec, code->function);
         expected_init(&kernel->expected, code);
     } else if (error) {
         kernel->failure = failure_create(error);

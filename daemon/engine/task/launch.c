@@ -164,7 +164,7 @@ static void set_variables(unsigned char *values, const struct launch_task *launc
 static void add_kernel(struct turn *turn, const struct task *task, uint64_t blocks)
 {
     const struct launch_task *launch = launch_of(task);
-    struct timing *timing = launch->kernel->timing;
+    struct timing *timing = &launch->kernel->code->timing;
     unsigned char *values =
         segment_kernel(turn->work, launch->kernel->function, &launch->geometry, launch->values,
                        launch->size, timing_guess(timing, blocks), timing);

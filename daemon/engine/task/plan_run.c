@@ -69,12 +69,11 @@ static enum outcome run_whole_graph(struct turn *turn, struct plan *plan)
         work->weight += body->pass_steps;
         work->steps += body->pass_steps;
         work->silent += body->pass_steps;
-        segment_flush_again(work, plan->graph);
     } else {
         for (size_t i = 0; i < body->tasks.count; i++)
             body->tasks.items[i]->kind->emit(turn, body->tasks.items[i]);
-        segment_flush_whole(work, loop->serial, &plan->graph);
     }
+    segment_flush_whole(work, loop->serial, &plan->graph);
     turn->client->exec.stats.tasks += body->counted;
     return OUTCOME_DONE;
 }

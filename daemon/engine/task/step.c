@@ -2,8 +2,6 @@
 #include "common/types.h"
 #include "daemon/engine/task/internal.h"
 
-enum { BRIEF_BYTES = 256 << 10 };
-
 enum outcome step_run(struct turn *turn, const struct task *task)
 {
     enum outcome outcome = place(turn, task, true);
@@ -17,9 +15,9 @@ enum outcome step_run(struct turn *turn, const struct task *task)
 enum duration step_duration(const struct task *task)
 {
     if (!task_is(task, TASK_LAUNCH))
-        return task_buffer(task, 0)->storage.size <= BRIEF_BYTES ? DURATION_BRIEF : DURATION_LONG;
+        return bytes_duration(task_buffer(task, 0)->storage.size);
     const struct launch_task *launch = launch_of(task);
-    return timing_guess(launch->kernel->timing, geometry_blocks(&launch->geometry));
+    return timing_guess(&launch->kernel->code->timing, geometry_blocks(&launch->geometry));
 }
 
 enum outcome placement_run(struct turn *turn, const struct task *task)
@@ -46,16 +44,7 @@ void add_copy(struct client *client, struct buffer *to, struct buffer *from)
 void copy_emit(struct turn *turn, const struct task *task)
 {
     const struct storage *to = &task_buffer(task, 0)->storage;
-    const struct storage *from = &task_buffer(task, 1)->storage;
-    if (to->size == 0 || to == from) {
-        segment_nothing(turn->work);
-    } else {
-        struct device_op *op =
-            segment_step(turn->work, DEVICE_COPY, true, step_duration(task), NULL);
-        op->copy.to = to->address;
-        op->copy.from = from->address;
-        op->copy.size = to->size;
-    }
+    segment_copy(turn->work, to->address, task_buffer(task, 1)->storage.address, to->size, false);
     step_end(turn, task);
 }
 

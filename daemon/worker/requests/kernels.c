@@ -74,7 +74,7 @@ struct awaited_kernel {
     char *origin;
 };
 
-static void found(void *context, const struct code *code, const struct error *error)
+static void found(void *context, struct code *code, const struct error *error)
 {
     struct awaited_kernel *awaited = context;
     struct error located;
