@@ -9,7 +9,6 @@ struct engine *engine_create(uv_loop_t *loop, struct device *device, struct acco
 {
     struct engine *engine = must(calloc(1, sizeof *engine));
     engine->services = (struct services){.loop = loop, .events = events, .owner = owner};
-    engine->device.device = device;
     exec_init(&engine->device.exec, device);
     device_memory_init(&engine->device.memory, &engine->host, device, &engine->services, account,
                        limits);
@@ -57,7 +56,7 @@ void engine_run(struct engine *engine)
 
 enum progress engine_poll(struct engine *engine, struct error *error)
 {
-    struct device *device = engine->device.device;
+    struct device *device = engine->device.exec.device;
     struct work *finished = NULL;
     budgets_relax(engine);
     if (!engine->submissions)
@@ -113,7 +112,7 @@ void engine_share(struct engine *engine, bool contended, bool throttled)
         return;
     engine->wanting = false;
     for (struct client *client = engine->clients; client; client = client->next)
-        if (client->ready.entries.count)
+        if (client->ready.count)
             client_wake(client);
 }
 
@@ -127,11 +126,10 @@ struct oldest engine_oldest(const struct engine *engine)
     const struct submission *oldest = engine->submissions;
     if (!oldest)
         return (struct oldest){0};
-    const struct client *client = oldest->client;
     return (struct oldest){.progress = work_progress(&oldest->work),
                            .kernels = MAX(oldest->work.silent, 1),
-                           .abandoned = oldest->abandoned || (!client->owner && !client->internal),
-                           .owner = client->owner};
+                           .abandoned = oldest->abandoned,
+                           .owner = oldest->client->owner};
 }
 
 void engine_unload(struct engine *engine, struct unloading *unloading)
@@ -159,6 +157,7 @@ void engine_trim(struct engine *engine)
 {
     memory_trim(&engine->device.memory, engine->device.memory.pool.slab_size);
     task_store_free(&engine->tasks);
+    submissions_free(engine);
     host_drop_spare_copies(&engine->host);
     budgets_relax(engine);
     /* Chain graphs and host slabs take long to make again, so they stay while there are clients. */

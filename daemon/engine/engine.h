@@ -139,8 +139,6 @@ void client_pause(struct client *client, bool paused);
 void client_prioritize(struct client *client, gputask_priority priority);
 /* Names the next task; NULL takes that back. */
 void client_label(struct client *client, const char *label);
-/* Lets the tasks added so far start. */
-void client_flush(struct client *client);
 void client_submit(struct client *client, uint64_t ticket);
 /* 0 is every batch. */
 void client_cancel(struct client *client, uint64_t ticket);

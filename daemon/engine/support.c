@@ -1,19 +1,24 @@
 /* Stamps, failures, and sizes in messages. */
 #include <inttypes.h>
-#include <stdio.h>
+#include <stdarg.h>
 
 #include "common/quantity.h"
 #include "daemon/engine/support.h"
 
 uint64_t last_stamp;
 
-struct failure *failure_create(const struct error *error)
+struct failure *failure_create(gputask_status status, const char *format, ...)
 {
-    size_t size = strlen(error->text) + 1;
+    struct error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+    size_t size = strlen(error.text) + 1;
     struct failure *failure = must(malloc(sizeof *failure + size));
     failure->references = 1;
-    failure->status = error->status;
-    memcpy(failure->text, error->text, size);
+    failure->status = status;
+    memcpy(failure->text, error.text, size);
     return failure;
 }
 

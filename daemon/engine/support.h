@@ -32,7 +32,8 @@ struct failure {
     char text[];
 };
 
-struct failure *failure_create(const struct error *error);
+struct failure *failure_create(gputask_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
 /* These three take NULL. */
 struct failure *failure_retain(struct failure *failure);
 void failure_release(struct failure *failure);

@@ -37,13 +37,9 @@ void budget_grant(struct budget *budget, uint64_t bytes, const char *refusal)
 {
     budget->kept += bytes;
     budget->asking = false;
-    failure_replace(&budget->refusal, NULL);
-    if (refusal) {
-        struct error error;
-        error_set(&error, GPUTASK_NO_MEMORY, "%s", refusal);
-        budget->refusal = failure_create(&error);
-        budget->refused_ms = uv_now(budget->services->loop);
-    }
+    failure_release(budget->refusal);
+    budget->refusal = refusal ? failure_create(GPUTASK_NO_MEMORY, "%s", refusal) : NULL;
+    budget->refused_ms = uv_now(budget->services->loop);
     budget->services->retry = true;
 }
 

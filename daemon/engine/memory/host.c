@@ -75,7 +75,7 @@ static void after_make(uv_work_t *request, int status)
         job->slab.area.id = next_stamp();
         pool_add(&host->pool, &job->slab);
     } else {
-        host->refusal = failure_create(&job->error);
+        host->refusal = failure_create(job->error.status, "%s", job->error.text);
         host->refused_size = job->slab.size;
     }
     host->growing = false;
@@ -115,12 +115,14 @@ void host_free(struct host_memory *host)
     failure_release(host->budget.refusal);
 }
 
-void host_give(struct host_memory *host, struct block *block, uint64_t size)
+void host_give(struct host_memory *host, struct block *block)
 {
+    if (!block)
+        return;
     bool quarantined = block->slab->quarantined;
     struct slab slab;
-    host->used -= pool_round(size);
-    host->budget.kept += pool_round(size);
+    host->used -= pool_round(block->length);
+    host->budget.kept += pool_round(block->length);
     pool_give(&host->pool, block);
     /* Without clients the engine may be ending, which no job may outlive. */
     if (quarantined && host->budget.services->clients &&
@@ -130,7 +132,7 @@ void host_give(struct host_memory *host, struct block *block, uint64_t size)
 
 void host_drop_copy(struct storage *storage)
 {
-    host_give(storage->memory->host, storage->host_block, storage->size);
+    host_give(storage->memory->host, storage->host_block);
     storage->host_block = NULL;
     storage->on_host = false;
 }
@@ -206,11 +208,13 @@ static enum memory_result grow(struct host_memory *host, uint64_t size, struct e
 enum memory_result host_take(struct host_memory *host, uint64_t size, struct request *request,
                              struct block **block)
 {
-    enum memory_result result = gather(host, size, request);
-    if (result != MEMORY_OK)
+    *block = NULL;
+    enum memory_result result = size ? gather(host, size, request) : MEMORY_OK;
+    if (result != MEMORY_OK || size == 0)
         return result;
     if (!(*block = pool_take(&host->pool, size)))
         return host->growing ? MEMORY_WAIT : grow(host, size, request->error);
+    (*block)->length = size;
     host->used += pool_round(size);
     host->budget.kept -= pool_round(size);
     return MEMORY_OK;

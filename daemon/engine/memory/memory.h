@@ -23,6 +23,7 @@ struct slab {
 struct block {
     device_address address;
     uint64_t size;
+    uint64_t length; /* Of host memory in use: the bytes that were asked for. */
     struct slab *slab;
     struct block *lower, *higher; /* Its neighbours in the slab. */
     struct block *prev, *next;    /* In its list, while it is free. */
@@ -43,7 +44,7 @@ static inline uint64_t pool_round(uint64_t size)
     return (size + POOL_ALIGNMENT - 1) & ~(uint64_t)(POOL_ALIGNMENT - 1);
 }
 
-/* Keeps the slab of a block in use from serving any other. */
+/* Stops cutting new blocks from the slab of this block, which is in use or NULL. */
 void pool_quarantine(struct pool *pool, struct block *block);
 
 /* ---- Budgets ---- */
@@ -108,11 +109,11 @@ struct device_memory {
     struct budget budget;
     struct pool pool;
     uint64_t limit, used;
-    uint64_t shared;           /* Of `used`, outside the pool. */
-    uint64_t leaving;          /* Of `used`. */
-    struct storage *residents; /* Not leaving; least recently used first. */
-    struct shared_allocation *settling;
-    VECTOR(struct storage *) wanted; /* For memory_allocate(). */
+    uint64_t shared;                    /* Of `used`, outside the pool. */
+    uint64_t leaving;                   /* Of `used`. */
+    struct storage *residents;          /* Not leaving; least recently used first. */
+    struct shared_allocation *settling; /* Those whose writes are launched but not finished. */
+    VECTOR(struct storage *) wanted;    /* For memory_allocate(). */
 };
 
 /* Who asks for memory, and what stood in the way. */
@@ -182,10 +183,10 @@ void memory_trim(struct device_memory *memory, uint64_t keep);
 
 /* ---- Host memory, which the device can copy at full speed and which clients can map ---- */
 
-/* `size` is not 0. */
+/* A `size` of 0 gives the block NULL, which all of these but host_pointer() accept. */
 enum memory_result host_take(struct host_memory *host, uint64_t size, struct request *request,
                              struct block **block);
-void host_give(struct host_memory *host, struct block *block, uint64_t size);
+void host_give(struct host_memory *host, struct block *block);
 /* Gives back its `host_block`. */
 void host_drop_copy(struct storage *storage);
 /* A small copy keeps a whole slab. Drops the spare ones that keep a quarantined slab, or any slab
@@ -197,6 +198,11 @@ void host_trim(struct host_memory *host, uint64_t keep);
 static inline void *host_pointer(const struct block *block)
 {
     return (void *)(uintptr_t)block->address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline uint64_t host_length(const struct block *block)
+{
+    return block ? block->length : 0;
 }
 
 static inline struct place host_place(const struct block *block)
@@ -214,10 +220,9 @@ struct shared_allocation {
     struct block block;
     struct area area; /* Its descriptor is -1 until it has memory. */
     size_t writers;   /* Admitted, and neither launched nor released. */
-    bool settling;    /* In the list of those whose writes are all launched. */
     struct storage *storage;
-    struct shared_allocation *prev, *next;
-    _Atomic uint32_t *contents; /* NULL once it has lost its name. */
+    struct shared_allocation *prev, *next; /* In `settling`; else `prev` is NULL. */
+    _Atomic uint32_t *contents;            /* NULL once it has lost its name. */
     void *owner;
     char name[];
 };

@@ -143,9 +143,9 @@ bool pool_remove(struct pool *pool, struct slab *slab)
 
 void pool_quarantine(struct pool *pool, struct block *block)
 {
-    struct slab *slab = block->slab;
-    if (slab->quarantined)
+    if (!block || block->slab->quarantined)
         return;
+    struct slab *slab = block->slab;
     while (block->lower)
         block = block->lower;
     for (; block; block = block->higher) {

@@ -58,12 +58,12 @@ bool shared_map(struct storage *storage, struct error *error)
 static void unlist(struct shared_allocation *shared)
 {
     DL_DELETE(shared->storage->memory->settling, shared);
-    shared->settling = false;
+    shared->prev = NULL;
 }
 
 void shared_free(struct shared_allocation *shared)
 {
-    if (shared->settling)
+    if (shared->prev)
         unlist(shared);
     free(shared);
 }
@@ -71,7 +71,7 @@ void shared_free(struct shared_allocation *shared)
 void shared_begin_write(struct storage *storage)
 {
     struct shared_allocation *shared = storage->shared;
-    if (shared->settling)
+    if (shared->prev)
         unlist(shared);
     else if (shared->writers == 0 && shared->contents)
         *shared->contents = CONTENTS_TORN;
@@ -83,7 +83,6 @@ void shared_end_write(struct storage *storage)
     struct shared_allocation *shared = storage->shared;
     if (--shared->writers > 0 || !shared->contents)
         return;
-    shared->settling = true;
     DL_APPEND(storage->memory->settling, shared);
 }
 

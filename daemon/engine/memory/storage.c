@@ -15,8 +15,7 @@ void storage_init(struct storage *storage, struct device_memory *memory, struct 
 
 void storage_free(struct storage *storage)
 {
-    if (storage->host_block)
-        host_drop_copy(storage);
+    host_drop_copy(storage);
     if (storage->shared)
         shared_free(storage->shared);
     failure_release(storage->poison);

@@ -23,9 +23,10 @@ enum outcome checks_reserve(struct turn *turn)
         return OUTCOME_DONE;
     if (reports->used == REPORT_COUNT - 1)
         return OUTCOME_PARKED;
-    enum outcome outcome = reports->table
-                               ? OUTCOME_DONE
-                               : place_block(turn, turn->task, REPORT_TABLE_SIZE, &reports->table);
+    enum outcome outcome =
+        reports->table
+            ? OUTCOME_DONE
+            : place_block(turn, turn->task, REPORT_COUNT * sizeof(struct report), &reports->table);
     if (outcome == OUTCOME_DONE)
         report_take(turn->task);
     return outcome;

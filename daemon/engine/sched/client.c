@@ -51,10 +51,10 @@ void client_prioritize(struct client *client, gputask_priority priority)
 
 bool client_make_room(struct client *client)
 {
-    if (client->charge < (client->ready.entries.count ? ROOM_WHILE_READY : ROOM))
+    if (client->charge < (client->ready.count ? ROOM_WHILE_READY : ROOM))
         return true;
     /* Admitting them early would cut a segment by timing, so it is the last resort. */
-    if (client->ready.entries.count == 0)
+    if (client->ready.count == 0)
         client_flush(client);
     return false;
 }
@@ -127,9 +127,10 @@ void client_fail_batches(struct client *client, uint64_t ticket, struct failure 
     struct batch *batch, *next;
     client_flush(client);
     DL_FOREACH (client->engine->submissions, submission)
-        if (submission->client == client && submission->batch &&
-            (ticket == 0 || submission->batch->completion.ticket == ticket))
-            submission->abandoned = true;
+        if (submission->client == client)
+            submission->abandoned |=
+                submission->batch ? ticket == 0 || submission->batch->completion.ticket == ticket
+                                  : !client->owner;
     if (ticket == 0) {
         DL_FOREACH_SAFE (client->batches, batch, next)
             fail_batch(batch, failure);
@@ -160,7 +161,7 @@ void client_destroy(struct client *client)
     exec_forget(&engine->device.exec, &client->exec);
     DL_DELETE(engine->clients, client);
     engine->services.clients--;
-    free(client->ready.entries.items);
-    free(client->savers.entries.items);
-    free(client->deferred.entries.items);
+    free(client->ready.items);
+    free(client->savers.items);
+    free(client->deferred.items);
 }

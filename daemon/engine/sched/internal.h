@@ -4,18 +4,13 @@
 
 #include "daemon/engine/sched/sched.h"
 
-static inline struct pace *pace_of(struct client *client, int priority)
-{
-    return &client->paces[priority - GPUTASK_LOW];
-}
-
 /* ---- ready.c ---- */
 
-struct task *heap_pop(struct heap *heap);
+struct task *heap_pop(task_heap *heap);
 /* As ready_push(), but behind the tasks of its priority that are there now. */
 void ready_push_last(struct task *task);
 /* For a task that cannot go on yet. `aside` is NULL, or as in struct turn. */
-void ready_park(struct task *task, struct heap *aside);
+void ready_park(struct task *task, task_heap *aside);
 void ready_recall_all(struct client *client);
 /* The task that waited for memory wants no more. */
 void alloc_waiter_clear(struct engine *engine);
@@ -36,8 +31,6 @@ void task_admit(struct task *task);
 
 /* ---- submission.c ---- */
 
-/* Whether its client has little enough on the device, at its priority, for one more submission. */
-bool submission_has_room(const struct task *task);
 struct submission *submission_open(const struct task *task);
 void submission_launch(struct submission *submission);
 
@@ -53,7 +46,6 @@ void pace_retire(struct submission *submission);
 
 enum { MANIFEST_NAMES = 8 };
 
-void manifest_clear(struct manifest *manifest);
 void manifest_add_name(struct manifest *manifest, const struct task *task);
 
 static inline void manifest_add(struct manifest *manifest, const struct task *task)
@@ -67,8 +59,6 @@ static inline void manifest_add(struct manifest *manifest, const struct task *ta
 }
 
 /* ---- reports.c and checks.c ---- */
-
-enum { REPORT_TABLE_SIZE = REPORT_COUNT * sizeof(struct report) };
 
 static inline struct report *report_at(const struct engine *engine, size_t number)
 {

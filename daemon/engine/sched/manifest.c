@@ -4,14 +4,6 @@
 
 #include "daemon/engine/sched/internal.h"
 
-void manifest_clear(struct manifest *manifest)
-{
-    manifest->first = UINT64_MAX;
-    manifest->last = manifest->changes = 0;
-    manifest->name = NULL;
-    manifest->names[0] = '\0';
-}
-
 void manifest_add_name(struct manifest *manifest, const struct task *task)
 {
     static const char separator[] = ", ", more[] = "...";

@@ -2,7 +2,12 @@
  * been launched. Each client has a window of steps, which follows how long its submissions take. */
 #include "daemon/engine/sched/internal.h"
 
-enum { FIRST_WINDOW = 2, WIDEST_WINDOW = 1 << 15, TARGET_NS = 20000000 };
+enum { LEAST_WEIGHT = 8, FIRST_WINDOW = 2, WIDEST_WINDOW = 1 << 15, TARGET_NS = 20000000 };
+
+static struct pace *pace_of(struct client *client, int priority)
+{
+    return &client->paces[priority - GPUTASK_LOW];
+}
 
 void pace_init(struct client *client)
 {
@@ -12,8 +17,12 @@ void pace_init(struct client *client)
 
 uint64_t pace_room(const struct task *task)
 {
-    const struct pace *pace = pace_of(task->client, task->priority);
-    if (!task->client->engine->contended)
+    struct client *client = task->client;
+    const struct pace *pace = pace_of(client, task->priority);
+    if (client->paused || client->engine->throttled ||
+        pace->weight >= client->exec.executor->window)
+        return 0;
+    if (!client->engine->contended)
         return UINT64_MAX;
     /* Half of it, so that the device has the next submission while one is retired. */
     return pace->steps < pace->window ? (pace->window + 1) / 2 : 0;
@@ -21,8 +30,11 @@ uint64_t pace_room(const struct task *task)
 
 void pace_launch(struct submission *submission)
 {
-    const struct work *work = &submission->work;
-    pace_of(submission->client, work->priority)->steps += work->steps;
+    struct work *work = &submission->work;
+    struct pace *pace = pace_of(submission->client, work->priority);
+    work->weight = MIN(MAX(work->weight, LEAST_WEIGHT), SEGMENT_STEPS);
+    pace->weight += work->weight;
+    pace->steps += work->steps;
     submission->paced_ns = submission->client->engine->contended && work->steps ? now_ns() : 0;
 }
 
@@ -36,6 +48,7 @@ void pace_retire(struct submission *submission)
 {
     struct pace *pace = pace_of(submission->client, submission->work.priority);
     uint64_t steps = submission->work.steps;
+    pace->weight -= submission->work.weight;
     pace->steps -= steps;
     if (!submission->paced_ns)
         return;

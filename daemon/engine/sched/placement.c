@@ -33,11 +33,11 @@ static uint64_t host_memory_of(const struct submission *submission)
 {
     uint64_t size = 0;
     for (size_t i = 0; i < submission->follow_ups.count; i++)
-        size += pool_round(submission->follow_ups.items[i].size);
+        size += pool_round(host_length(submission->follow_ups.items[i].block));
     for (size_t i = 0; i < submission->work.pins.count; i++) {
         const struct buffer *buffer =
             CONTAINER_OF(submission->work.pins.items[i], struct buffer, node);
-        size += buffer->storage.host_block ? pool_round(buffer->storage.size) : 0;
+        size += pool_round(host_length(buffer->storage.host_block));
     }
     return size;
 }
@@ -54,7 +54,7 @@ static bool may_come_free(const struct turn *turn, uint64_t size)
             return true;
     }
     return turn->work->streams || turn->segment->body.ops.count ||
-           turn->segment->prologue.ops.count || turn->client->has_snapshots;
+           turn->segment->prologue.ops.count || turn->client->snapshots > 0;
 }
 
 static struct request request_of(const struct turn *turn, struct error *error)

@@ -9,21 +9,21 @@ inline void client_wake(struct client *client)
         DL_APPEND2(client->engine->turns, client, prev_turn, next_turn);
 }
 
-static inline void heap_insert(struct heap *heap, struct task *task, uint64_t order)
+static inline void heap_insert(task_heap *heap, struct task *task, uint64_t order)
 {
     struct ranked entry = {(uint64_t)(GPUTASK_HIGH - task->priority) << 62 | order, task};
-    VECTOR_RESERVE(&heap->entries, heap->entries.count + 1);
-    struct ranked *items = heap->entries.items;
-    size_t at = heap->entries.count++;
+    VECTOR_RESERVE(heap, heap->count + 1);
+    struct ranked *items = heap->items;
+    size_t at = heap->count++;
     for (; at > 0 && items[(at - 1) / 2].rank > entry.rank; at = (at - 1) / 2)
         items[at] = items[(at - 1) / 2];
     items[at] = entry;
 }
 
-struct task *heap_pop(struct heap *heap)
+struct task *heap_pop(task_heap *heap)
 {
-    struct ranked *items = heap->entries.items;
-    size_t count = --heap->entries.count, at = 0;
+    struct ranked *items = heap->items;
+    size_t count = --heap->count, at = 0;
     struct task *first = items[0].task;
     struct ranked last = items[count];
     for (size_t child = 1; child < count; child = 2 * at + 1) {
@@ -57,7 +57,7 @@ void ready_push_last(struct task *task)
 /* Parked tasks are all tried again together. Where any number wait for what only one can have, that
  * would be quadratic. So those are set aside, and recalled one at a time: when it comes free, and
  * after each task of a turn that leaves it free. */
-void ready_park(struct task *task, struct heap *aside)
+void ready_park(struct task *task, task_heap *aside)
 {
     task->state = aside ? TASK_ASIDE : TASK_PARKED;
     if (aside)
@@ -75,17 +75,17 @@ void ready_unpark(struct engine *engine)
 
 void ready_recall(struct client *client)
 {
-    if (client->savers.entries.count && !client->snapshots_full)
+    if (client->savers.count && client_may_save(client))
         ready_push(heap_pop(&client->savers));
-    if (client->deferred.entries.count && !client->engine->device.alloc_waiter)
+    if (client->deferred.count && !client->engine->device.alloc_waiter)
         ready_push(heap_pop(&client->deferred));
 }
 
 void ready_recall_all(struct client *client)
 {
-    while (client->savers.entries.count)
+    while (client->savers.count)
         ready_push(heap_pop(&client->savers));
-    while (client->deferred.entries.count)
+    while (client->deferred.count)
         ready_push(heap_pop(&client->deferred));
 }
 
@@ -99,6 +99,6 @@ void alloc_waiter_clear(struct engine *engine)
     device->deferred = false;
     for (struct client *client = engine->clients; client; client = client->next) {
         ready_recall(client);
-        device->deferred |= client->deferred.entries.count > 0;
+        device->deferred |= client->deferred.count > 0;
     }
 }

@@ -33,6 +33,6 @@ void report_release(struct task *task)
     engine->services.retry |= reports->used == REPORT_COUNT - 1;
     if (--reports->used > 0)
         return;
-    host_give(&engine->host, reports->table, REPORT_TABLE_SIZE);
+    host_give(&engine->host, reports->table);
     reports->table = NULL;
 }

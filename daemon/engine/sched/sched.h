@@ -18,6 +18,7 @@ enum {
     /* Bytes of waiting tasks at which a client is full: while it has some to launch, and else. */
     ROOM_WHILE_READY = 2 << 20,
     ROOM = 16 << 20,
+    MAX_SNAPSHOTS = 2,
 };
 
 /* ---- Buffers ---- */
@@ -56,6 +57,14 @@ enum outcome {
     OUTCOME_STARVED,    /* It goes on when its client has sent more. */
 };
 
+struct ranked {
+    uint64_t rank;
+    struct task *task;
+};
+
+/* Tasks, the highest priority first, and then the oldest. */
+typedef VECTOR(struct ranked) task_heap;
+
 struct turn {
     struct engine *engine;
     struct client *client;
@@ -63,7 +72,7 @@ struct turn {
     struct work *work;       /* The submission's. */
     struct segment *segment; /* The device's. */
     struct task *task;    /* The one that has the buffers: for a recorded task, its loop or run. */
-    struct heap *aside;   /* With OUTCOME_PARKED: where the task waits, if not among the parked. */
+    task_heap *aside;     /* With OUTCOME_PARKED: where the task waits, if not among the parked. */
     struct buffer *guard; /* While passes are launched ahead: what turns their steps off. */
 };
 
@@ -140,7 +149,7 @@ struct task *task_create(struct client *client, const struct task_kind *kind, st
                          const struct use *uses, size_t use_count, size_t payload);
 void task_free(struct task *task);
 /* A failure whose text begins by naming the task. */
-struct failure *task_failure(const struct task *task, const struct error *error);
+struct failure *task_failure(const struct task *task, gputask_status status, const char *cause);
 
 static inline void *task_payload(const struct task *task)
 {
@@ -207,20 +216,9 @@ static inline void batch_release(struct batch *batch)
         batch_complete(batch);
 }
 
-struct ranked {
-    uint64_t rank;
-    struct task *task;
-};
-
-/* Tasks, the highest priority first, and then the oldest. */
-struct heap {
-    VECTOR(struct ranked) entries;
-};
-
 struct client {
     struct engine *engine;
-    void *owner;   /* NULL once dropped. */
-    bool internal; /* It is the engine's own, and never had an owner. */
+    void *owner; /* NULL once dropped, and in the clients that the engine makes for itself. */
     bool paused;
     gputask_priority priority;
     struct client *prev, *next;
@@ -238,11 +236,11 @@ struct client {
     uint64_t charge;       /* Of its waiting tasks. */
     uint64_t pending_free; /* Device bytes of destroyed buffers that work still uses. */
 
-    struct heap ready;
-    struct heap savers;   /* Ready but for room for a snapshot. */
-    struct heap deferred; /* Ready but that another task waits for memory. */
-    bool snapshots_full;
-    bool has_snapshots; /* Host memory comes free when it has read them. */
+    task_heap ready;
+    task_heap savers;   /* Ready but for room for a snapshot. */
+    task_heap deferred; /* Ready but that another task waits for memory. */
+    size_t snapshots;   /* Saved copies in host memory that it has not read yet. */
+    bool saving;        /* The newest of those is still being copied. */
 
     struct pace {
         uint64_t weight, steps; /* On the device. */
@@ -254,6 +252,8 @@ struct client {
 void client_init(struct client *client, struct engine *engine, void *owner,
                  gputask_executor executor);
 void client_enqueue(struct client *client, struct task *task, struct batch *batch);
+/* Admits the tasks that have been enqueued so far. */
+void client_flush(struct client *client);
 /* Fails the tasks of a ticket, or of all batches for 0. Each keeps its place in the queues, so that
  * it poisons its buffers in program order. */
 void client_fail_batches(struct client *client, uint64_t ticket, struct failure *failure);
@@ -262,6 +262,11 @@ void client_close(struct client *client);
 /* Whether it is closed, and nothing of it is left but what client_destroy() frees. */
 bool client_is_gone(const struct client *client);
 void client_destroy(struct client *client);
+
+static inline bool client_may_save(const struct client *client)
+{
+    return !client->saving && client->snapshots < MAX_SNAPSHOTS;
+}
 
 void ready_push(struct task *task);
 /* Makes the next task that was set aside ready, if what it waited for is free. */
@@ -273,8 +278,7 @@ void ready_recall(struct client *client);
 struct follow_up {
     void (*run)(struct submission *submission, const struct follow_up *follow_up);
     uint64_t id, count;
-    struct block *block; /* Host memory that is needed until then, of `size` bytes. */
-    uint64_t size;
+    struct block *block; /* Host memory that is needed until then, or NULL. */
     void *context;
     bool failed; /* Its task's data turned out to be poisoned. */
 };
@@ -300,8 +304,8 @@ struct submission {
     struct batch *batch; /* NULL if the batch need not wait for it. */
     struct task *awaiter;
     uint64_t most_steps, paced_ns;
-    bool closed; /* It takes no more tasks. */
-    bool abandoned;
+    bool closed;    /* It takes no more tasks. */
+    bool abandoned; /* Its batch was cancelled, or its client has gone. */
     struct manifest manifest;
     VECTOR(struct follow_up) follow_ups;
     VECTOR(struct kept_task) kept;
@@ -338,7 +342,6 @@ struct reports {
 
 /* All that belongs to one device. */
 struct device_state {
-    struct device *device;
     struct exec exec;
     struct device_memory memory;
     const struct task *alloc_waiter; /* See placement.c. */
@@ -357,9 +360,8 @@ struct engine {
         struct task *spare[32]; /* By size, so that a steady flow of tasks allocates nothing. */
         size_t spare_bytes;
     } tasks;
-    struct submission *submissions; /* Launched, oldest first. */
-    struct submission *spare_submissions;
-    size_t spare_submission_count;
+    struct submission *submissions;       /* Launched, oldest first. */
+    struct submission *spare_submissions; /* Retired ones, kept until engine_trim(). */
     struct reports reports;
     struct host_memory host;
     struct device_state device;

@@ -3,39 +3,26 @@
 
 #include "daemon/engine/sched/internal.h"
 
-enum { LEAST_WEIGHT = 8, MAX_SPARE_SUBMISSIONS = 64 };
-
-bool submission_has_room(const struct task *task)
-{
-    struct client *client = task->client;
-    return !client->paused && !client->engine->throttled &&
-           pace_of(client, task->priority)->weight < client->exec.executor->window &&
-           pace_room(task) > 0;
-}
-
 bool client_is_due(const struct client *client)
 {
-    const struct task *task =
-        client->ready.entries.count ? client->ready.entries.items[0].task : NULL;
-    return task && (task->failure || submission_has_room(task));
+    const struct task *task = client->ready.count ? client->ready.items[0].task : NULL;
+    return task && (task->failure || pace_room(task) > 0);
 }
 
 struct submission *submission_open(const struct task *task)
 {
     struct engine *engine = task->client->engine;
     struct submission *submission = engine->spare_submissions;
-    if (submission) {
+    if (submission)
         engine->spare_submissions = submission->next;
-        engine->spare_submission_count--;
-    } else {
+    else
         submission = must(calloc(1, sizeof *submission));
-    }
     submission->client = task->client;
     submission->batch = batch_retain(task->batch);
     submission->awaiter = NULL;
     submission->most_steps = pace_room(task);
     submission->closed = submission->abandoned = false;
-    manifest_clear(&submission->manifest);
+    submission->manifest = (struct manifest){.first = UINT64_MAX};
     work_open(&submission->work, &engine->device.exec, &task->client->exec,
               (gputask_priority)task->priority, task->label);
     return submission;
@@ -47,20 +34,10 @@ void submission_launch(struct submission *submission)
     bool waits = work_launch(work);
     if (work->spans.count && submission->batch)
         submission->batch->completion.has_replies = true;
-    work->weight = MIN(MAX(work->weight, LEAST_WEIGHT), SEGMENT_STEPS);
-    pace_of(submission->client, work->priority)->weight += work->weight;
     pace_launch(submission);
     DL_APPEND(submission->client->engine->submissions, submission);
     if (!waits)
         submission_retire(submission);
-}
-
-static void submission_free(struct submission *submission)
-{
-    work_free(&submission->work);
-    free(submission->follow_ups.items);
-    free(submission->kept.items);
-    free(submission);
 }
 
 static void let_go(struct submission *submission)
@@ -84,7 +61,6 @@ void submission_retire(struct submission *submission)
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list.
     DL_DELETE(engine->submissions, submission);
     pace_retire(submission);
-    pace_of(client, submission->work.priority)->weight -= submission->work.weight;
 
     for (size_t i = 0; i < submission->follow_ups.count; i++)
         submission->follow_ups.items[i].run(submission, &submission->follow_ups.items[i]);
@@ -98,20 +74,18 @@ void submission_retire(struct submission *submission)
         (awaiter->kind->resume ? awaiter->kind->resume : ready_push)(awaiter);
     if (submission->batch)
         batch_release(submission->batch);
-    if (client->ready.entries.count || !client->owner)
+    if (client->ready.count || !client->owner)
         client_wake(client);
-
-    if (engine->spare_submission_count == MAX_SPARE_SUBMISSIONS) {
-        submission_free(submission);
-    } else {
-        LL_PREPEND(engine->spare_submissions, submission);
-        engine->spare_submission_count++;
-    }
+    LL_PREPEND(engine->spare_submissions, submission);
 }
 
 void submissions_free(struct engine *engine)
 {
-    struct submission *submission, *next;
-    LL_FOREACH_SAFE (engine->spare_submissions, submission, next)
-        submission_free(submission);
+    for (struct submission *submission; (submission = engine->spare_submissions);) {
+        engine->spare_submissions = submission->next;
+        work_free(&submission->work);
+        free(submission->follow_ups.items);
+        free(submission->kept.items);
+        free(submission);
+    }
 }

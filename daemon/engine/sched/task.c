@@ -114,26 +114,22 @@ static bool starts_with_word(const char *text, const char *word)
     return strncmp(text, word, strlen(word)) == 0 && text[strlen(word)] == ' ';
 }
 
-struct failure *task_failure(const struct task *task, const struct error *error)
+struct failure *task_failure(const struct task *task, gputask_status status, const char *cause)
 {
     /* A kernel's name can be long enough to crowd out the cause. */
     char name[256];
-    struct error named;
     snprintf(name, sizeof name, "%s", task->name);
     if (task->label && starts_with_word(task->label, name))
-        error_set(&named, error->status, "%s: %s", task->label, error->text);
-    else if (task->label)
-        error_set(&named, error->status, "%s (%s): %s", task->label, name, error->text);
-    else if (task->number)
-        error_set(&named, error->status, "task %" PRIu64 " (%s): %s", task->number, name,
-                  error->text);
-    else
-        error_set(&named, error->status, "%s: %s", name, error->text);
-    return failure_create(&named);
+        return failure_create(status, "%s: %s", task->label, cause);
+    if (task->label)
+        return failure_create(status, "%s (%s): %s", task->label, name, cause);
+    if (task->number)
+        return failure_create(status, "task %" PRIu64 " (%s): %s", task->number, name, cause);
+    return failure_create(status, "%s: %s", name, cause);
 }
 
 enum outcome turn_fail(struct turn *turn, const struct task *task, const struct error *error)
 {
-    turn->task->failure = task_failure(task, error);
+    turn->task->failure = task_failure(task, error->status, error->text);
     return OUTCOME_FAILED;
 }

@@ -78,10 +78,10 @@ void turn_take(struct client *client)
     struct engine *engine = client->engine;
     struct turn turn = {
         .engine = engine, .client = client, .segment = &engine->device.exec.segment};
-    while (client->ready.entries.count) {
-        struct task *task = turn.task = client->ready.entries.items[0].task;
+    while (client->ready.count) {
+        struct task *task = turn.task = client->ready.items[0].task;
         if (!task->failure) {
-            if (turn.submission ? !can_append(turn.submission, task) : !submission_has_room(task))
+            if (turn.submission ? !can_append(turn.submission, task) : pace_room(task) == 0)
                 break;
             if (!turn.submission) {
                 turn.submission = submission_open(task);
@@ -90,12 +90,12 @@ void turn_take(struct client *client)
         }
         heap_pop(&client->ready);
         dispose(&turn, task->failure ? OUTCOME_FAILED : append(&turn));
-        if (client->savers.entries.count | client->deferred.entries.count)
+        if (client->savers.count | client->deferred.count)
             ready_recall(client);
     }
     if (turn.submission)
         submission_launch(turn.submission);
     DL_DELETE2(engine->turns, client, prev_turn, next_turn);
     client->prev_turn = NULL;
-    engine->wanting |= engine->throttled && client->ready.entries.count && !client->paused;
+    engine->wanting |= engine->throttled && client->ready.count && !client->paused;
 }

@@ -51,7 +51,7 @@ enum outcome acquire_run(struct turn *turn, const struct task *task)
  * the client that wrote the buffer goes now. */
 static void restore_soon(struct buffer *buffer)
 {
-    struct client *client = session_create_internal(buffer->engine);
+    struct client *client = client_create(buffer->engine, NULL, GPUTASK_STREAM);
     const struct use use = {buffer, GPUTASK_READ, NOT_PASSED, false};
     client_enqueue(client, task_create(client, &task_kinds[TASK_PLACEMENT], NULL, &use, 1, 0),
                    client->open);
@@ -132,10 +132,9 @@ void acquisitions_drop(struct client *client)
     struct task *task, *next;
     DL_FOREACH_SAFE (client->acquisitions, task, next) {
         struct buffer *buffer = task->accesses[0].buffer;
-        struct error error;
-        error_set(&error, GPUTASK_CANCELLED, "a client went away while it was writing %s",
-                  buffer_describe(buffer).text);
-        task->failure = failure_create(&error);
+        task->failure =
+            failure_create(GPUTASK_CANCELLED, "a client went away while it was writing %s",
+                           buffer_describe(buffer).text);
         if (task->accesses[0].mode == GPUTASK_WRITE && buffer->storage.size)
             write_off(buffer, is_on_device(task));
         end_acquisition(task);

@@ -173,6 +173,24 @@ static bool convert(struct task *task, uint32_t index, uint32_t position, struct
                      describe_parameter(parameter->kind, parameter->types).text);
 }
 
+static __attribute__((cold)) bool refuse_buffer(const struct task *task,
+                                                const struct access *access, struct error *error)
+{
+    const struct expected *expected = &launch_of(task)->kernel->expected;
+    uint32_t index = 0, offset = access->position;
+    char field[48] = "";
+
+    while (offset >= argument_size(launch_of(task)->sizes[index]))
+        offset -= argument_size(launch_of(task)->sizes[index++]);
+    if (expected->parameters[index].kind != GPUTASK_VALUE_POINTER)
+        snprintf(field, sizeof field, "the field at offset %u of ", offset);
+    return error_set(
+        error, GPUTASK_INVALID, "%sargument %u is a buffer of %s, but the kernel takes %s", field,
+        index + 1, type_name(access->buffer->layout.type),
+        describe_parameter(GPUTASK_VALUE_POINTER, expected->addresses[access->position].types)
+            .text);
+}
+
 bool arguments_convert(struct task *task, struct error *error)
 {
     struct launch_task *launch = launch_of(task);
@@ -192,31 +210,7 @@ bool arguments_convert(struct task *task, struct error *error)
                              "argument %u has %u bytes, but the kernel's parameter has %u", i + 1,
                              argument_size(sizes[i]), function->parameter_sizes[i]);
     }
-    return true;
-}
-
-static __attribute__((cold)) bool refuse_buffer(const struct task *task,
-                                                const struct access *access, struct error *error)
-{
-    const struct expected *expected = &launch_of(task)->kernel->expected;
-    uint32_t index = 0, offset = access->position;
-    char field[48] = "";
-
-    while (offset >= argument_size(launch_of(task)->sizes[index]))
-        offset -= argument_size(launch_of(task)->sizes[index++]);
-    if (expected->parameters[index].kind != GPUTASK_VALUE_POINTER)
-        snprintf(field, sizeof field, "the field at offset %u of ", offset);
-    return error_set(
-        error, GPUTASK_INVALID, "%sargument %u is a buffer of %s, but the kernel takes %s", field,
-        index + 1, type_name(access->buffer->layout.type),
-        describe_parameter(GPUTASK_VALUE_POINTER, expected->addresses[access->position].types)
-            .text);
-}
-
-bool arguments_check_buffers(const struct task *task, struct error *error)
-{
-    const struct address_use *uses = launch_of(task)->kernel->expected.addresses;
-
+    const struct address_use *uses = launch->kernel->expected.addresses;
     for (uint32_t i = 0; i < task->access_count; i++) {
         const struct access *access = &task->accesses[i];
         if (access->position != NOT_PASSED &&

@@ -63,18 +63,19 @@ void launch_bind(struct task *task)
     struct error error;
 
     task->unbound = launch->kernel->gate != NULL;
-    if (launch->kernel->function && !task->failure &&
-        !(arguments_convert(task, &error) && arguments_check_buffers(task, &error)))
-        task->failure = task_failure(task, &error);
+    if (launch->kernel->function && !task->failure && !arguments_convert(task, &error))
+        task->failure = task_failure(task, error.status, error.text);
     if (!launch->generated)
         promote_reads(task);
 }
 
 /* A loop has one access for each buffer. */
-void loop_inherit(struct task *loop)
+void loop_bind(struct task *loop)
 {
     const struct body *body = body_of(loop);
 
+    for (size_t i = 0; i < body->tasks.count; i++)
+        task_bind(body->tasks.items[i]);
     index_buffers(loop);
     loop->unbound = false;
     for (uint32_t i = 0; i < loop->access_count; i++) {
@@ -97,32 +98,18 @@ void loop_inherit(struct task *loop)
     renew_claims(loop);
 }
 
-void loop_bind(struct task *loop)
-{
-    const struct body *body = body_of(loop);
-
-    for (size_t i = 0; i < body->tasks.count; i++)
-        task_bind(body->tasks.items[i]);
-    loop_inherit(loop);
-}
-
 /* A run has the accesses of its plan, in the same order. */
-void plan_task_inherit(struct task *task)
+void plan_task_bind(struct task *task)
 {
-    const struct task *loop = task_outermost(task);
+    struct task *loop = plan_task_of(task)->plan->loop;
 
+    task_bind(loop);
     task->unbound = loop->unbound;
     for (uint32_t i = 0; task_is(task, TASK_PLAN_RUN) && i < task->access_count; i++) {
         task->accesses[i].mode = loop->accesses[i].mode;
         task->accesses[i].promoted = loop->accesses[i].promoted;
     }
     renew_claims(task);
-}
-
-void plan_task_bind(struct task *task)
-{
-    task_bind(plan_task_of(task)->plan->loop);
-    plan_task_inherit(task);
 }
 
 bool task_may_weaken(const struct task *task)

@@ -22,7 +22,7 @@ struct loading {
 static void load(uv_work_t *work)
 {
     struct loading *loading = CONTAINER_OF(work, struct loading, work);
-    struct device *device = loading->device->device;
+    struct device *device = loading->device->exec.device;
     loading->loaded = device->ops->routines_load(device, &loading->error);
 }
 
@@ -79,7 +79,7 @@ void add_call(struct client *client, const struct call *call)
     call_of(task)->operand_count = (uint32_t)call->buffer_count;
     session_name(client, task);
     if (!sound)
-        task->failure = task_failure(task, &error);
+        task->failure = task_failure(task, error.status, error.text);
     session_append(client, task);
 }
 
@@ -139,12 +139,6 @@ enum outcome judged_call_step(struct turn *turn, const struct task *task)
     if (outcome == OUTCOME_DONE)
         outcome = emit(turn, task, &verdict->status);
     return cursor_await(turn, outcome, task, judge_status);
-}
-
-/* Once it is on the device, it is as far as any other task that a cancel comes too late for. */
-bool judged_call_outlasts_cancel(const struct task *task)
-{
-    return cursor_awaits(task);
 }
 
 void judged_call_release(struct task *task)

@@ -4,9 +4,7 @@
 static void cancel(struct client *client, uint64_t ticket, const char *why)
 {
     struct session *session = session_of(client);
-    struct error error;
-    error_set(&error, GPUTASK_CANCELLED, "%s", why);
-    struct failure *failure = failure_create(&error);
+    struct failure *failure = failure_create(GPUTASK_CANCELLED, "%s", why);
     client_fail_batches(client, ticket, failure);
     if (ticket == 0 && session->recordings.count && !session->recordings.items[0].failure)
         session->recordings.items[0].failure = failure_retain(failure);
@@ -22,11 +20,9 @@ void client_condemn_loans(struct client *client)
 {
     const struct session *session = session_of(client);
     struct pool *pool = &client->engine->host.pool;
-    if (session->staging.block)
-        pool_quarantine(pool, session->staging.block);
-    for (size_t i = 0; i < session->snapshots.count; i++)
-        if (session->snapshots.unread[i].block)
-            pool_quarantine(pool, session->snapshots.unread[i].block);
+    pool_quarantine(pool, session->staging.block);
+    for (size_t i = 0; i < client->snapshots; i++)
+        pool_quarantine(pool, session->snapshots[i]);
 }
 
 void client_drop(struct client *client)
@@ -45,10 +41,9 @@ void client_drop(struct client *client)
 void session_free(struct client *client)
 {
     struct session *session = session_of(client);
-    while (session->snapshots.count)
+    while (client->snapshots)
         client_saved(client);
-    if (session->staging.block)
-        host_give(&client->engine->host, session->staging.block, session->staging.size);
+    host_give(&client->engine->host, session->staging.block);
     client_destroy(client);
     free(session->recordings.items);
     free(session->label);

@@ -30,8 +30,8 @@ bool cursor_awaits(const struct task *task)
 void cursor_free(struct task *task)
 {
     struct cursor *cursor = task->cursor;
-    if (cursor && cursor->verdict)
-        host_give(&task->client->engine->host, cursor->verdict, sizeof(union verdict));
+    if (cursor)
+        host_give(&task->client->engine->host, cursor->verdict);
     if (cursor && cursor->lookahead)
         lookahead_release(cursor->lookahead);
     free(cursor);

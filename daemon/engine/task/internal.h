@@ -51,18 +51,10 @@ struct session {
 
     struct staging {
         struct block *block;
-        uint64_t size;
         uint64_t parts;        /* That it has sent, in all. */
         struct task *transfer; /* It expects another part. */
     } staging;
-    struct snapshots {
-        struct snapshot {
-            struct block *block;
-            uint64_t size;
-        } unread[2]; /* Oldest first. */
-        size_t count;
-        bool saving; /* The newest is on its way. */
-    } snapshots;
+    struct block *snapshots[MAX_SNAPSHOTS]; /* Those that the client counts, oldest first. */
     struct sleep {
         enum wait_kind kind;
         uint64_t id;
@@ -80,8 +72,6 @@ static inline struct session *session_of(const struct client *client)
 void session_name(struct client *client, struct task *task);
 /* Appends it to the open recording or batch. */
 void session_append(struct client *client, struct task *task);
-/* The engine's own clients: each is made, given its tasks, and at once closed. */
-struct client *session_create_internal(struct engine *engine);
 
 /* ---- kernel.c, arguments.c, binding.c and launch.c ---- */
 
@@ -136,10 +126,9 @@ void kernel_task_release(struct task *task);
 
 void expected_init(struct expected *expected, const struct code *code);
 void expected_free(struct expected *expected);
-/* For a launch whose kernel has loaded, and whose values have room to grow. */
+/* Checks a launch's arguments and converts its numbers. The kernel must have loaded, and the values
+ * must have room to grow. */
 bool arguments_convert(struct task *task, struct error *error);
-/* For a launch whose arguments have been converted. */
-bool arguments_check_buffers(const struct task *task, struct error *error);
 
 /* Whether parameter `index` takes the type in this entry of a launch's `sizes` as it is. */
 static inline bool expected_takes(const struct expected *expected, uint32_t index, uint32_t entry)
@@ -147,13 +136,10 @@ static inline bool expected_takes(const struct expected *expected, uint32_t inde
     return expected->kinds[index] >> argument_type(entry) & 1;
 }
 
-/* For a launch that has its name, and is new or unbound. */
+/* For a task that is new or unbound. A launch must have its number and label. */
 void launch_bind(struct task *task);
-void loop_bind(struct task *task);
+void loop_bind(struct task *loop);
 void plan_task_bind(struct task *task);
-/* For a new loop, or a new task with a plan: takes the promotions of the tasks within. */
-void loop_inherit(struct task *loop);
-void plan_task_inherit(struct task *task);
 /* Whether its accesses may still change. */
 bool task_may_weaken(const struct task *task);
 
@@ -189,7 +175,6 @@ enum outcome placement_run(struct turn *turn, const struct task *task);
 enum outcome call_run(struct turn *turn, const struct task *task);
 enum outcome judged_call_step(struct turn *turn, const struct task *task);
 void judged_call_release(struct task *task);
-bool judged_call_outlasts_cancel(const struct task *task);
 
 /* ---- loop.c and plan.c ---- */
 
@@ -293,6 +278,7 @@ enum outcome cursor_verdict(struct turn *turn, const struct task *task, union ve
 /* For a step that has just been added with this outcome. */
 enum outcome cursor_await(struct turn *turn, enum outcome outcome, const struct task *task,
                           judge *judge);
+/* Whether a verdict is on its way. A call is then on the device, too far along to be cancelled. */
 bool cursor_awaits(const struct task *task);
 void cursor_free(struct task *task);
 

@@ -24,7 +24,7 @@ void kernel_resolve(struct kernel *kernel, struct code *code, const struct error
         kernel->function = code->function;
         expected_init(&kernel->expected, code);
     } else if (error) {
-        kernel->failure = failure_create(error);
+        kernel->failure = failure_create(error->status, "%s", error->text);
     }
     for (struct access *access = gate->node.queue.first; access; access = access->next)
         task_bind(access->task);
@@ -72,11 +72,7 @@ struct task *kernel_task_create(struct client *client, enum task_kind_id kind,
 struct failure *kernel_task_check(const struct task *task)
 {
     const struct failure *failure = (*kernel_of(task))->failure;
-    if (!failure)
-        return NULL;
-    struct error error;
-    error_set(&error, failure->status, "%s", failure->text);
-    return task_failure(task, &error);
+    return failure ? task_failure(task, failure->status, failure->text) : NULL;
 }
 
 void kernel_task_release(struct task *task)

@@ -11,7 +11,7 @@ const struct task_kind task_kinds[] = {
     [TASK_CALL] = {"call", .check = kernel_task_check, .run = call_run, .step = call_run,
         .release = kernel_task_release},
     [TASK_JUDGED_CALL] = {"call", .check = kernel_task_check, .run = cursor_run,
-        .step = judged_call_step, .outlasts_cancel = judged_call_outlasts_cancel,
+        .step = judged_call_step, .outlasts_cancel = cursor_awaits,
         .release = judged_call_release},
     [TASK_SAVE] = {"save", .run = save_run, .step = save_step},
     [TASK_LOOP] = {"loop", .check = loop_check, .run = cursor_run, .step = loop_step,

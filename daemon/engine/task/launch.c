@@ -138,10 +138,10 @@ struct failure *launch_check(const struct task *task)
         return failure_retain(task->failure);
     if (kernel->failure)
         return kernel_task_check(task);
-    return check_geometry(&launch->geometry, kernel->engine->device.device, kernel->function,
+    return check_geometry(&launch->geometry, kernel->engine->device.exec.device, kernel->function,
                           &error)
                ? NULL
-               : task_failure(task, &error);
+               : task_failure(task, error.status, error.text);
 }
 
 static void set_variables(unsigned char *values, const struct launch_task *launch,

@@ -112,7 +112,7 @@ void lookahead_release(struct lookahead *lookahead)
     if (--lookahead->references > 0)
         return;
     task_free(lookahead->placement);
-    host_give(&lookahead->client->engine->host, lookahead->report, sizeof(uint64_t));
+    host_give(&lookahead->client->engine->host, lookahead->report);
     free(lookahead);
 }
 

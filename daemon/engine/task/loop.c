@@ -17,18 +17,16 @@ void loop_begin(struct client *client, uint64_t count, struct buffer *condition,
         body->test->number = recording.number;
     }
     if (condition && (condition->storage.size == 0 || condition->layout.elements != 1 ||
-                      type_is_float(condition->layout.type))) {
-        struct error error;
-        error_set(&error, GPUTASK_INVALID, "a loop's condition is one integer or bool, not %s",
-                  layout_describe(&condition->layout).text);
-        recording.failure = failure_create(&error);
-    }
+                      type_is_float(condition->layout.type)))
+        recording.failure =
+            failure_create(GPUTASK_INVALID, "a loop's condition is one integer or bool, not %s",
+                           layout_describe(&condition->layout).text);
     VECTOR_PUSH(&session->recordings, recording);
 }
 
 typedef VECTOR(struct use) use_list;
 
-/* loop_inherit() fills in the modes. The loop replaces a buffer if the first task that uses it
+/* loop_bind() fills in the modes. The loop replaces a buffer if the first task that uses it
  * does, and is sure to run. `earlier` is the number of uses that the tasks before that one have. */
 static void list_use(use_list *uses, uint64_t stamp, struct buffer *buffer, bool replaces,
                      size_t earlier)
@@ -69,7 +67,7 @@ struct task *recording_close(struct client *client)
     struct recording recording = session->recordings.items[--session->recordings.count];
     struct body *body = recording.body;
     struct task *loop = create_loop(client, body);
-    loop_inherit(loop);
+    loop_bind(loop);
     for (size_t i = 0; i < body->tasks.count; i++) {
         loop->charge += body->tasks.items[i]->charge;
         loop->has_checks |= body->tasks.items[i]->has_checks;

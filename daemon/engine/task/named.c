@@ -42,16 +42,15 @@ bool buffer_revive(struct buffer *buffer, int fd)
 
 void buffer_lose(struct buffer *buffer, const char *why)
 {
-    struct error error;
-    error_set(&error, GPUTASK_LOST, "%s is spoiled: %s, so its contents were lost",
-              buffer_describe(buffer).text, why);
-    buffer->storage.poison = failure_create(&error);
+    buffer->storage.poison =
+        failure_create(GPUTASK_LOST, "%s is spoiled: %s, so its contents were lost",
+                       buffer_describe(buffer).text, why);
     *buffer->storage.shared->contents = CONTENTS_TORN;
 }
 
 void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size)
 {
-    struct client *client = session_create_internal(buffer->engine);
+    struct client *client = client_create(buffer->engine, NULL, GPUTASK_STREAM);
     add_transfer(client, &(struct transfer){.buffer = buffer,
                                             .upload = true,
                                             .data = data,

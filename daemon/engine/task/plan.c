@@ -35,7 +35,7 @@ static struct task *plan_task_create(struct client *client, enum task_kind_id ki
     plan->references++;
     task->failure = failure_retain(plan->loop->failure);
     if (plan->promotes)
-        plan_task_inherit(task);
+        plan_task_bind(task);
     task->unbound = plan->loop->unbound;
     return task;
 }
@@ -71,7 +71,7 @@ struct plan *plan_end(struct client *client)
     gather_variables(plan, loop);
     struct error error;
     if (!sort_variables(plan, &error) && !loop->failure)
-        loop->failure = task_failure(loop, &error);
+        loop->failure = task_failure(loop, error.status, error.text);
     add_plan_check(client, plan);
     return plan;
 }
@@ -178,7 +178,7 @@ void add_plan_run(struct client *client, struct plan *plan, const struct binding
             run->rebound[run->rebound_count++] = i;
     session_name(client, task);
     if (!task->failure && !(bound && check_variables(run, &error)))
-        task->failure = task_failure(task, &error);
+        task->failure = task_failure(task, error.status, error.text);
     session_append(client, task);
 }
 
@@ -204,7 +204,7 @@ struct failure *plan_task_check(const struct task *task)
         if (given && !number_convert(&(uint64_t){given->value}, slot->type, slot->converted)) {
             number_refuse("variable", slot->number, given->value, slot->type, slot->converted,
                           &error);
-            return task_failure(task, &error);
+            return task_failure(task, error.status, error.text);
         }
     }
     return NULL;

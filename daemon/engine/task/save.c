@@ -16,33 +16,23 @@ void add_save(struct client *client, struct buffer *buffer, uint64_t id)
     session_append(client, task);
 }
 
-/* Tells the scheduler how the snapshots stand now. */
-static void update(struct client *client)
-{
-    const struct snapshots *snapshots = &session_of(client)->snapshots;
-    client->snapshots_full = snapshots->saving || snapshots->count == COUNT_OF(snapshots->unread);
-    client->has_snapshots = snapshots->count > 0;
-    ready_recall(client);
-}
-
 static void deliver(struct submission *submission, const struct follow_up *snapshot)
 {
     struct client *client = submission->client;
-    session_of(client)->snapshots.saving = false;
-    session_of(client)->snapshots.count -= snapshot->failed;
-    update(client);
-    if (snapshot->failed && snapshot->block)
-        host_give(&client->engine->host, snapshot->block, snapshot->size);
-    if (!snapshot->failed && client->owner)
-        client->engine->services.events->snapshot(client->owner, snapshot->id,
-                                                  host_place(snapshot->block), snapshot->size);
+    client->saving = false;
+    client->snapshots -= snapshot->failed;
+    ready_recall(client);
+    if (snapshot->failed)
+        host_give(&client->engine->host, snapshot->block);
+    else if (client->owner)
+        client->engine->services.events->snapshot(
+            client->owner, snapshot->id, host_place(snapshot->block), host_length(snapshot->block));
 }
 
 enum outcome save_run(struct turn *turn, const struct task *task)
 {
-    struct snapshots *snapshots = &session_of(turn->client)->snapshots;
     struct storage *storage = &task_buffer(task, 0)->storage;
-    if (turn->client->snapshots_full) {
+    if (!client_may_save(turn->client)) {
         turn->aside = &turn->client->savers;
         return OUTCOME_PARKED;
     }
@@ -51,12 +41,10 @@ enum outcome save_run(struct turn *turn, const struct task *task)
     if (outcome != OUTCOME_DONE)
         return outcome;
     storage_transfer(turn->work, storage, 0, storage->size, block ? block->address : 0, false);
-    snapshots->unread[snapshots->count++] = (struct snapshot){block, storage->size};
-    snapshots->saving = true;
-    update(turn->client);
+    session_of(turn->client)->snapshots[turn->client->snapshots++] = block;
+    turn->client->saving = true;
     VECTOR_PUSH(&turn->submission->follow_ups,
-                (struct follow_up){deliver, *(uint64_t *)task_payload(task), .block = block,
-                                   .size = storage->size});
+                (struct follow_up){deliver, *(uint64_t *)task_payload(task), .block = block});
     turn->submission->batch->completion.has_replies = true;
     turn->submission->closed = true;
     return OUTCOME_DONE;
@@ -72,13 +60,12 @@ enum outcome save_step(struct turn *turn, const struct task *task)
 
 void client_saved(struct client *client)
 {
-    struct snapshots *snapshots = &session_of(client)->snapshots;
-    if (snapshots->count <= snapshots->saving)
+    struct block **snapshots = session_of(client)->snapshots;
+    if (client->snapshots <= client->saving)
         return;
-    if (snapshots->unread[0].block)
-        host_give(&client->engine->host, snapshots->unread[0].block, snapshots->unread[0].size);
-    snapshots->unread[0] = snapshots->unread[1];
-    snapshots->count--;
+    host_give(&client->engine->host, snapshots[0]);
+    snapshots[0] = snapshots[1];
+    client->snapshots--;
     client->engine->services.retry = true;
-    update(client);
+    ready_recall(client);
 }

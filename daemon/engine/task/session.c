@@ -10,13 +10,6 @@ struct client *client_create(struct engine *engine, void *owner, gputask_executo
     return &session->client;
 }
 
-struct client *session_create_internal(struct engine *engine)
-{
-    struct client *client = client_create(engine, NULL, GPUTASK_STREAM);
-    client->internal = true;
-    return client;
-}
-
 void client_label(struct client *client, const char *label)
 {
     free(session_of(client)->label);
@@ -41,11 +34,10 @@ static void record(struct session *session, struct task *task)
         VECTOR_PUSH(&recording->body->tasks, task);
         return;
     }
-    struct error error;
-    error_set(&error, GPUTASK_LIMIT, "the loop or plan is past the limit of %d MiB of tasks",
-              MAX_RECORDED_BYTES >> 20);
     if (!recording->failure)
-        recording->failure = failure_create(&error);
+        recording->failure =
+            failure_create(GPUTASK_LIMIT, "the loop or plan is past the limit of %d MiB of tasks",
+                           MAX_RECORDED_BYTES >> 20);
     /* It is not kept, so it poisons its buffers by itself. */
     failure_replace(&task->failure, recording->failure);
     client_enqueue(&session->client, task, session->client.open);
@@ -63,10 +55,8 @@ void add_refusal(struct client *client, const struct error *error, const struct 
                  size_t count)
 {
     struct task *task = task_create(client, &task_kinds[TASK_REFUSAL], NULL, uses, count, 0);
-    struct error named = *error;
     session_name(client, task);
-    if (task->label)
-        error_set(&named, error->status, "%s: %s", task->label, error->text);
-    task->failure = failure_create(&named);
+    task->failure = task->label ? failure_create(error->status, "%s: %s", task->label, error->text)
+                                : failure_create(error->status, "%s", error->text);
     session_append(client, task);
 }

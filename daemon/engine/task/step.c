@@ -36,7 +36,7 @@ void add_copy(struct client *client, struct buffer *to, struct buffer *from)
         struct error error;
         error_set(&error, GPUTASK_INVALID, "cannot copy %s to %s",
                   layout_describe(&from->layout).text, layout_describe(&to->layout).text);
-        task->failure = task_failure(task, &error);
+        task->failure = task_failure(task, error.status, error.text);
     }
     session_append(client, task);
 }

@@ -33,19 +33,17 @@ struct failure *subscript_explain(const struct task *task, const struct report *
     const struct task *map = find_map(outermost, outermost->number + report->site);
     uint32_t access = report->access, axis = report->axis;
     const char *name = map ? name_of(launch_of(map), access) : NULL;
-    struct error error;
-    if (!name) {
-        error_set(&error, GPUTASK_FAILED, "a subscript is out of range");
-        return task_failure(task, &error);
-    }
+    if (!name)
+        return task_failure(task, GPUTASK_FAILED, "a subscript is out of range");
     const gputask_layout *layout = &map->accesses[access].buffer->layout;
     char dimension[32] = "";
     if (axis == SHAPE_AXIS)
         snprintf(dimension, sizeof dimension, " for its .shape");
     else if (layout->rank > 1)
         snprintf(dimension, sizeof dimension, " in dimension %" PRIu32, axis);
+    struct error error;
     error_set(&error, GPUTASK_FAILED,
               "subscript %" PRId64 " of '%s' is out of range%s: its type and shape are %s",
               report->subscript, name, dimension, layout_describe(layout).text);
-    return task_failure(map, &error);
+    return task_failure(map, error.status, error.text);
 }

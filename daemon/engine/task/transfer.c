@@ -5,8 +5,7 @@
 
 /* The data of a small upload follows it. */
 struct transfer_task {
-    bool upload, staged;
-    bool more, begun;
+    bool upload, staged, begun;
     size_t sent; /* Parts. */
     VECTOR(struct part) parts;
 };
@@ -33,15 +32,13 @@ void add_staging(struct client *client)
 enum outcome staging_run(struct turn *turn, const struct task *task)
 {
     struct staging *staging = &session_of(turn->client)->staging;
-    if (!staging->block) {
-        staging->size = staging_size(turn->engine);
-        if (place_block(turn, task, staging->size, &staging->block) == OUTCOME_PARKED)
-            return OUTCOME_PARKED;
-    }
+    if (!staging->block &&
+        place_block(turn, task, staging_size(turn->engine), &staging->block) == OUTCOME_PARKED)
+        return OUTCOME_PARKED;
     /* It is the transfer that fails for want of it, and the library sees to that. */
     failure_replace(&turn->task->failure, NULL);
     turn->engine->services.events->staging(turn->client->owner, host_place(staging->block),
-                                           staging->block ? staging->size : 0);
+                                           host_length(staging->block));
     return OUTCOME_DONE;
 }
 
@@ -64,7 +61,7 @@ void add_transfer(struct client *client, const struct transfer *transfer)
     struct task *task = task_create(client, &task_kinds[TASK_TRANSFER], NULL, &use, 1,
                                     sizeof(struct transfer_task) + carried);
     struct transfer_task *copy = transfer_of(task);
-    *copy = (struct transfer_task){transfer->upload, transfer->staged, .more = transfer->part.more};
+    *copy = (struct transfer_task){.upload = transfer->upload, .staged = transfer->staged};
     if (carried)
         memcpy(copy + 1, transfer->data, carried);
     VECTOR_PUSH(&copy->parts, transfer->part);
@@ -93,7 +90,6 @@ void add_part(struct client *client, const struct part *part)
     VECTOR_PUSH(&transfer_of(task)->parts, *part);
     task->charge += sizeof *part;
     client->charge += sizeof *part;
-    transfer_of(task)->more = part->more;
     staging->transfer = part->more ? task : NULL;
     if (task->state == TASK_STARVED)
         ready_push(task);
@@ -104,7 +100,7 @@ void client_abort_transfer(struct client *client, const struct error *cause)
     struct task *task = session_of(client)->staging.transfer;
     if (!task)
         return;
-    struct failure *failure = failure_create(cause);
+    struct failure *failure = failure_create(cause->status, "%s", cause->text);
     task_abandon(task, failure);
     failure_release(failure);
 }
@@ -135,19 +131,17 @@ uint64_t transfer_staged_parts(const struct task *task)
 enum outcome transfer_prepare(struct turn *turn, const struct task *task, bool may_replace,
                               uint64_t size, struct block **block)
 {
-    *block = NULL;
-    enum outcome outcome = size ? place_block(turn, task, size, block) : OUTCOME_DONE;
+    enum outcome outcome = place_block(turn, task, size, block);
     if (outcome == OUTCOME_DONE)
         outcome = place(turn, task, may_replace);
-    if (outcome != OUTCOME_DONE && *block)
-        host_give(&turn->engine->host, *block, size);
+    if (outcome != OUTCOME_DONE)
+        host_give(&turn->engine->host, *block);
     return outcome;
 }
 
 static void give_back(struct submission *submission, const struct follow_up *part)
 {
-    if (part->block)
-        host_give(&submission->client->engine->host, part->block, part->size);
+    host_give(&submission->client->engine->host, part->block);
 }
 
 static void answer(struct submission *submission, const struct follow_up *part)
@@ -157,7 +151,7 @@ static void answer(struct submission *submission, const struct follow_up *part)
     if (client->owner)
         client->engine->services.events->transferred(client->owner, part->id, part->failed,
                                                      has_data ? host_pointer(part->block) : NULL,
-                                                     has_data ? part->size : 0);
+                                                     has_data ? part->block->length : 0);
     give_back(submission, part);
 }
 
@@ -179,9 +173,9 @@ enum outcome transfer_run(struct turn *turn, const struct task *task)
         memcpy(host_pointer(block), transfer + 1, carried);
     storage_transfer(turn->work, &task->accesses[0].buffer->storage, part->offset, part->size, host,
                      transfer->upload);
-    VECTOR_PUSH(&turn->submission->follow_ups,
-                (struct follow_up){is_answered(transfer) ? answer : give_back, part->id,
-                                   .block = block, .size = carried});
+    VECTOR_PUSH(
+        &turn->submission->follow_ups,
+        (struct follow_up){is_answered(transfer) ? answer : give_back, part->id, .block = block});
     turn->submission->closed |= transfer->staged;
 
     if (++transfer->sent < transfer->parts.count)
@@ -189,5 +183,5 @@ enum outcome transfer_run(struct turn *turn, const struct task *task)
     transfer->sent = transfer->parts.count = 0;
     turn->client->charge -= task->charge - task->size;
     turn->task->charge = task->size;
-    return transfer->more ? OUTCOME_STARVED : OUTCOME_DONE;
+    return session_of(turn->client)->staging.transfer == task ? OUTCOME_STARVED : OUTCOME_DONE;
 }
