@@ -10,16 +10,9 @@ void exec_init(struct exec *exec, struct device *device)
     streams_init(exec);
 }
 
-static void free_chains(struct exec *exec)
-{
-    chain_list chains = {0};
-    chains_take(exec, &chains);
-    chains_destroy(exec, &chains);
-}
-
 void exec_free(struct exec *exec)
 {
-    free_chains(exec);
+    exec_trim(exec, false);
     streams_free(exec);
     free(exec->graphs->updates.items);
     free(exec->graphs);
@@ -35,8 +28,10 @@ void exec_trim(struct exec *exec, bool keep_chains)
     const struct device_ops *ops = exec->device->ops;
     for (size_t index = 0; ops->stream_trim && index < MAX_STREAMS; index++)
         ops->stream_trim(exec->streams->all[index].handle);
+    chain_list chains = {0};
     if (!keep_chains)
-        free_chains(exec);
+        chains_take(exec, &chains);
+    chains_destroy(exec, &chains);
 }
 
 void exec_forget(struct exec *exec, struct exec_client *client)
@@ -107,8 +102,7 @@ void work_retire(struct work *work, const struct engine_events *events, void *ow
     for (size_t i = 0; i < work->graphs.count; i++)
         graph_release(work->exec, work->graphs.items[i]);
     work->samples.count = work->graphs.count = 0;
-    if (work->spans.count)
-        spans_report(work, events, owner);
+    spans_report(work, events, owner);
     events_return(work);
     trace_end(work->range);
 }

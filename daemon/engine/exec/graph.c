@@ -10,9 +10,8 @@
 struct graph {
     struct device_graph *handle;
     struct graph *prev, *next;
-    size_t works;
-    unsigned stream; /* While it has works. */
-    bool cached;     /* If not, it goes with its last work. */
+    size_t references; /* One from the cache, and one for each launch that has not been retired. */
+    unsigned stream;   /* Of those launches. */
 
     uint64_t key;
     uint64_t last_lookup;
@@ -30,18 +29,14 @@ enum {
     MAX_CACHED_STEPS = 1 << 15, /* The CUDA driver keeps about 10 KiB for each. */
 };
 
-static void destroy(struct exec *exec, struct graph *graph)
+void graph_release(struct exec *exec, struct graph *graph)
 {
+    if (--graph->references > 0)
+        return;
     exec->device->ops->graph_destroy(exec->device, graph->handle);
     steps_free(&graph->steps);
     free(graph->node_of);
     free(graph);
-}
-
-void graph_release(struct exec *exec, struct graph *graph)
-{
-    if (--graph->works == 0 && !graph->cached)
-        destroy(exec, graph);
 }
 
 static void keep(struct graph *graph, struct graph **kept)
@@ -68,9 +63,7 @@ void graph_forget(struct exec *exec, struct graph *graph)
     DL_DELETE(graphs->by_use, graph);
     graphs->bulk -= graph->bulk;
     keep(graph, NULL);
-    graph->cached = false;
-    if (graph->works == 0)
-        destroy(exec, graph);
+    graph_release(exec, graph);
 }
 
 void graphs_forget(struct exec *exec, bool live_too)
@@ -91,8 +84,8 @@ static void launch(struct work *work, struct graph *graph, size_t update_count)
     DL_DELETE(graphs->by_use, graph);
     DL_APPEND(graphs->by_use, graph);
     graph->stream =
-        assign_whole(work, &exec->segment.body, graph->works ? graph->stream : ANY_STREAM);
-    graph->works++;
+        assign_whole(work, &exec->segment.body, graph->references > 1 ? graph->stream : ANY_STREAM);
+    graph->references++;
     VECTOR_PUSH(&work->graphs, graph);
     exec->device->ops->graph_launch(exec->streams->all[graph->stream].handle, graph->handle,
                                     graphs->updates.items, (uint32_t)update_count);
@@ -124,14 +117,13 @@ static struct graph *build(struct work *work, uint64_t key)
     struct exec *exec = work->exec;
     const struct steps *steps = &exec->segment.body;
     struct graph *graph = must(calloc(1, sizeof *graph));
-    graph->cached = true;
+    graph->references = 1;
     graph->key = key;
     graph->bulk = bulk(steps);
     graph->client = client;
     graph->priority = work->priority;
     graph->node_of = must(calloc(steps->structure.steps.count, sizeof *graph->node_of));
-    steps_copy_structure(&graph->steps, steps);
-    steps_copy_ops(&graph->steps, steps);
+    steps_copy(&graph->steps, steps);
 
     struct dag dag;
     trace_push(TRACE_BUILD);
@@ -162,7 +154,7 @@ static void patch(struct exec *exec, struct graph *graph, const struct steps *st
             VECTOR_PUSH(&graphs->updates,
                         (struct device_update){graph->node_of[i], &steps->ops.items[i]});
     if (graphs->updates.count)
-        steps_copy_ops(&graph->steps, steps);
+        steps_copy(&graph->steps, steps);
 }
 
 static uint64_t key_of(const struct work *work, uint64_t hash)

@@ -102,8 +102,8 @@ uint64_t steps_hash_contents(const struct steps *steps);
 bool steps_same_structure(const struct steps *a, const struct steps *b);
 /* For two ops of one kind that a graph can have. */
 bool op_equal(const struct device_op *a, const struct device_op *b);
-void steps_copy_structure(struct steps *to, const struct steps *from);
-void steps_copy_ops(struct steps *to, const struct steps *from);
+/* Copies the structure, the ops and their values. */
+void steps_copy(struct steps *to, const struct steps *from);
 /* Points the kernels at their values, once no more are added. */
 void steps_seal_values(struct steps *steps);
 void steps_free(struct steps *steps);

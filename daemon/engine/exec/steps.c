@@ -92,14 +92,10 @@ bool op_equal(const struct device_op *a, const struct device_op *b)
             memcpy(items, (from).items, BYTES(from));                                              \
     } while (0)
 
-void steps_copy_structure(struct steps *to, const struct steps *from)
+void steps_copy(struct steps *to, const struct steps *from)
 {
     COPY(to->structure.steps, from->structure.steps);
     COPY(to->structure.uses, from->structure.uses);
-}
-
-void steps_copy_ops(struct steps *to, const struct steps *from)
-{
     COPY(to->ops, from->ops);
     COPY(to->values, from->values);
     steps_seal_values(to);

@@ -208,9 +208,10 @@ static enum memory_result grow(struct host_memory *host, uint64_t size, struct e
 enum memory_result host_take(struct host_memory *host, uint64_t size, struct request *request,
                              struct block **block)
 {
-    *block = NULL;
-    enum memory_result result = size ? gather(host, size, request) : MEMORY_OK;
-    if (result != MEMORY_OK || size == 0)
+    if (*block || size == 0)
+        return MEMORY_OK;
+    enum memory_result result = gather(host, size, request);
+    if (result != MEMORY_OK)
         return result;
     if (!(*block = pool_take(&host->pool, size)))
         return host->growing ? MEMORY_WAIT : grow(host, size, request->error);

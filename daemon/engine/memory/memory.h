@@ -177,13 +177,13 @@ enum memory_result memory_allocate(struct device_memory *memory, uint64_t pendin
 /* Sees to it that `size` bytes are leaving, as far as it can, and counts that in `evictions`. It
  * spares those whose `in_task` has the stamp. */
 enum memory_result memory_evict(struct device_memory *memory, uint64_t size, uint64_t spared,
-                                struct request *request, uint64_t *evictions);
+                                struct request *request);
 /* Unmaps empty slabs until no more than `keep` bytes are reserved. */
 void memory_trim(struct device_memory *memory, uint64_t keep);
 
 /* ---- Host memory, which the device can copy at full speed and which clients can map ---- */
 
-/* A `size` of 0 gives the block NULL, which all of these but host_pointer() accept. */
+/* Sets `*block`, unless it is set already or `size` is 0. Only host_pointer() refuses NULL. */
 enum memory_result host_take(struct host_memory *host, uint64_t size, struct request *request,
                              struct block **block);
 void host_give(struct host_memory *host, struct block *block);

@@ -60,12 +60,10 @@ enum memory_result storage_write_back(struct storage *storage, struct request *r
 {
     if (storage->on_host)
         return MEMORY_OK;
-    if (!storage->host_block) {
-        enum memory_result result =
-            host_take(storage->memory->host, storage->size, request, &storage->host_block);
-        if (result != MEMORY_OK)
-            return result;
-    }
+    enum memory_result result =
+        host_take(storage->memory->host, storage->size, request, &storage->host_block);
+    if (result != MEMORY_OK)
+        return result;
     /* In a segment of its own, so that its fence is known. */
     segment_flush(request->work);
     storage_transfer(request->work, storage, 0, storage->size, storage->host_block->address, false);
@@ -77,7 +75,7 @@ enum memory_result storage_write_back(struct storage *storage, struct request *r
 
 /* The least recently used go first, and those that work still uses only if that is not enough. */
 enum memory_result memory_evict(struct device_memory *memory, uint64_t size, uint64_t spared,
-                                struct request *request, uint64_t *evictions)
+                                struct request *request)
 {
     uint64_t used = memory->used;
     segment_flush(request->work);
@@ -92,7 +90,7 @@ enum memory_result memory_evict(struct device_memory *memory, uint64_t size, uin
                 victim->poison ? MEMORY_OK : storage_write_back(victim, request);
             if (result != MEMORY_OK)
                 return result;
-            ++*evictions;
+            request->work->client->stats.evictions++;
             storage_dismiss(victim, NULL);
             if (!victim->node->pins)
                 storage_vacate(victim);

@@ -24,9 +24,7 @@ enum outcome checks_reserve(struct turn *turn)
     if (reports->used == REPORT_COUNT - 1)
         return OUTCOME_PARKED;
     enum outcome outcome =
-        reports->table
-            ? OUTCOME_DONE
-            : place_block(turn, turn->task, REPORT_COUNT * sizeof(struct report), &reports->table);
+        place_block(turn, turn->task, REPORT_COUNT * sizeof(struct report), &reports->table);
     if (outcome == OUTCOME_DONE)
         report_take(turn->task);
     return outcome;

@@ -7,8 +7,8 @@
 /* ---- ready.c ---- */
 
 struct task *heap_pop(task_heap *heap);
-/* As ready_push(), but behind the tasks of its priority that are there now. */
-void ready_push_last(struct task *task);
+/* Makes it ready. Among the tasks of its priority, the lowest `order` goes first. */
+void ready_insert(struct task *task, uint64_t order);
 /* For a task that cannot go on yet. `aside` is NULL, or as in struct turn. */
 void ready_park(struct task *task, task_heap *aside);
 void ready_recall_all(struct client *client);

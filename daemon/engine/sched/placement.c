@@ -132,8 +132,7 @@ static enum outcome evict(struct turn *turn, const struct task *task, const stru
     struct request request = request_of(turn, &error);
     device->alloc_waiter = turn->task;
     device->evicting = true;
-    enum memory_result result =
-        memory_evict(memory, size, demand->stamp, &request, &turn->client->exec.stats.evictions);
+    enum memory_result result = memory_evict(memory, size, demand->stamp, &request);
     if (result != MEMORY_OK)
         return conclude(turn, task, &request, result);
     return memory->leaving > 0 || memory->used < used ? OUTCOME_PARKED

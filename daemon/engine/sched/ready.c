@@ -37,7 +37,7 @@ struct task *heap_pop(task_heap *heap)
     return first;
 }
 
-static void make_ready(struct task *task, uint64_t order)
+void ready_insert(struct task *task, uint64_t order)
 {
     heap_insert(&task->client->ready, task, order);
     task->state = TASK_READY;
@@ -46,12 +46,7 @@ static void make_ready(struct task *task, uint64_t order)
 
 void ready_push(struct task *task)
 {
-    make_ready(task, task->serial);
-}
-
-void ready_push_last(struct task *task)
-{
-    make_ready(task, next_stamp());
+    ready_insert(task, task->serial);
 }
 
 /* Parked tasks are all tried again together. Where any number wait for what only one can have, that

@@ -22,7 +22,7 @@ static enum outcome append(struct turn *turn)
     size_t follow_ups = submission->follow_ups.count;
     enum outcome outcome = advance(turn);
     bool has_steps = submission->work.steps > steps;
-    if (turn->engine->reports.used && has_steps && submission->batch) {
+    if (turn->engine->reports.used && has_steps && !task->harmless) {
         task->keepers++;
         VECTOR_PUSH(&submission->kept,
                     (struct kept_task){task, follow_ups, submission->follow_ups.count});
@@ -51,7 +51,7 @@ static void dispose(struct turn *turn, enum outcome outcome)
         break;
     case OUTCOME_UNFINISHED:
         turn->submission->closed = true;
-        ready_push_last(task);
+        ready_insert(task, next_stamp());
         break;
     case OUTCOME_AWAITING:
         turn->submission->awaiter = task;

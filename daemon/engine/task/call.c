@@ -134,7 +134,7 @@ static enum outcome judge_status(struct turn *turn, const struct task *task,
 
 enum outcome judged_call_step(struct turn *turn, const struct task *task)
 {
-    union verdict *verdict;
+    union verdict *verdict = NULL;
     enum outcome outcome = cursor_verdict(turn, task, &verdict);
     if (outcome == OUTCOME_DONE)
         outcome = emit(turn, task, &verdict->status);

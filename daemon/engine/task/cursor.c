@@ -40,13 +40,10 @@ void cursor_free(struct task *task)
 enum outcome cursor_verdict(struct turn *turn, const struct task *task, union verdict **verdict)
 {
     struct cursor *cursor = turn->task->cursor;
-    if (!cursor->verdict) {
-        enum outcome outcome = place_block(turn, task, sizeof **verdict, &cursor->verdict);
-        if (outcome != OUTCOME_DONE)
-            return outcome;
-    }
-    *verdict = memset(host_pointer(cursor->verdict), 0, sizeof **verdict);
-    return OUTCOME_DONE;
+    enum outcome outcome = place_block(turn, task, sizeof **verdict, &cursor->verdict);
+    if (outcome == OUTCOME_DONE)
+        *verdict = memset(host_pointer(cursor->verdict), 0, sizeof **verdict);
+    return outcome;
 }
 
 enum outcome cursor_await(struct turn *turn, enum outcome outcome, const struct task *task,
@@ -91,7 +88,7 @@ static enum outcome test_on_host(struct turn *turn, const struct task *loop)
 {
     const struct task *test = body_of(loop)->test;
     struct storage *condition = &task_buffer(test, 0)->storage;
-    union verdict *verdict;
+    union verdict *verdict = NULL;
     enum outcome outcome = cursor_verdict(turn, loop, &verdict);
     if (outcome == OUTCOME_DONE)
         outcome = place(turn, test, false);

@@ -27,7 +27,6 @@ static const struct {
 
 struct lookahead {
     size_t references;
-    struct client *client;
     struct task *placement; /* Never run. It has the loop's accesses, and last that of `state`. */
     struct buffer *state;   /* A device_loop_state. */
     struct block *report;
@@ -90,10 +89,8 @@ static struct lookahead *create(struct client *client, const struct task *loop,
     const gputask_layout layout = {
         GPUTASK_U8, 1, {sizeof(struct device_loop_state)}, sizeof(struct device_loop_state)};
     struct lookahead *lookahead = must(malloc(sizeof *lookahead));
-    *lookahead = (struct lookahead){.references = 1,
-                                    .client = client,
-                                    .state = buffer_create(client->engine, &layout, 0),
-                                    .report = report};
+    *lookahead = (struct lookahead){
+        .references = 1, .state = buffer_create(client->engine, &layout, 0), .report = report};
     atomic_store((_Atomic uint64_t *)host_pointer(report), 0);
 
     struct use *uses = must(calloc(loop->access_count + 1, sizeof *uses));
@@ -111,8 +108,8 @@ void lookahead_release(struct lookahead *lookahead)
 {
     if (--lookahead->references > 0)
         return;
+    host_give(&lookahead->state->engine->host, lookahead->report);
     task_free(lookahead->placement);
-    host_give(&lookahead->client->engine->host, lookahead->report);
     free(lookahead);
 }
 
@@ -151,7 +148,7 @@ static void retire_passes(struct submission *submission, const struct follow_up 
     uint64_t report = read_report(lookahead), first = passes->id, end = first + passes->count;
     uint64_t ran = (report ? MAX(MIN(report - 1, end), first) : end) - first;
     submission->work.untimed = ran == 0;
-    lookahead->client->exec.stats.tasks += ran * lookahead->pass_tasks;
+    submission->client->exec.stats.tasks += ran * lookahead->pass_tasks;
     lookahead->confirmed = true;
     lookahead->submissions--;
     if (lookahead->waiter)
@@ -186,7 +183,7 @@ static enum outcome launch_group(struct turn *turn, const struct task *loop,
                                  struct lookahead **current, uint64_t count)
 {
     if (!*current) {
-        struct block *report;
+        struct block *report = NULL;
         enum outcome outcome = place_block(turn, loop, sizeof(uint64_t), &report);
         if (outcome != OUTCOME_DONE)
             return outcome;

@@ -32,8 +32,7 @@ void add_staging(struct client *client)
 enum outcome staging_run(struct turn *turn, const struct task *task)
 {
     struct staging *staging = &session_of(turn->client)->staging;
-    if (!staging->block &&
-        place_block(turn, task, staging_size(turn->engine), &staging->block) == OUTCOME_PARKED)
+    if (place_block(turn, task, staging_size(turn->engine), &staging->block) == OUTCOME_PARKED)
         return OUTCOME_PARKED;
     /* It is the transfer that fails for want of it, and the library sees to that. */
     failure_replace(&turn->task->failure, NULL);
@@ -131,6 +130,7 @@ uint64_t transfer_staged_parts(const struct task *task)
 enum outcome transfer_prepare(struct turn *turn, const struct task *task, bool may_replace,
                               uint64_t size, struct block **block)
 {
+    *block = NULL;
     enum outcome outcome = place_block(turn, task, size, block);
     if (outcome == OUTCOME_DONE)
         outcome = place(turn, task, may_replace);
