@@ -66,14 +66,14 @@ void engine_limit(struct engine *engine, const uint64_t limits[MEMORY_KINDS]);
 /* `refusal` says why `bytes` is less than was needed, or is NULL. */
 void engine_grant(struct engine *engine, enum memory_kind kind, uint64_t bytes,
                   const char *refusal);
-/* While contended, it keeps little on the device. While held, it launches nothing. */
-void engine_share(struct engine *engine, bool contended, bool held);
-/* For an engine that is not busy, and whose buffers and kernels have all been released. */
+/* While other users want the device, it launches little ahead. While `throttled`, nothing. */
+void engine_share(struct engine *engine, bool contended, bool throttled);
+/* The engine must not be busy, and all its buffers and kernels must have been released. */
 void engine_destroy(struct engine *engine);
 
 enum progress { PROGRESS_NONE, PROGRESS_MADE, PROGRESS_FAILED };
 
-/* Retires what the device has finished. A failure is the end of the device. */
+/* Retires what the device has finished. After PROGRESS_FAILED the device cannot be used. */
 enum progress engine_poll(struct engine *engine, struct error *error);
 /* Gives a turn to each client that has tasks to launch. */
 void engine_run(struct engine *engine);
@@ -81,10 +81,10 @@ void engine_run(struct engine *engine);
 bool engine_runnable(const struct engine *engine);
 /* Whether the device has work, so that engine_poll() must be called. */
 bool engine_flying(const struct engine *engine);
-/* Whether it has clients, dropped ones too, or work of its own. */
+/* Whether it still has clients, even dropped ones, or work on the thread pool. */
 bool engine_busy(const struct engine *engine);
 
-/* Whether it has work that only a hold keeps back. */
+/* Whether it has work that it would launch if it were not throttled. */
 bool engine_wanting(const struct engine *engine);
 
 /* Changes whenever work is launched, or the device is seen to have advanced. */
@@ -92,8 +92,8 @@ uint64_t engine_progress(const struct engine *engine);
 
 enum { ENGINE_SLOW_MS = 1 };
 
-/* While watched, it lets no more than ACCOUNT_MAX_UNSEEN kernels end without a sign of progress,
- * beside those that samples have shown to take under ENGINE_SLOW_MS. */
+/* For a time limit on kernels. While watched, at most ACCOUNT_MAX_UNSEEN kernels run between two
+ * signs of progress, not counting those that samples have shown to take under ENGINE_SLOW_MS. */
 void engine_watch(struct engine *engine, bool watched);
 
 /* The oldest work on the device. */
@@ -105,10 +105,10 @@ struct oldest {
 };
 
 struct oldest engine_oldest(const struct engine *engine);
-/* With no flight: gives back spare host copies, and pooled memory that holds nothing but for one
- * piece. Host pieces stay while there are clients. */
+/* For an idle device: frees spare host copies and empty slabs of memory, keeping one slab. Host
+ * slabs stay while there are clients. */
 void engine_trim(struct engine *engine);
-/* Gives back the empty pieces that the account no longer covers. */
+/* Frees the empty slabs that the account no longer covers. */
 void engine_shed(struct engine *engine);
 struct engine_usage engine_usage(const struct engine *engine);
 
@@ -121,9 +121,9 @@ struct client_stats {
 };
 
 struct client *client_create(struct engine *engine, void *owner, gputask_executor executor);
-/* Before dropping one whose process may still use its staging memory and snapshots. */
+/* Call before client_drop() if the process may still touch its staging memory and snapshots. */
 void client_condemn_loans(struct client *client);
-/* Cancels its work and ends its acquisitions. No event follows. */
+/* Cancels its work and ends its acquisitions. Its owner gets no more events. */
 void client_drop(struct client *client);
 const struct client_stats *client_stats(const struct client *client);
 /* False if it has so many waiting tasks that it should add no more for now. */
@@ -137,49 +137,50 @@ void client_trace(struct client *client);
 /* While paused, it launches nothing. */
 void client_pause(struct client *client, bool paused);
 void client_prioritize(struct client *client, gputask_priority priority);
-/* Names the next task; NULL takes that back. */
+/* Gives the next task a label, or no label for NULL. */
 void client_label(struct client *client, const char *label);
 void client_submit(struct client *client, uint64_t ticket);
-/* 0 is every batch. */
+/* Ticket 0 cancels every batch. */
 void client_cancel(struct client *client, uint64_t ticket);
 
 /* The id of WAIT_TRANSFER is the number of staged parts whose end the client has read. */
 enum wait_kind { WAIT_NOTHING, WAIT_TICKET, WAIT_ROOM, WAIT_TRANSFER, WAIT_CLIENT };
 
-/* Notes what the client is asleep for. If that can never come, returns the owner of the client
- * whose acquisition `*held` is in the way; else NULL. */
-void *client_wait(struct client *client, enum wait_kind kind, uint64_t id, struct buffer **held);
-/* The same for a client that sleeps until `other` has acted. Note another wait before that one is
- * dropped. */
-void *client_wait_for(struct client *client, const struct client *other, struct buffer **held);
+/* Notes what the client is waiting for. If that is a deadlock, returns the owner of the client
+ * whose acquisition is in the way, and sets `*acquired` to the buffer. Otherwise returns NULL. */
+void *client_wait(struct client *client, enum wait_kind kind, uint64_t id,
+                  struct buffer **acquired);
+/* The same for a client that waits until `other` has acted. Before `other` is dropped, this wait
+ * must be replaced by another. */
+void *client_wait_for(struct client *client, const struct client *other, struct buffer **acquired);
 
 /* ---- Buffers and kernels ---- */
 
 /* `id` stands for it in messages. */
 struct buffer *buffer_create(struct engine *engine, const gputask_layout *layout, uint32_t id);
 
-/* What a named buffer's memory would hold for the next worker, if this one died now. */
+/* What the next worker would find in a named buffer's memory, if this one died now. */
 enum contents { CONTENTS_ZERO, CONTENTS_WHOLE, CONTENTS_TORN };
 
-/* Gives it memory of its own, for good, and keeps `*contents` true. `name` is copied. */
+/* Gives it an allocation that is never evicted, and keeps `*contents` up to date. Copies `name`. */
 void buffer_name(struct buffer *buffer, const char *name, _Atomic uint32_t *contents, void *owner);
 /* Ends the use of `contents` and `owner`. */
 void buffer_unname(struct buffer *buffer);
-/* Makes a buffer that has just been named what `*contents` says of it. Takes over `fd`, which is
- * the memory that it had in an earlier worker, or -1. Returns whether it uses that. */
+/* Restores a buffer that has just been named to the state in `*contents`. Takes over `fd`, which is
+ * its memory from an earlier worker, or -1. Returns whether it uses that memory. */
 bool buffer_revive(struct buffer *buffer, int fd);
 bool buffer_is_named(const struct buffer *buffer);
 
 /* These are for saving and loading a named buffer that no client uses. */
 
-/* Copies `data`. If the upload fails, it spoils the buffer. */
+/* Copies `data`. A failed upload poisons the buffer, which the manual calls spoiling it. */
 void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size);
-/* Whether tasks on it are unfinished. The rest are for when none is. */
+/* Whether it has unfinished tasks. The next three functions require that it has none. */
 bool buffer_is_in_use(const struct buffer *buffer);
 bool buffer_is_spoiled(const struct buffer *buffer, struct error *why);
-/* Spoils it, with GPUTASK_LOST. */
+/* Poisons it with GPUTASK_LOST. */
 void buffer_lose(struct buffer *buffer, const char *why);
-/* Of one whose contents are CONTENTS_WHOLE. */
+/* Its contents must be CONTENTS_WHOLE. */
 device_address buffer_address(const struct buffer *buffer);
 
 const gputask_layout *buffer_layout(const struct buffer *buffer);
@@ -193,13 +194,13 @@ struct buffer_text {
 
 struct buffer_text buffer_describe(const struct buffer *buffer);
 
-/* Its tasks wait until it is resolved, which must happen once, even after its release. */
+/* Its tasks wait for kernel_resolve(), which must be called once, even after kernel_release(). */
 struct kernel *kernel_create(struct engine *engine, const char *name);
 /* Takes over a use of `code`. A wait may now turn out to be a deadlock: see client_wait(). */
 void kernel_resolve(struct kernel *kernel, struct code *code, const struct error *error);
 bool kernel_has_failed(const struct kernel *kernel);
 void kernel_release(struct kernel *kernel);
-/* Calls its functions once the work that is on the device now has ended. */
+/* Calls the callbacks of `unloading` once the work that is on the device now has ended. */
 void engine_unload(struct engine *engine, struct unloading *unloading);
 
 /* ---- Tasks ---- */
@@ -213,7 +214,7 @@ struct use {
     bool replaces;     /* The old contents are not needed. */
 };
 
-/* In a launch, a scalar that a plan's run may set, and `value` is its position. */
+/* A scalar that a plan's run may set. In a launch, `value` is its position among the values. */
 struct variable {
     uint32_t number;
     gputask_type type;
@@ -224,7 +225,7 @@ struct variable {
 /* An argument has a scalar's type, or one of these. */
 enum { ARGUMENT_BYTES = 0, ARGUMENT_ADDRESS = 30, ARGUMENT_TYPE_SHIFT = 24 };
 
-/* An entry of a launch's `sizes` holds both of these. The type need not agree with the size. */
+/* An entry of a launch's `sizes` packs a size and a type, which a client may have mismatched. */
 static inline uint32_t argument_size(uint32_t entry)
 {
     return entry % (1 << ARGUMENT_TYPE_SHIFT);
@@ -281,7 +282,7 @@ void add_kernel_check(struct client *client, struct kernel *kernel);
 void add_copy(struct client *client, struct buffer *to, struct buffer *from);
 void add_fill(struct client *client, struct buffer *buffer, uint64_t element);
 void add_call(struct client *client, const struct call *call);
-/* A task that fails with `error`, and spoils what `uses` write. */
+/* Adds a task that fails with `error`, and poisons the buffers that `uses` write. */
 void add_refusal(struct client *client, const struct error *error, const struct use *uses,
                  size_t count);
 void add_save(struct client *client, struct buffer *buffer, uint64_t id);
@@ -291,13 +292,13 @@ void client_saved(struct client *client);
 /* The calls from here to the loops may not be made while recording. */
 void add_staging(struct client *client);
 void add_transfer(struct client *client, const struct transfer *transfer);
-/* One of these two comes next after a part that promises more. */
+/* After a part with `more` set, one of these two must be called next. */
 void add_part(struct client *client, const struct part *part);
 void client_abort_transfer(struct client *client, const struct error *cause);
-/* A batch of its own. Only a named buffer can be acquired on the device. */
+/* An acquisition is a batch of its own. Only a named buffer can be acquired on the device. */
 void add_acquire(struct client *client, struct buffer *buffer, gputask_mode mode, bool on_device,
                  uint64_t ticket);
-/* False if the client does not hold it. */
+/* Returns false if the client has not acquired the buffer. */
 bool client_release(struct client *client, struct buffer *buffer);
 void client_each_hold(const struct client *client,
                       void (*visit)(void *context, const struct buffer *buffer), void *context);

@@ -1,5 +1,5 @@
-/* Runs brief steps one after another by refilling ready-made graphs, which costs the host a
- * fraction of what launching them does. One after another is an order that suits any DAG. */
+/* Runs brief steps through *chains*: linear graphs of 8 to 128 kernel nodes that are refilled for
+ * each launch. That costs the host far less than launching each, and their order suits any DAG. */
 #include "daemon/engine/exec/internal.h"
 
 static struct device_graph *make_chain(struct device *device, const struct device_op *ops,
@@ -14,8 +14,8 @@ static struct device_graph *make_chain(struct device *device, const struct devic
     return must(device->ops->graph_create(device, nodes, count));
 }
 
-/* An update does not touch the launches already made, so one chain of each sort is enough.
- * Returns whether it had to be made first. */
+/* Updating a graph does not affect launches already made, so a stream needs only one chain of each
+ * sort. Returns whether the chain had to be made first. */
 static bool refill(struct device *device, struct stream *stream, const struct device_op *ops,
                    unsigned length)
 {
@@ -63,7 +63,8 @@ void chains_destroy(struct exec *exec, chain_list *list)
 
 void chain_run(struct work *work)
 {
-    /* The sample also takes in the host's time, here in steps, for a call and for making a node. */
+    /* The sample includes the host's time for each call and each new node, counted here in
+     * steps. */
     enum { CALL_COST = 3, MAKING_COST = 8 };
     struct exec *exec = work->exec;
     const struct steps *steps = &exec->segment.body;

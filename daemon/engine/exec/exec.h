@@ -8,7 +8,7 @@
 
 #include "daemon/engine/deps/deps.h"
 
-/* Segments are cut by count, so that their structures come again. */
+/* Segments are cut after a fixed number of steps, so that repeated work gives equal segments. */
 enum { SEGMENT_STEPS = 512 };
 
 /* ---- Timings. They steer only how work is launched, and never change a result. ---- */
@@ -42,7 +42,7 @@ static inline enum duration bytes_duration(uint64_t size)
 
 /* ---- The device, its clients and their work ---- */
 
-/* A buffer that steps use, and their merged modes. */
+/* A buffer that a list of steps uses, with the merged mode of all those uses. */
 struct touch {
     struct dep_node *node;
     device_address address;
@@ -62,8 +62,8 @@ struct steps {
 
 /* The steps that are about to be given to an executor. */
 struct segment {
-    /* The zero fills and reloads that the body needs. Only a first use needs one, so they can all
-     * go first, and the body's structure is the same whether it needs them or not. */
+    /* The zero fills and reloads that the body needs. They are kept apart and run first, so that
+     * the body has the same structure, and finds the same graph, whether it needs them or not. */
     struct steps prologue;
     struct steps body;
     uint64_t stamp;
@@ -116,8 +116,8 @@ struct waiter {
     fence until;
 };
 
-/* Segments of one client that are launched together. It ends by signalling every stream that it
- * used, so it also covers steps that nothing later depends on. */
+/* Segments of one client that are launched and retired together. A work ends with a signal on every
+ * stream that it used, so its end also covers steps that nothing later depends on. */
 struct work {
     struct exec *exec;
     struct exec_client *client;
@@ -125,7 +125,7 @@ struct work {
     uint64_t serial;
     uint64_t steps;
     uint64_t weight;  /* Its steps, with slow ones and transfers counted several times. */
-    uint64_t silent;  /* Its kernels that no signal of their own follows. */
+    uint64_t silent;  /* How many of its kernels give no sign of progress when they end. */
     uint64_t streams; /* A bit for each that it used. */
     uint64_t awaited; /* A bit for each of `waiters` that is in use. */
     uint64_t range;   /* For NVTX. */
@@ -142,8 +142,8 @@ struct work {
 
 void exec_init(struct exec *exec, struct device *device);
 void exec_free(struct exec *exec);
-/* Looks how far the streams have come. Returns whether any has advanced, and lists the works that
- * have finished by it. */
+/* Reads how far the streams have come. Returns whether any has advanced, and lists the works that
+ * have now finished. */
 bool exec_poll(struct exec *exec, struct work **finished);
 bool exec_has_reached(const struct exec *exec, fence point);
 /* With no work on the device. Chain graphs take long to make again, so they may be kept. */
@@ -151,7 +151,7 @@ void exec_trim(struct exec *exec, bool keep_chains);
 /* For a client that is `gone`, and has no work left. */
 void exec_forget(struct exec *exec, struct exec_client *client);
 
-/* Whether the times of the client's kernels come to be known, where they can go into graphs. */
+/* Whether samples are taken of the client's kernels that could go into graphs. */
 static inline bool work_is_sampled(const struct work *work)
 {
     return work->client->executor->samples || work->exec->watched;
@@ -160,7 +160,7 @@ static inline bool work_is_sampled(const struct work *work)
 /* `work` is all zeros, or has been retired. `label` may be NULL. */
 void work_open(struct work *work, struct exec *exec, struct exec_client *client,
                gputask_priority priority, const char *label);
-/* These make it wait for others' steps too: up to a fence, or all that such a use would follow. */
+/* These make it also wait for earlier work: up to a fence, or all that such a use must follow. */
 void work_await(struct work *work, fence until);
 void work_await_node(struct work *work, const struct dep_node *node, unsigned mode);
 /* Returns false if it has nothing to wait for. exec_poll() then never lists it. */
@@ -173,7 +173,7 @@ void work_free(struct work *work);
 
 /* ---- Building the segment ---- */
 
-/* Adds a step. A body is graphable or not as a whole, so this may flush the last. */
+/* Adds a step. First flushes the segment if its steps differ from this one in being `graphable`. */
 struct device_op *segment_step(struct work *work, enum device_op_kind kind, bool graphable,
                                enum duration duration, struct timing *timing);
 /* Adds a kernel, and returns the place of its values. */
@@ -184,7 +184,7 @@ unsigned char *segment_kernel(struct work *work, const struct device_function *f
 void segment_copy(struct work *work, device_address to, device_address from, uint64_t size,
                   bool with_host);
 
-/* Other steps may be ordered only through a task that has nothing to do, so it is a step too. */
+/* A task with nothing to do still needs a step, since others may be ordered only through it. */
 static inline void segment_nothing(struct work *work)
 {
     segment_step(work, DEVICE_JOIN, true, DURATION_BRIEF, NULL);
@@ -205,7 +205,7 @@ static inline void steps_use(struct steps *steps, size_t index, unsigned mode)
 }
 
 /* Has the prologue copy a buffer from the host, or zero it if `from` is 0. A fill covers `padded`
- * bytes, and with `joins` may be one with that of the buffer below. */
+ * bytes. With `joins` it may be merged with the fill of the buffer just below it in memory. */
 void segment_restore(struct segment *segment, struct touch touch, device_address from,
                      uint64_t padded, bool joins);
 /* Names the last step, for a traced client. */

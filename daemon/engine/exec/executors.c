@@ -1,16 +1,20 @@
-/* The ways in which a segment can reach the device, and the table of them. */
+/* The executors: the ways in which a segment can reach the device.
+ *
+ * `stream` launches each step, and `graph` always makes a graph. `auto` uses streams for few or
+ * slow steps, a cached graph for a segment that keeps coming back, and a chain for other brief
+ * kernels. */
 #include "daemon/engine/exec/internal.h"
 
 enum {
     FEW_STEPS = 8, /* Fewer are launched directly, and not sampled. */
     MAX_SAMPLES = 16,
-    /* Building a graph costs about 10 us a step, so it waits for this many sightings: the second
-     * figure where it would still have to be patched, and so saves least over a chain. */
+    /* Building a graph costs about 10 us a step, so a segment must first be seen this often. The
+     * second figure is for one whose arguments change: patching it saves little over a chain. */
     FAMILIAR = 3,
     VERY_FAMILIAR = 16,
 };
 
-/* Once in a work for each function and grid, roughly. */
+/* Each function and grid is sampled about once in a work. */
 static bool wants_sample(const struct work *work, struct timing *timing, uint64_t blocks)
 {
     uint64_t key = work->serial << 32 ^ blocks;
@@ -42,7 +46,7 @@ void run_on_streams(struct work *work, const struct steps *steps, bool sample)
             exec->device->ops->record(stream, taken->end);
         if (planned->event)
             exec->device->ops->record(stream, planned->event);
-        /* Work that shows progress is not taken for a kernel that never ends. */
+        /* Signal progress, so that a long queue is not mistaken for a kernel that never ends. */
         bool may_not_end = op->kind == DEVICE_KERNEL || op->kind == DEVICE_CALL;
         if ((may_not_end && exec->watched) || (sample && exec->segment.longest >= DURATION_SLOW)) {
             stream_signal(exec, planned->at);
@@ -63,8 +67,7 @@ static void run_graph(struct work *work)
     graph_run(work, steps_hash_structure(&work->exec->segment.body), NULL);
 }
 
-/* Brief kernels go to a graph that has come before with these very arguments, or else to a chain.
- */
+/* Brief kernels go to a graph that has had the same arguments before, or else to a chain. */
 static void run_brief(struct work *work, uint64_t structure)
 {
     const struct steps *body = &work->exec->segment.body;

@@ -1,7 +1,7 @@
-/* Runs a segment as a graph, and keeps the graph for when its structure comes again.
+/* Runs a segment as a CUDA graph, and caches the graph under a hash of the segment.
  *
- * A graph is one position on one stream, and has finished all its nodes when that is reached, so it
- * needs no list of dangling work. */
+ * When the same structure comes again, only the nodes whose arguments differ are updated. A launch
+ * takes one position on one stream, so that fence stands for all the nodes. */
 #include <utlist.h>
 
 #include "common/hash.h"
@@ -159,7 +159,8 @@ static void patch(struct exec *exec, struct graph *graph, const struct steps *st
 
 static uint64_t key_of(const struct work *work, uint64_t hash)
 {
-    /* A plan gives its serial, which an unmixed serial of its client could cancel. */
+    /* A plan's hash is just its serial, which could cancel out the client's unless that is
+     * mixed. */
     uint64_t owner = hash_word(hash_word(0, work->client->serial), (uint64_t)work->priority);
     return hash_word(owner, hash);
 }
@@ -208,7 +209,7 @@ bool graph_run_if_familiar(struct work *work, uint64_t hash, unsigned sightings)
     struct sighting *sighting = &graphs->sightings[key % COUNT_OF(graphs->sightings)];
     if (sighting->key != key)
         *sighting = (struct sighting){key, 0};
-    /* A cycle that is longer than the cache must not keep rebuilding all of it. */
+    /* Recently used graphs stay, or a cycle longer than the cache would rebuild them for ever. */
     if (++sighting->count < sightings ||
         !make_room(exec, &exec->segment.body, COUNT_OF(graphs->sightings)))
         return false;

@@ -18,9 +18,9 @@ struct stream {
     fence signalled, reached;
     struct exec_client *user; /* The last, while it is busy. */
     struct waiter *waiters;   /* By fence. */
-    /* By length, without and with dependent launch. */
+    /* Chain graphs, by length, without and with programmatic dependent launch. */
     struct device_graph *chains[2 * CHAIN_LENGTHS];
-    fence seen[MAX_STREAMS]; /* Its next step follows each stream's up to here. */
+    fence seen[MAX_STREAMS]; /* Its next step is known to follow each stream up to here. */
 };
 
 struct streams {
@@ -38,16 +38,16 @@ static inline uint64_t stream_bit(uint64_t index)
     return UINT64_C(1) << index;
 }
 
-/* Makes them all, since making one can wait for running kernels. */
+/* Creates all streams at the start, since creating one can wait for running kernels. */
 void streams_init(struct exec *exec);
 void streams_free(struct exec *exec);
 /* A bit for each stream of that priority, or for those that may run library calls. */
 uint64_t streams_of(gputask_priority priority, bool for_calls);
-/* One of those, for a step that follows nothing at the end of one. */
+/* Picks a stream for a step that does not continue the work at the end of any stream. */
 unsigned stream_choose(const struct work *work, uint64_t among);
 /* Gives it to the work's client, and returns the fence of the step that is to be added to it. */
 fence stream_extend(struct work *work, unsigned index);
-/* Sees to it that `reached` will come to `at`. */
+/* Has the device signal after the step at this fence, so that `reached` gets there. */
 void stream_signal(struct exec *exec, fence at);
 void stream_watch(struct streams *streams, struct waiter *waiter);
 /* It goes back to the pool when the work is retired. */
@@ -122,13 +122,13 @@ struct graph_cache {
     VECTOR(struct device_update) updates;
 };
 
-/* A client has one graph for each `hash`, which is patched if it has the body's structure, and
- * otherwise replaced. `kept` is NULL, or as for segment_flush_whole(). */
+/* Launches the client's graph for `hash`. A cached one is patched if it has the body's structure,
+ * and otherwise replaced. `kept` is NULL, or as for segment_flush_whole(). */
 void graph_run(struct work *work, uint64_t hash, struct graph **kept);
 /* Does nothing, and returns false, unless the graph is cached or has been asked for this often. */
 bool graph_run_if_familiar(struct work *work, uint64_t hash, unsigned sightings);
 void graph_rerun(struct work *work, struct graph *graph);
-/* At the end of a work that launched it. */
+/* Called when a work that launched the graph is retired. */
 void graph_release(struct exec *exec, struct graph *graph);
 /* Forgets the graphs of the clients that are gone, or with `live_too` of all clients. */
 void graphs_forget(struct exec *exec, bool live_too);

@@ -91,7 +91,7 @@ void segment_restore(struct segment *segment, struct touch touch, device_address
     VECTOR_PUSH(&steps->touches, touch);
 }
 
-/* For a device that checks the order. What other ops than kernels touch stands in the ops. */
+/* Lists the memory that each kernel uses, for a test device that checks the order of accesses. */
 static void list_ranges(struct steps *steps)
 {
     const struct structure *structure = &steps->structure;
@@ -110,7 +110,7 @@ static void list_ranges(struct steps *steps)
     }
 }
 
-/* Launches the prologue, and makes the body's ops whole. */
+/* Launches the prologue, and completes the body's ops. */
 static void seal(struct work *work)
 {
     struct segment *segment = &work->exec->segment;

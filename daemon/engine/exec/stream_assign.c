@@ -26,8 +26,8 @@ static void need(struct needs *needs, const struct streams *streams, const struc
     }
 }
 
-/* A chain stays on its stream. Of several that could be continued, the oldest is taken, which
- * leaves the others to the steps that come next. */
+/* A step goes on a stream whose last step it depends on, which saves a wait. Of several such
+ * streams it takes the one with the oldest step, and leaves the others to the next steps. */
 static unsigned choose(const struct work *work, const struct needs *needs, bool is_call)
 {
     uint64_t among = streams_of(work->priority, is_call);

@@ -4,9 +4,8 @@
 /* A sample includes the gaps that the host leaves around the launch. */
 enum { BRIEF_NS = 20000, SLOW_NS = ENGINE_SLOW_MS * 1000000 };
 
-/* A chain that takes longer than CHAINED_NS for each step would have gained from overlap, unless a
- * pause of the host lengthened the sample. So only with a second such one among the next STRIKES
- * does its client get no chain for BACKOFF segments. */
+/* A chain that takes over CHAINED_NS a step would have gained from overlap, unless the host just
+ * paused. So only after a second one within STRIKES chains do chains stop, for BACKOFF segments. */
 enum { CHAINED_NS = 4000, STRIKES = 3, BACKOFF = 256 };
 
 static void learn_function(struct timing *timing, uint64_t blocks, uint64_t ns)

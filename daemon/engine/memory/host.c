@@ -124,7 +124,7 @@ void host_give(struct host_memory *host, struct block *block)
     host->used -= pool_round(block->length);
     host->budget.kept += pool_round(block->length);
     pool_give(&host->pool, block);
-    /* Without clients the engine may be ending, which no job may outlive. */
+    /* Without clients the engine may be about to end, so no job may be started. */
     if (quarantined && host->budget.services->clients &&
         pool_remove_quarantined(&host->pool, &slab))
         discard(host, slab);

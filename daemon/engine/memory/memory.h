@@ -89,7 +89,7 @@ struct storage {
     struct storage *prev, *next; /* Among the residents of the device. */
     fence written_back;
     size_t acquisitions;    /* Granted, or about to be. */
-    uint64_t *pending_free; /* While it leaves because it was destroyed: its client's count. */
+    uint64_t *pending_free; /* If it is leaving because it was destroyed: its client's total. */
 };
 
 struct host_memory {
@@ -151,14 +151,14 @@ static inline void storage_use(struct segment *segment, struct storage *storage,
     steps_use(&segment->body, storage_touch(segment, storage, mode), mode);
 }
 
-/* Adds to the prologue what makes its device memory hold its contents. */
+/* Adds the step to the prologue that zeroes its device memory, or reloads it from the host. */
 void storage_restore(struct segment *segment, struct storage *storage);
 /* Adds a copy between a part of it and host memory. */
 void storage_transfer(struct work *work, struct storage *storage, uint64_t offset, uint64_t size,
                       device_address host, bool upload);
-/* Makes sure that the host has the contents, which the device has, by `written_back`. */
+/* Copies the contents to the host, if they are not there. They arrive by `written_back`. */
 enum memory_result storage_write_back(struct storage *storage, struct request *request);
-/* Makes it leave the device, which it does in storage_vacate(), once it has no pins. */
+/* Marks it as leaving the device. Call storage_vacate() once it has no pins. */
 void storage_dismiss(struct storage *storage, uint64_t *pending_free);
 void storage_vacate(struct storage *storage);
 
@@ -169,13 +169,12 @@ void device_memory_init(struct device_memory *memory, struct host_memory *host,
                         const uint64_t limits[MEMORY_KINDS]);
 /* Blocks. Frees the host's too. */
 void device_memory_free(struct device_memory *memory);
-/* Gives a block to each storage in `wanted` that lacks one, from what the budget has gathered; or
- * to none but shared ones. `pending_free` is what the asker's destroyed buffers are about to give
- * back. */
+/* Gives every storage in `wanted` a block, from what the budget has gathered. If it cannot, only
+ * shared ones keep theirs. `pending_free` is what the client's destroyed buffers will soon free. */
 enum memory_result memory_allocate(struct device_memory *memory, uint64_t pending_free,
                                    struct error *error);
-/* Sees to it that `size` bytes are leaving, as far as it can, and counts that in `evictions`. It
- * spares those whose `in_task` has the stamp. */
+/* Evicts until `size` bytes have left or are leaving, if it can. It skips the buffers whose
+ * `in_task` has the stamp `spared`. */
 enum memory_result memory_evict(struct device_memory *memory, uint64_t size, uint64_t spared,
                                 struct request *request);
 /* Unmaps empty slabs until no more than `keep` bytes are reserved. */
@@ -189,8 +188,8 @@ enum memory_result host_take(struct host_memory *host, uint64_t size, struct req
 void host_give(struct host_memory *host, struct block *block);
 /* Gives back its `host_block`. */
 void host_drop_copy(struct storage *storage);
-/* A small copy keeps a whole slab. Drops the spare ones that keep a quarantined slab, or any slab
- * once the clients have gone. */
+/* A small host copy can keep a whole slab alive. This drops the unneeded copies that are in a
+ * quarantined slab, or in any divided slab once the clients have gone. */
 void host_drop_spare_copies(struct host_memory *host);
 /* Ends empty slabs until no more than `keep` bytes are reserved. */
 void host_trim(struct host_memory *host, uint64_t keep);
@@ -233,7 +232,7 @@ void shared_create(struct storage *storage, const char *name, _Atomic uint32_t *
 bool storage_adopt(struct storage *storage, int fd, struct error *error);
 void shared_begin_write(struct storage *storage);
 void shared_end_write(struct storage *storage);
-/* Marks those whole whose writes are done. No segment may be pending. */
+/* Updates `*contents` of those whose writes have finished. The segment must be empty. */
 void shared_review(struct device_memory *memory, const struct exec *exec);
 
 #endif

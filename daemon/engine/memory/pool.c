@@ -1,4 +1,7 @@
-/* Cuts blocks from slabs, and joins them again. It never touches the memory itself. */
+/* Cuts blocks from slabs, and merges free neighbours again. It never touches the memory itself.
+ *
+ * Small blocks share slabs, and the free ones are listed by the highest bit of their size. A large
+ * block gets an undivided slab, which is reused only for a block of nearly the same size. */
 #include <utlist.h>
 
 #include "daemon/engine/memory/internal.h"

@@ -1,4 +1,4 @@
-/* The memory of named buffers, and the record of what it would hold for the next worker. */
+/* The memory of named buffers, and the record of what the next worker would find in it. */
 #include <unistd.h>
 #include <utlist.h>
 

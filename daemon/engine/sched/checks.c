@@ -75,7 +75,7 @@ static void review_task(struct trail *trail, struct submission *submission,
     bool failed = inherited || (task->report && atomic_load(&report->state) == REPORT_WRITTEN);
     for (size_t i = kept->first_follow_up; failed && i < kept->end_follow_up; i++)
         submission->follow_ups.items[i].failed = true;
-    /* One that was known to fail has poisoned its buffers, or keeps them until it has. */
+    /* A task that had already failed poisons its buffers by itself, in task_finish(). */
     if (task->failure)
         return;
 

@@ -3,8 +3,7 @@
 
 #include "daemon/engine/sched/internal.h"
 
-/* Large tasks are admitted sooner, so that those that are not cannot fill the room by themselves.
- */
+/* A group of large tasks is admitted early, so that unadmitted ones cannot fill the room. */
 enum { GROUP_BYTES = ROOM_WHILE_READY / 2 };
 
 static void open_batch(struct client *client)
@@ -53,7 +52,7 @@ bool client_make_room(struct client *client)
 {
     if (client->charge < (client->ready.count ? ROOM_WHILE_READY : ROOM))
         return true;
-    /* Admitting them early would cut a segment by timing, so it is the last resort. */
+    /* Admitting them now would make segments depend on timing, so it is the last resort. */
     if (client->ready.count == 0)
         client_flush(client);
     return false;

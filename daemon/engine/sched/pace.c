@@ -1,5 +1,8 @@
-/* Keeps little on the device while other users want it, since throttling cannot take back what has
- * been launched. Each client has a window of steps, which follows how long its submissions take. */
+/* Limits how much work a client has on the device at each priority.
+ *
+ * The executor's window always applies. While other users want the device, so does a window of
+ * steps, which adapts so that a submission takes about TARGET_NS: launched work cannot be
+ * recalled. */
 #include "daemon/engine/sched/internal.h"
 
 enum { LEAST_WEIGHT = 8, FIRST_WINDOW = 2, WIDEST_WINDOW = 1 << 15, TARGET_NS = 20000000 };
@@ -38,7 +41,7 @@ void pace_launch(struct submission *submission)
     submission->paced_ns = submission->client->engine->contended && work->steps ? now_ns() : 0;
 }
 
-/* A full segment shows how large a plan may be, which no submission can grow to by doubling. */
+/* After a full segment, extrapolate from its time, so that a larger plan can run as one graph. */
 static uint64_t widened(uint64_t steps, uint64_t taken_ns)
 {
     return steps < SEGMENT_STEPS ? 4 * steps : steps * TARGET_NS / taken_ns;

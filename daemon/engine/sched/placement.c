@@ -1,9 +1,9 @@
 /* Gets a task the memory that it needs, or parks it until there may be some.
  *
  * A task gets all its device memory or none. The first that cannot becomes the device's
- * `alloc_waiter`: it evicts buffers, which no task may use until they have left, and nobody else
- * gets memory before it. So it gets its turn, however busy the others are. It loses that place when
- * something other than memory holds it up. */
+ * `alloc_waiter`. It evicts buffers, which no task may use until they have left, and no other task
+ * gets memory before it, so it cannot starve. It loses that place when something other than memory
+ * delays it. */
 #include <utlist.h>
 
 #include "daemon/engine/sched/internal.h"
@@ -28,7 +28,7 @@ void placement_review(struct engine *engine)
         alloc_waiter_clear(engine);
 }
 
-/* No more host memory than this comes free by the submission's end. */
+/* The most host memory that can come free when the submission ends. */
 static uint64_t host_memory_of(const struct submission *submission)
 {
     uint64_t size = 0;

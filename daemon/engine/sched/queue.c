@@ -50,8 +50,8 @@ static void poison_outputs(struct task *task)
     }
 }
 
-/* A promoted read does not count as a pending write, so that its buffer outlives a fault. But one
- * that was all zeros may now be so no longer. */
+/* A promoted read is not counted as a pending write, so that its named buffer survives a fault. But
+ * the kernel may have stored into a buffer that was recorded as all zeros. */
 static void end_named_write(const struct access *access)
 {
     struct storage *storage = &access->buffer->storage;

@@ -5,8 +5,7 @@
  * steps to one *submission*, and lets go of its buffers, since from then on the device keeps the
  * order. When the submission has finished it is *retired*, and its batch may complete.
  *
- * This folder does not know the kinds of task. It calls each through its row of `struct task_kind`.
- */
+ * This folder knows the kinds of task only through their rows of `struct task_kind`. */
 #ifndef ENGINE_SCHED_H
 #define ENGINE_SCHED_H
 
@@ -15,7 +14,7 @@
 
 enum {
     PRIORITIES = GPUTASK_HIGH - GPUTASK_LOW + 1,
-    /* Bytes of waiting tasks at which a client is full: while it has some to launch, and else. */
+    /* A client is full with this many bytes of waiting tasks: if some are ready, and if none is. */
     ROOM_WHILE_READY = 2 << 20,
     ROOM = 16 << 20,
     MAX_SNAPSHOTS = 2,
@@ -42,7 +41,7 @@ struct buffer {
     gputask_layout layout;
 };
 
-/* Lets go of what nothing needs any more. Due when a count of its users falls to 0. */
+/* Frees its memory and its record if they are unused. Call it when one of its counts falls to 0. */
 void buffer_settle(struct buffer *buffer);
 
 /* ---- Tasks ---- */
@@ -83,7 +82,7 @@ struct task_kind {
     const char *name;
     /* Why it cannot run, now that its kernels have loaded; or NULL. */
     struct failure *(*check)(const struct task *task);
-    /* Takes it on as the turn's task. */
+    /* Launches it, or as much of it as it can, as the turn's task. */
     enum outcome (*run)(struct turn *turn, const struct task *task);
     /* The same within a loop or a plan. */
     enum outcome (*step)(struct turn *turn, const struct task *task);
@@ -91,7 +90,7 @@ struct task_kind {
     void (*emit)(struct turn *turn, const struct task *task);
     /* For an `unbound` one: fits it to its kernels, as far as those have loaded. */
     void (*bind)(struct task *task);
-    /* Takes the place of making it ready, when the submission that it awaited has ended. */
+    /* Called instead of ready_push() when the submission that it awaited has ended. */
     void (*resume)(struct task *task);
     /* Gives the answers that it still owes when it fails. */
     void (*refuse)(struct task *task);
@@ -138,7 +137,7 @@ struct task {
     bool counted;    /* In the client's statistics. */
     bool unbound;    /* Its accesses may change once its kernels have loaded. */
     bool has_checks; /* It checks subscripts as it runs. */
-    bool harmless;   /* If it fails now, it has written nothing. */
+    bool harmless;   /* It has written nothing yet, so its failure poisons nothing. */
     bool finished;   /* It has let go of its buffers, and only its keepers still know it. */
     struct access accesses[];
 };
@@ -335,7 +334,7 @@ struct report {
 enum { REPORT_COUNT = 4096 };
 
 struct reports {
-    struct block *table; /* NULL while none is in use. The first holds only the alarm. */
+    struct block *table; /* NULL while no report is in use. Entry 0 is the alarm. */
     size_t used;
     uint64_t taken[REPORT_COUNT / 64];
 };
@@ -345,8 +344,8 @@ struct device_state {
     struct exec exec;
     struct device_memory memory;
     const struct task *alloc_waiter; /* See placement.c. */
-    bool evicting;                   /* What that waits for is that buffers leave. */
-    bool deferred;                   /* Some client may have tasks set aside for its sake. */
+    bool evicting;                   /* That task is waiting for evictions. */
+    bool deferred;                   /* Some client may have tasks set aside behind it. */
     struct kernel *libraries;        /* Stands for the device's routines, once they are needed. */
 };
 
@@ -381,15 +380,15 @@ enum outcome turn_fail(struct turn *turn, const struct task *task, const struct 
 
 /* Where the device finds the task's report, or 0. */
 device_address report_address(const struct task *task);
-/* Due while reports are in use, whenever the device is seen to have advanced. */
+/* While reports are in use, call this whenever the device is seen to have advanced. */
 void checks_review(struct engine *engine);
 
 /* ---- Placement. A failure names `task`, which is the turn's or recorded within that. ---- */
 
 enum outcome place_buffers(struct turn *turn, const struct task *task, bool may_replace);
 
-/* Makes sure that the task's buffers are sound and on the device. Those that it replaces get no
- * contents, if `may_replace`: nothing may then come between this and its step. */
+/* Brings the task's buffers to the device, or fails if one is poisoned. With `may_replace`, those
+ * that the task overwrites are left uninitialized, so its step must be added at once. */
 static inline enum outcome place(struct turn *turn, const struct task *task, bool may_replace)
 {
     for (uint32_t i = 0; i < task->access_count; i++) {
@@ -407,7 +406,7 @@ bool placement_suits_all(struct engine *engine, const struct task *loop);
 enum outcome place_block(struct turn *turn, const struct task *task, uint64_t size,
                          struct block **block);
 enum outcome place_on_host(struct turn *turn, const struct task *task, struct buffer *buffer);
-/* Takes the first place in line for memory from a task that something else now holds up. */
+/* Clears `alloc_waiter` if something other than memory now delays that task. */
 void placement_review(struct engine *engine);
 /* Puts back in the account what no task waits for. */
 void budgets_relax(struct engine *engine);

@@ -13,7 +13,7 @@ static enum outcome advance(struct turn *turn)
     return outcome == OUTCOME_DONE && kind->run ? kind->run(turn, task) : outcome;
 }
 
-/* A loop or a plan may have added steps although it then fails or has to wait. */
+/* Runs the turn's task, and records it in the submission. Even one that fails may add steps. */
 static enum outcome append(struct turn *turn)
 {
     struct submission *submission = turn->submission;

@@ -28,7 +28,7 @@ static uint32_t kinds_of(const struct gputask_value *value)
     return kinds;
 }
 
-/* The symbol of a binary's kernel need not be true. */
+/* A binary's mangled name may not match its kernel, so sizes are compared too. */
 static bool has_size(const struct gputask_value *value, uint32_t size)
 {
     if (value->kind == GPUTASK_VALUE_NUMBER)

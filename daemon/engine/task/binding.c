@@ -21,7 +21,7 @@ static void index_buffers(const struct task *task)
         task->accesses[i].buffer->node.in_task = (struct listing){stamp, i};
 }
 
-/* After modes have changed. Those of an admitted task can only have become weaker. */
+/* Merges the modes again after they have changed. After admission they can only weaken. */
 static void renew_claims(struct task *task)
 {
     index_buffers(task);

@@ -1,14 +1,13 @@
 /* Finds waits that can never end.
  *
- * Every task gets its turn in the end unless an acquisition is in its way, and an acquisition ends
- * unless its client is asleep for good. So suppose that the client who asks is, and so is every
- * sleeper with a task behind the acquisitions of one who is. One who would wake all the same is
- * struck off, and the search begins again without it, until those that are left keep each other
- * asleep.
+ * Only an acquisition can block a task for ever, and only if its client never wakes. The search
+ * supposes that the client who asks is stuck, and so is every sleeping client with a task queued
+ * behind the acquisitions of a stuck one. It then strikes off each client that would wake anyway,
+ * and starts again. If nobody can be struck off and the asker is still blocked, that is a deadlock.
  *
- * Taking in only sleepers that are already seen to be stuck would miss one whose credit or staging
- * memory is used up only by the tasks behind several acquisitions together. Taking in all sleepers
- * would cost a round for each that merely waits in line. */
+ * Starting only from clients that are known to be stuck would miss one whose room or staging memory
+ * is used up by the tasks behind several acquisitions together. Starting from all sleepers would
+ * cost a round for each that merely waits in line. */
 #include "daemon/engine/task/internal.h"
 
 struct search {
@@ -31,7 +30,7 @@ static void block(struct search *search, struct task *task, const struct task *b
     VECTOR_PUSH(&search->stuck, task);
 }
 
-/* The first that is no reader; NULL if there is none, or if the search has been this way. */
+/* Skips to the first access that is no read. NULL if there is none, or if it has been here. */
 static struct access *pass_readers(struct search *search, struct access *next)
 {
     for (; next && next->claim == GPUTASK_READ; next = next->next) {
@@ -43,7 +42,7 @@ static struct access *pass_readers(struct search *search, struct access *next)
     return next;
 }
 
-/* Blocks only the next that conflict with it on each buffer. They pass it on. */
+/* Marks only the next conflicting tasks on each buffer. Those mark the later ones in turn. */
 static void block_followers(struct search *search, const struct task *task,
                             const struct task *blamed)
 {
@@ -65,7 +64,7 @@ static void suppose_stuck(struct search *search, const struct client *client)
 {
     for (const struct task *task = client->acquisitions; task; task = task->next)
         block_followers(search, task, task);
-    /* One that is not granted yet is alone in its batch. */
+    /* An acquisition that is not granted yet is the only task in its batch. */
     for (const struct batch *batch = client->batches; batch; batch = batch->next)
         if (batch->tasks && task_is(batch->tasks, TASK_ACQUIRE) && !batch->tasks->failure)
             block_followers(search, batch->tasks, batch->tasks);
@@ -144,7 +143,7 @@ static void suppose_all_stuck(struct search *search, const struct client *asker)
             suppose_stuck(search, client);
 }
 
-/* One who waits for another client has no task by which it would be found. */
+/* A client that waits for another has no task by which the search would find it. */
 static void gather_sleepers(struct search *search, const struct client *asker)
 {
     for (struct client *client = asker->engine->clients; client; client = client->next)
@@ -183,7 +182,7 @@ static const struct task *find_deadlock(const struct client *asker)
     return blamed;
 }
 
-void *client_wait(struct client *client, enum wait_kind kind, uint64_t id, struct buffer **held)
+void *client_wait(struct client *client, enum wait_kind kind, uint64_t id, struct buffer **acquired)
 {
     sleep_of(client)->kind = kind;
     sleep_of(client)->id = id;
@@ -196,12 +195,12 @@ void *client_wait(struct client *client, enum wait_kind kind, uint64_t id, struc
     if (!blamed)
         return NULL;
     sleep_of(client)->kind = WAIT_NOTHING;
-    *held = blamed->accesses[0].buffer;
+    *acquired = blamed->accesses[0].buffer;
     return blamed->client->owner;
 }
 
-void *client_wait_for(struct client *client, const struct client *other, struct buffer **held)
+void *client_wait_for(struct client *client, const struct client *other, struct buffer **acquired)
 {
     sleep_of(client)->awaited = other;
-    return client_wait(client, WAIT_CLIENT, 0, held);
+    return client_wait(client, WAIT_CLIENT, 0, acquired);
 }

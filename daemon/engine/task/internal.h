@@ -116,8 +116,7 @@ static inline struct launch_task *launch_of(const struct task *task)
     return task_payload(task);
 }
 
-/* A task whose payload begins with `kernel`, which may be NULL, and which waits for that to load.
- */
+/* Creates a task that waits for `kernel` to load. Its payload begins with that pointer, or NULL. */
 struct task *kernel_task_create(struct client *client, enum task_kind_id kind,
                                 struct kernel *kernel, const struct use *uses, size_t use_count,
                                 size_t payload);
@@ -232,7 +231,7 @@ static inline struct plan_task *plan_task_of(const struct task *task)
     return task_payload(task);
 }
 
-/* What holds a task's launches: the loop of its plan, or else itself. */
+/* The task that contains a task's launches: the loop of its plan, or else itself. */
 static inline const struct task *task_outermost(const struct task *task)
 {
     bool has_plan = task_is(task, TASK_PLAN_RUN) || task_is(task, TASK_PLAN_CHECK);
@@ -260,7 +259,7 @@ enum outcome plan_run(struct turn *turn, const struct task *run);
 
 /* ---- cursor.c and lookahead.c ---- */
 
-/* Where the device leaves what the host is to judge. */
+/* A result that the device writes and the host reads: a routine's status or a loop's condition. */
 union verdict {
     int32_t status;
     uint64_t condition;
@@ -270,12 +269,12 @@ union verdict {
 typedef enum outcome judge(struct turn *turn, const struct task *task,
                            const union verdict *verdict);
 
-/* Takes on `task`, which is the turn's or the loop of its plan, step by step. */
+/* Launches `task`, which is the turn's task or the loop of its plan, step by step. */
 enum outcome cursor_run(struct turn *turn, const struct task *task);
 enum outcome loop_step(struct turn *turn, const struct task *loop);
-/* Zeroed, for a step of `task`. */
+/* Gives a zeroed verdict for a step of `task` to write. */
 enum outcome cursor_verdict(struct turn *turn, const struct task *task, union verdict **verdict);
-/* For a step that has just been added with this outcome. */
+/* If `outcome` says that the step was added, has `judge` called once it has run. */
 enum outcome cursor_await(struct turn *turn, enum outcome outcome, const struct task *task,
                           judge *judge);
 /* Whether a verdict is on its way. A call is then on the device, too far along to be cancelled. */

@@ -13,10 +13,8 @@
 
 enum { MAX_SUBMISSIONS = 2, MOST_STEPS = 256, MOST_UNTIMED_STEPS = 32 };
 
-/* Passes that are turned off still take time. So a submission gets only a share of the passes that
- * the loop has had so far, but at least so many steps. Longer kernels keep the device busy with
- * less.
- */
+/* Passes that are turned off still take time. So a submission gets only 1/`share` of the passes
+ * launched so far, but at least `least_steps`. Longer kernels keep the device busy with fewer. */
 static const struct {
     uint64_t share, least_steps;
 } growth[] = {
@@ -61,8 +59,7 @@ static bool can_turn_off(const struct body *body, enum duration *longest)
     return true;
 }
 
-/* How many passes the submission should get, of `left`. A power of two, so that graphs are reused.
- */
+/* How many of the `left` passes to launch now: a power of two, so that graphs are reused. */
 static uint64_t group_size(const struct turn *turn, const struct task *loop, uint64_t launched,
                            uint64_t left)
 {

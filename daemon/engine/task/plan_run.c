@@ -31,7 +31,7 @@ static bool sign(struct plan *plan, size_t at, uint64_t word)
     return same;
 }
 
-/* Whether a run has the same buffers, addresses and scalars as the last that was asked about. */
+/* Whether a run has the same buffers, addresses and scalars as the last. Stores its signature. */
 static bool repeats(const struct task *run)
 {
     const struct plan_task *given = plan_task_of(run);

@@ -50,8 +50,8 @@ enum outcome save_run(struct turn *turn, const struct task *task)
     return OUTCOME_DONE;
 }
 
-/* A failed check drops the loop's snapshots that are on their way. So a loop with checks waits for
- * each, and a later pass cannot cost it one that is good. */
+/* A failed check drops the loop's snapshots that are still on their way. So a loop with checks
+ * waits for each snapshot, and a failure in a later pass cannot lose a good one. */
 enum outcome save_step(struct turn *turn, const struct task *task)
 {
     enum outcome outcome = save_run(turn, task);

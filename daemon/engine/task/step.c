@@ -1,4 +1,4 @@
-/* Copies and fills, and what they share with launches: each is one step, which a graph can hold. */
+/* Copies and fills, and what they share with launches: each is one step, and can be in a graph. */
 #include "common/types.h"
 #include "daemon/engine/task/internal.h"
 

@@ -1,8 +1,7 @@
 /* The kinds of task, and the calls of engine.h that add them.
  *
  * A kind is a row of `task_kinds`, the functions in that row, and a payload in its tasks' records.
- * Adding a task only appends it to its client's open batch, or to the loop or plan being recorded.
- */
+ * Adding a task only appends it to the open batch, or to the loop or plan being recorded. */
 #ifndef ENGINE_TASK_H
 #define ENGINE_TASK_H
 

@@ -1,6 +1,5 @@
-/* Uploads and downloads. A small one carries its data. A large one comes in parts, through
- * *staging* memory that the client shares with the device, and keeps its buffer until the last
- * part. */
+/* Uploads and downloads. A small one carries its data. A large one comes in parts through *staging*
+ * memory, which the client shares with the device, and keeps its buffer until the end. */
 #include "daemon/engine/task/internal.h"
 
 /* The data of a small upload follows it. */
@@ -34,7 +33,7 @@ enum outcome staging_run(struct turn *turn, const struct task *task)
     struct staging *staging = &session_of(turn->client)->staging;
     if (place_block(turn, task, staging_size(turn->engine), &staging->block) == OUTCOME_PARKED)
         return OUTCOME_PARKED;
-    /* It is the transfer that fails for want of it, and the library sees to that. */
+    /* Without memory the answer is empty, and the library fails the transfer that needed it. */
     failure_replace(&turn->task->failure, NULL);
     turn->engine->services.events->staging(turn->client->owner, host_place(staging->block),
                                            host_length(staging->block));
