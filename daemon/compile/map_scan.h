@@ -25,6 +25,10 @@ struct map_scan {
     VECTOR(struct map_bound) bounds;
 };
 
+/* Refuses two mistakes that the compiler would accept or explain badly: a comma in a subscript, and
+ * an index that the map does not have. For a map that map_is_valid() has passed. */
+bool map_check_body(const struct map_definition *map, struct error *error);
+
 /* For a map that map_is_valid() has passed. Free `bounds.items` afterwards. */
 void map_scan(const struct map_definition *map, struct map_scan *scan);
 /* Whether the plain subscripts are all inside their arrays in this run. */

@@ -60,3 +60,41 @@ def test_a_variable_may_hide_an_array(gpu):
 def test_an_unchecked_map_may_pass_the_end_of_a_row(gpu):
     y = apply(gpu, "#pragma gputask unchecked\ny[i] = m[0][i];")
     assert y.numpy().tolist() == list(range(8))
+
+
+@pytest.mark.parametrize(
+    ("body", "quoted"),
+    [
+        ("y[i] = m[0,1];", "m[0,1]"),
+        ("y[i] = *m[i, 1];", "m[i, 1]"),
+        ("y[0, i] = 1;", "y[0, i]"),
+        ("y[i] = m[0][min(i, 1), 2];", "[min(i, 1), 2]"),
+        ("y[i] = a[i < 1 ? i : 0, i > (n) ? 0 : 0];", "a[i < 1 ? i : 0, i > (n) ? 0 : 0]"),
+        ("double t[2][2] = {}; y[i] = *t[0, 1];", "t[0, 1]"),
+        ("#pragma gputask unchecked\ny[i] = a[i, 0];", "a[i, 0]"),
+    ],
+)
+def test_a_comma_in_a_subscript_is_refused(gpu, body, quoted):
+    with pytest.raises(gputask.CompileError, match=r"test_subscripts.py:\d+: map: ") as caught:
+        apply(gpu, body).numpy()
+    assert f"'{quoted}' has a comma in a subscript: write u[i][j]" in str(caught.value)
+
+
+def test_other_commas_between_brackets_are_allowed(gpu):
+    body = """
+        struct pair { int p, q; };
+        auto [p, q] = pair{0, 1};
+        const int j = 1, k = 0;
+        auto f = [&] { return [j, k]() { return j + k; }; };
+        y[i] = m[min(q, 1)][f()()] + a[((void)q, p)] /* a[0, 0] */
+            + a[sizeof(gputask::array<int, 1>) * k] + a[gputask::array<int, 1>{}.shape[0]];"""
+    assert apply(gpu, body).numpy().tolist() == [20] * 8
+
+
+def test_an_index_that_a_map_lacks_is_explained(gpu):
+    x, r, go = gpu.zeros(4), gpu.zeros(()), gpu.array(True)
+    with pytest.raises(gputask.CompileError, match="no index 'i'.* scalar 'go'.* a second map"):
+        gpu.map("r+=x[i]; go=r>2;", x=x.read, r=r.reduce("sum"), go=go.write)
+        go.item()
+    with pytest.raises(gputask.CompileError, match="no index 'j'.* 1 dimension.*`over`"):
+        apply(gpu, "y[i] = m[i][j];").numpy()

@@ -83,10 +83,17 @@ static struct map_code *create_code(struct connection *connection, const struct 
     return map_code_create(connection, &definition, map->origin);
 }
 
+static bool check_body(const struct map *map, struct error *error)
+{
+    return map_check_body(&map->definition, error) ||
+           error_set(error, error->status, "%s%smap: %s", map->origin, *map->origin ? ": " : "",
+                     error->text);
+}
+
 static void compile(struct connection *connection, struct map *map)
 {
     struct error error;
-    if (!map_is_valid(&map->definition, &error)) {
+    if (!map_is_valid(&map->definition, &error) || !check_body(map, &error)) {
         map->refusal = memcpy(must(malloc(sizeof error)), &error, sizeof error);
         return;
     }
