@@ -121,7 +121,7 @@ static bool refuse_flag(const struct known *known, struct failure *failure)
 
 static bool add_flag(struct options *options, const struct flag *flag, struct failure *failure)
 {
-    VECTOR_PUSH(&options->given, (struct given_flag){flag, optarg});
+    VECTOR_PUSH(&options->given, (struct given_flag){flag, optarg, options->argv[optind]});
     if (flag->value && !*optarg)
         return fail(failure, EX_USAGE, "--%s needs a value", flag->name);
     return !flag->apply || flag->apply(options, optarg, failure);
@@ -193,6 +193,14 @@ bool options_parse(struct options *options, const struct verb *const *verbs, int
     return ok;
 }
 
+/* Whether the shell has split a list of ids into words, as it does with `--after $(cat ids)`. */
+static bool is_split_list(const struct given_flag *given)
+{
+    const char *next = given->next;
+
+    return given->flag->takes_ids && next && *next && !next[strspn(next, "0123456789,")];
+}
+
 bool options_suit(const struct options *options, struct failure *failure)
 {
     const struct verb *verb = options->verb;
@@ -203,6 +211,11 @@ bool options_suit(const struct options *options, struct failure *failure)
 
         if (!is_among(flag, verb->flags) && !is_among(flag, common_flags))
             return fail(failure, EX_USAGE, "%s does not take --%s", verb->name, flag->name);
+        if (is_split_list(&options->given.items[i]) &&
+            (verb->takes_command || operands > verb->most_operands))
+            return fail(failure, EX_USAGE,
+                        "--%s takes its ids as one word: write --%s 1,2,3 or --%s \"$(cat ids)\"",
+                        flag->name, flag->name, flag->name);
     }
     return (operands >= verb->least_operands && operands <= verb->most_operands) ||
            fail(failure, EX_USAGE, "usage: gputask %s [FLAG...] %s", verb->name, verb->operands);

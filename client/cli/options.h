@@ -12,7 +12,8 @@ struct flag {
     const char *name;
     const char *value; /* What the help calls it, or NULL if the flag takes none. */
     const char *help;
-    char letter; /* Or 0. */
+    char letter;    /* Or 0. */
+    bool takes_ids; /* Its value is a list of numbers. */
     /* Optional: checks the value, and sets what it stands for in `options`. */
     bool (*apply)(struct options *options, const char *value, struct failure *failure);
 };
@@ -36,6 +37,7 @@ struct verb {
 struct given_flag {
     const struct flag *flag;
     const char *value;
+    const char *next; /* The word that follows on the command line, or NULL. */
 };
 
 struct options {

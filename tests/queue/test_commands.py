@@ -176,3 +176,29 @@ def test_a_command_whose_id_cannot_be_printed_does_not_run(me):
         assert "id of job 1" in me(*EXEC, "--detach", "touch", "ran", stdout=full, status=73).stderr
     me.reaches(1, "LOST")
     assert not (me.home / "ran").exists()
+
+
+def test_a_flag_s_value_in_several_words_is_not_taken_for_the_command(me):
+    run = "exec", "--detach", "--memory=1M"
+    for words in [
+        (*run, "--after", 1, 2, 3, "--", "true"),
+        (*run, "--after", "1,", 2, "true"),
+        ("exec", "--after=1", 2, "--memory=1M", "--", "true"),
+        ("submit", "--after", 1, 2, me.write("tasks: []")),
+    ]:
+        assert "--after 1,2,3" in me.refusal(*words, status=64)
+    for words in ("--name", "my", "first-run"), ("--timeout", 2, "hours"):
+        refusal = me.refusal(*run, *words, "--", "true", status=64)
+        assert f"'{words[2]}' comes before the --" in refusal
+    assert me.states() == {}
+
+    first = me.detach(["true"])
+    for start in ["echo"], ["/bin/echo"], ["--", "echo"]:
+        assert me("exec", "--memory=1M", "--after", first, *start, 2, "--", 3).stdout == "2 -- 3\n"
+
+
+def test_wait_and_cancel_say_what_became_of_a_failed_command(me):
+    job = me.detach(["false"])
+    report = me.refusal("wait", job, status=1)
+    assert f"job {job}: the command exited" in report and f"`gputask logs {job}`" in report
+    assert me("cancel", job).stderr == "Nothing to cancel: the job had ended already\n"

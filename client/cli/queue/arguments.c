@@ -7,7 +7,8 @@
 
 #include "client/runner/job_messages.h"
 
-const struct flag after_flag = {"after", "ID,...", .help = "Start once these jobs have completed"};
+const struct flag after_flag = {"after", "ID,...", .help = "Start once these jobs have completed",
+                                .takes_ids = true};
 const struct flag name_flag = {"name", "NAME", .help = "What `gputask jobs` calls it"};
 const struct flag user_flag = {"user", "USER", .help = "Whose work; for administrators"};
 

@@ -20,6 +20,9 @@ static bool apply(struct link *link, bool json, Queue__Request type,
 
     if (done && json)
         printf("{\"%s\": %" PRIu64 "}\n", word, done->count);
+    else if (done && done->count == 0 && expected > 0 && type == QUEUE__REQUEST__REQUEST_CANCEL)
+        fprintf(stderr, "Nothing to cancel: the job%s had ended already\n",
+                expected > 1 ? "s" : "");
     else if (done && (done->count != expected || expected == 0))
         fprintf(stderr, "%" PRIu64 " job%s %s%s\n", done->count, done->count == 1 ? "" : "s", word,
                 expected > 0 ? "; the rest had ended already" : "");

@@ -1,6 +1,10 @@
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "client/cli/flags.h"
 #include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
+#include "client/job/text.h"
 #include "client/runner/exec_monitor.h"
 #include "common/quantity.h"
 
@@ -41,6 +45,40 @@ static bool describe_needs(Queue__Spec *spec, const struct options *options,
     return !memory || read_memory(memory, &spec->memory, failure);
 }
 
+static bool is_in_path(const char *program)
+{
+    const char *path = getenv("PATH");
+    char *folders = must(strdup(path ? path : "/bin:/usr/bin")), *rest = folders;
+    bool found = false;
+
+    for (const char *folder; !found && (folder = strsep(&rest, ":"));) {
+        char *file = text_format("%s/%s", *folder ? folder : ".", program);
+
+        found = access(file, X_OK) == 0;
+        free(file);
+    }
+    free(folders);
+    return found;
+}
+
+/* In `--name my run -- python3 train.py`, the command would begin at `run`. But `git log -- file`
+ * is a command, so words before a `--` are refused only if the first is not a program. */
+static bool check_command_start(const struct options *options, struct failure *failure)
+{
+    char **command = options->argv + options->argc - (options->words.count - 1);
+
+    if (strcmp(command[-1], "--") == 0 || strchr(*command, '/'))
+        return true;
+    for (char **word = command + 1; *word; word++)
+        if (strcmp(*word, "--") == 0)
+            return is_in_path(*command) ||
+                   fail(failure, EX_USAGE,
+                        "'%s' comes before the --, but is neither a flag nor a program; a flag "
+                        "takes one word, so quote a value that has spaces",
+                        *command);
+    return true;
+}
+
 static bool exec_command(const struct options *options, struct failure *failure)
 {
     struct run_options run = options_for_run(options);
@@ -49,7 +87,7 @@ static bool exec_command(const struct options *options, struct failure *failure)
     monitor_catch_signals();
 
     bool ok = spec_init(&spec, options, basename(options->words.items[1]), failure) &&
-              describe_needs(&spec, options, failure) &&
+              check_command_start(options, failure) && describe_needs(&spec, options, failure) &&
               run_exec(&run, &spec, (char *const *)options->words.items + 1, parse_stored_submit,
                        failure);
     spec_free(&spec);

@@ -116,6 +116,7 @@ static void report_command(const Queue__Job *job, const struct failure *failure,
 static int report_job(struct link *link, const Queue__Job *job, bool json, bool is_one_of_many)
 {
     bool is_command = job->spec->kind != QUEUE__KIND__KIND_FILE;
+    bool has_log = job->spec->kind == QUEUE__KIND__KIND_DETACHED && job->started_ms > 0;
     uint64_t id = job->id;
     int status = job_exit_status(job);
     struct failure failure;
@@ -126,10 +127,12 @@ static int report_job(struct link *link, const Queue__Job *job, bool json, bool 
     bool has_all = !job->has_files || job->uid != geteuid() || collect_files(link, id);
     if (ok && !is_command && !(ok = collect(link, job, json, &failure)))
         status = failure.exit_status;
-    if (!ok && is_one_of_many)
+    if (!ok && (is_one_of_many || (is_command && !json)))
         fail_within(&failure, "job %" PRIu64, id);
     if (!ok)
         report_failure(&failure, false);
+    if (!ok && has_log)
+        fprintf(stderr, "`gputask logs %" PRIu64 "` shows its output\n", id);
     if (is_command)
         report_command(job, ok ? NULL : &failure, json);
     else if (!ok && json)
