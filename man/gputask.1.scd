@@ -43,7 +43,7 @@ All three take *--set*, and *run* and *submit* take the rest:
 	Set a parameter.
 
 *--device* _device_
-	*host*, *cuda*, *cuda:*_N_, *GPU-*_uuid_ or *MIG-*_uuid_.
+	*host*, *host:*_N_, *cuda*, *cuda:*_N_, *GPU-*_uuid_ or *MIG-*_uuid_.
 
 *--executor* *auto*|*stream*|*graph*
 	How tasks reach the device. All give the same result.
@@ -96,7 +96,8 @@ All three take *--set*, and *run* and *submit* take the rest:
 # DATA AND STATE
 
 *buffers* [*get* _name_ _file_ | *put* _name_ _file_ | *rm* _name_]
-	List, save, fill or remove your named buffers.
+	List, save, fill or remove your named buffers. Without *--device*, the
+	list, *get* and *rm* look on every device.
 
 *status* [*--watch*]
 	Show your limits, the devices, users, clients and queue, once or each second.
@@ -153,7 +154,7 @@ must be spelt in full.
 |  73
 :  An output cannot be written
 |  75
-:  Over a limit, or draining
+:  Over a limit, or drained
 |  77
 :  Not allowed
 |  124

@@ -24,8 +24,8 @@ limit. *gputaskd --check-config* prints the defaults.
 	The folder for the queue and the users' files.
 
 *devices*
-	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_
-	and *host*. If one is missing, the daemon does not start.
+	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_,
+	*host* and *host:*_N_. If one is missing, the daemon does not start.
 
 *device-memory*
 	The most to hand out on each device.

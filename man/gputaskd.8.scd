@@ -36,8 +36,8 @@ Flags override the file.
 	Where to keep the queue and the users' files.
 
 *--device* _list_
-	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_
-	and *host*.
+	*cuda* for every GPU, or a list of *cuda:*_N_, *GPU-*_uuid_, *MIG-*_uuid_,
+	*host* and *host:*_N_.
 
 *--worker* _path_
 	The worker program. The default is *$GPUTASK_WORKER*, or the one beside
@@ -45,7 +45,7 @@ Flags override the file.
 
 *--check-config*
 	Print the configuration as it is understood, and exit. Without a file, that
-	is the defaults.
+	is the defaults. It does not check that the devices exist.
 
 *--private*
 	Detach, and exit when idle. The library passes this.

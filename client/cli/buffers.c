@@ -1,3 +1,6 @@
+#include <strings.h>
+
+#include "client/cli/status_query.h"
 #include "client/cli/table.h"
 #include "client/cli/verbs.h"
 #include "client/job/array.h"
@@ -15,26 +18,38 @@ struct command {
     const struct options *options;
     struct failure *failure;
     const char *name, *path;
+    gputask_options connection;   /* Its device is the one to work on next. */
+    json_t *status;               /* The daemon's, or NULL. */
+    VECTOR(const char *) devices; /* Those that were asked for and have buffers of the user's. */
+    json_t *rows;                 /* The buffers that have been listed. */
     gputask_client *client;
     void *data; /* The library may use it until the client is disconnected. */
 };
 
-static bool open_client(struct command *command)
+static void close_client(struct command *command)
 {
-    return connection_open(&command->options->connection, &command->client, command->failure);
+    gputask_disconnect(command->client);
+    command->client = NULL;
 }
 
-/* A drained device lets a user take their buffers away. */
-static bool open_even_if_drained(struct command *command)
+static bool open_client(struct command *command)
 {
-    struct link link = {.socket = command->options->connection.socket};
+    close_client(command);
+    return connection_open(&command->connection, &command->client, command->failure);
+}
+
+/* A user may take their buffers off a device that is closed to them: one that is drained, that a
+ * job has to itself, or that is outside the job in which this command runs. */
+static bool open_even_if_closed(struct command *command)
+{
+    struct link link = {.socket = command->connection.socket};
 
     if (open_client(command))
         return true;
-    if (command->failure->status != GPUTASK_LIMIT)
+
+    gputask_status status = command->failure->status;
+    if (status != GPUTASK_LIMIT && status != GPUTASK_NO_MEMORY && status != GPUTASK_UNAVAILABLE)
         return false;
-    gputask_disconnect(command->client);
-    command->client = NULL;
 
     bool ok = link_ask_done(&link, QUEUE__REQUEST__REQUEST_RESCUE, NULL, command->failure) &&
               open_client(command);
@@ -47,34 +62,125 @@ static bool done(struct command *command, gputask_status status)
     return succeeded(command->client, status, command->failure);
 }
 
-static void add_row(void *rows, const char *name, const gputask_layout *layout)
+static bool is_asked_for(const json_t *device, const char *asked)
 {
+    const char *name = text_of(device, "name");
+
+    return !asked || strcasecmp(asked, name) == 0 ||
+           strcasecmp(asked, text_of(device, "uuid")) == 0 ||
+           (is_gpu(name) && strcasecmp(asked, "cuda") == 0) ||
+           (strcmp(name, "host") == 0 && strcasecmp(asked, "host:0") == 0);
+}
+
+/* Asks the status where the buffers are, since connecting to a device would start a worker. */
+static bool find_devices(struct command *command)
+{
+    const json_t *device;
+    bool is_served = false;
+
+    command->status = status_query(&command->connection, command->failure);
+    if (!command->status)
+        return false;
+    FOR_EACH_ROW (device, command->status, "devices") {
+        if (!is_asked_for(device, command->connection.device))
+            continue;
+        is_served = true;
+        if (!json_is_false(json_object_get(device, "has_your_buffers")))
+            VECTOR_PUSH(&command->devices, text_of(device, "name"));
+    }
+    /* The daemon's refusal says which devices it has. */
+    return is_served || open_client(command);
+}
+
+static void add_row(void *context, const char *name, const gputask_layout *layout)
+{
+    struct command *command = context;
     json_t *shape = must(json_array());
 
     for (uint32_t i = 0; i < layout->rank; i++)
         json_array_append_new(shape, json_integer((json_int_t)layout->shape[i]));
-    json_array_append_new(rows, must(json_pack("{so ss so sI}", "name", report_string(name), "type",
-                                               type_name(layout->type), "shape", shape, "bytes",
-                                               (json_int_t)layout_bytes(layout))));
+    json_array_append_new(
+        command->rows,
+        must(json_pack("{so ss so sI ss}", "name", report_string(name), "type",
+                       type_name(layout->type), "shape", shape, "bytes",
+                       (json_int_t)layout_bytes(layout), "device", command->connection.device)));
+}
+
+static bool list_device(struct command *command, const char *device,
+                        void (*visit)(void *, const char *, const gputask_layout *), void *context)
+{
+    command->connection.device = device;
+    return open_even_if_closed(command) &&
+           done(command, gputask_named_list(command->client, visit, context));
 }
 
 static bool list(struct command *command)
 {
-    json_t *rows = must(json_array());
-    bool ok = open_even_if_drained(command) &&
-              done(command, gputask_named_list(command->client, add_row, rows));
+    const struct column *columns = COLUMNS(
+        {"DEVICE", "device", CELL_TEXT}, {"NAME", "name", CELL_TEXT}, {"TYPE", "type", CELL_TEXT},
+        {"SHAPE", "shape", CELL_TEXT}, {"SIZE", "bytes", CELL_BYTES});
+    const char *asked = command->connection.device;
 
-    if (ok && options_have(command->options, &json_flag)) {
-        report_json(json_incref(rows));
-    } else if (ok && json_array_size(rows) > 0) {
-        table_print(stdout, rows,
-                    COLUMNS({"NAME", "name", CELL_TEXT}, {"TYPE", "type", CELL_TEXT},
-                            {"SHAPE", "shape", CELL_TEXT}, {"SIZE", "bytes", CELL_BYTES}));
-    } else if (ok) {
-        fputs("You have no named buffers.\n", stderr);
+    if (!find_devices(command))
+        return false;
+    command->rows = must(json_array());
+    for (size_t i = 0; i < command->devices.count; i++)
+        if (!list_device(command, command->devices.items[i], add_row, command))
+            return false;
+
+    bool has_one_device = json_array_size(json_object_get(command->status, "devices")) == 1;
+    if (options_have(command->options, &json_flag))
+        report_json(json_incref(command->rows));
+    else if (json_array_size(command->rows) > 0)
+        table_print(stdout, command->rows, has_one_device ? columns + 1 : columns);
+    else
+        fprintf(stderr, "You have no named buffers%s%s.\n", asked ? " on " : "",
+                asked ? asked : "");
+    return true;
+}
+
+struct search {
+    const char *name;
+    bool found;
+};
+
+static void compare(void *context, const char *name, const gputask_layout *layout)
+{
+    struct search *search = context;
+
+    (void)layout;
+    search->found |= strcmp(name, search->name) == 0;
+}
+
+/* Connects to the device that has the name. If several have, the daemon chooses as for a job. */
+static bool open_holder(struct command *command)
+{
+    const char *asked = command->connection.device, *holder = NULL;
+    size_t holders = 0;
+
+    if (!find_devices(command))
+        return false;
+    for (size_t i = 0; i < command->devices.count; i++) {
+        struct search search = {.name = command->name};
+
+        if (!list_device(command, command->devices.items[i], compare, &search))
+            return false;
+        if (search.found) {
+            holder = command->devices.items[i];
+            holders++;
+        }
     }
-    json_decref(rows);
-    return ok;
+    if (holders == 0)
+        return fail(command->failure, EX_NOINPUT, "you have no named buffer '%s'%s%s",
+                    command->name, asked ? " on " : "", asked ? asked : "");
+    if (holders == 1 && holder == command->connection.device)
+        return true;
+
+    struct search search = {.name = command->name};
+    return list_device(command, holders == 1 ? holder : asked, compare, &search) &&
+           (search.found ||
+            fail(command->failure, EX_USAGE,
+                 "several devices have a buffer '%s'; choose one with --device", command->name));
 }
 
 static bool get(struct command *command)
@@ -85,7 +191,7 @@ static bool get(struct command *command)
     gputask_layout layout;
     gputask_buffer buffer;
 
-    bool ok = writable && open_even_if_drained(command) &&
+    bool ok = writable && open_holder(command) &&
               done(command, gputask_named_open(command->client, command->name, &buffer)) &&
               done(command, gputask_buffer_layout(command->client, buffer, &layout)) &&
               output_suits(command->path, &layout, failure);
@@ -100,19 +206,6 @@ static bool get(struct command *command)
     outputs_free(&outputs);
     free(writable);
     return ok;
-}
-
-struct search {
-    const char *name;
-    bool found;
-};
-
-static void compare(void *context, const char *name, const gputask_layout *layout)
-{
-    struct search *search = context;
-
-    (void)layout;
-    search->found |= strcmp(name, search->name) == 0;
 }
 
 static gputask_status create(struct command *command, const gputask_layout *layout,
@@ -154,7 +247,7 @@ static bool put(struct command *command)
 
 static bool remove_buffer(struct command *command)
 {
-    return open_even_if_drained(command) &&
+    return open_holder(command) &&
            done(command, gputask_named_remove(command->client, command->name));
 }
 
@@ -165,6 +258,7 @@ static bool buffers(const struct options *options, struct failure *failure)
     struct command command = {
         .options = options,
         .failure = failure,
+        .connection = options->connection,
         .name = count > 2 ? words[2] : NULL,
         .path = count > 3 ? words[3] : NULL,
     };
@@ -180,7 +274,10 @@ static bool buffers(const struct options *options, struct failure *failure)
         ok = remove_buffer(&command);
     else
         ok = fail(failure, EX_USAGE, "usage: gputask buffers [FLAG...] " OPERANDS);
-    gputask_disconnect(command.client);
+    close_client(&command);
+    json_decref(command.rows);
+    json_decref(command.status);
+    free(command.devices.items);
     free(command.data);
     return ok;
 }
@@ -190,7 +287,7 @@ const struct verb buffers_verb = {
     .operands = OPERANDS,
     .summary = "List, get, put or remove your named buffers",
     .details = "FILE is a .npy file. `put` makes the buffer, or replaces the contents of one that\n"
-               "has the same type and shape.",
+               "has the same type and shape. Without --device, the others look on every device.",
     .flags = FLAGS(&device_flag),
     .most_operands = 3,
     .run = buffers,

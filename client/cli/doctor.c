@@ -89,8 +89,11 @@ static void check_daemon(struct doctor *doctor)
                         text_of(worker, "user"));
 }
 
-static const char *remedy_for_no_gpu(void)
+static const char *remedy_for_no_gpu(const json_t *status)
 {
+    if (is_set(status, "host_only"))
+        return "It was told to serve only the CPU. For a GPU, add cuda to its --device, or to "
+               "`devices` in its configuration.";
     if (getenv("CUDA_VISIBLE_DEVICES"))
         return "CUDA_VISIBLE_DEVICES is set, and a private daemon sees only the GPUs in it.";
     if (!HAVE_CUDA)
@@ -103,11 +106,6 @@ static const char *remedy_for_no_gpu(void)
            "`devices` in the configuration has cuda.";
 }
 
-static bool is_gpu(const json_t *device)
-{
-    return strncmp(text_of(device, "name"), "host", strlen("host")) != 0;
-}
-
 static void check_driver(struct doctor *doctor)
 {
     const char *nvml_error = text_of(doctor->status, "nvml_error");
@@ -116,7 +114,7 @@ static void check_driver(struct doctor *doctor)
     bool has_gpu = false;
 
     FOR_EACH_ROW (device, doctor->status, "devices")
-        has_gpu |= is_gpu(device);
+        has_gpu |= is_gpu(text_of(device, "name"));
     if (*gpu_error)
         add_finding(
             doctor, PROBLEM,
@@ -125,7 +123,7 @@ static void check_driver(struct doctor *doctor)
             "daemon.",
             "this machine has a GPU that cannot be used: %s", gpu_error);
     else if (!has_gpu)
-        add_finding(doctor, WARNING, remedy_for_no_gpu(),
+        add_finding(doctor, WARNING, remedy_for_no_gpu(doctor->status),
                     "the daemon has no GPU, so jobs run on the CPU");
     else if (*nvml_error)
         add_finding(
@@ -140,7 +138,7 @@ static const char *remedy_to_run(const json_t *device, const struct failure *fai
         return "`gputask status` shows who uses the device.";
     if (is_set(device, "exclusive_process") && failure->status == GPUTASK_UNAVAILABLE)
         return "Try again once the process that has the GPU has ended.";
-    if (!is_gpu(device))
+    if (!is_gpu(text_of(device, "name")))
         return "The host device needs a C++ compiler, such as g++. The daemon's log may say more.";
     return "A GPU needs NVRTC from a CUDA Toolkit that its driver supports. The daemon's log may "
            "say more.";
@@ -168,8 +166,8 @@ static void try_device(struct doctor *doctor, const json_t *device)
                     options.device, failure.text);
     else if (!solves)
         add_finding(doctor, WARNING,
-                    is_gpu(device) ? "Install cuBLAS and cuSOLVER."
-                                   : "Install OpenBLAS and LAPACKE.",
+                    is_gpu(options.device) ? "Install cuBLAS and cuSOLVER."
+                                           : "Install OpenBLAS and LAPACKE.",
                     "%s runs kernels, but no linear algebra: %s", options.device, failure.text);
     else
         add_finding(doctor, FINE, NULL, "%s compiles and runs kernels, and linear algebra",
@@ -181,7 +179,7 @@ static void check_device(struct doctor *doctor, const json_t *device)
     const char *name = text_of(device, "name");
     json_int_t outside = integer_of(device, "memory_outside");
 
-    if (is_gpu(device) && outside > integer_of(device, "memory_total") / 2)
+    if (is_gpu(name) && outside > integer_of(device, "memory_total") / 2)
         add_finding(
             doctor, WARNING, "`gputask status` lists them. Have them started by `gputask exec`.",
             "programs outside gputask hold %s of %s", size_describe((uint64_t)outside).text, name);

@@ -89,7 +89,8 @@ const struct flag version_flag = {"version", .help = "Show the version"};
 
 const struct flag set_flag = {"set", "NAME=VALUE", "Set a parameter of the job; may be repeated",
                               .apply = apply_set};
-const struct flag device_flag = {"device", "DEVICE", "host, cuda, cuda:N, GPU-<uuid> or MIG-<uuid>",
+const struct flag device_flag = {"device", "DEVICE",
+                                 "host, host:N, cuda, cuda:N, GPU-<uuid> or MIG-<uuid>",
                                  .apply = apply_device};
 const struct flag executor_flag = {"executor", "NAME", "auto (the default), stream or graph",
                                    .apply = apply_executor};

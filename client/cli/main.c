@@ -28,7 +28,7 @@ static void describe_all(void)
     puts("\n`gputask VERB --help` says more.\n\n"
          "Exit status: 0 done, 1 the job failed, 64 usage, 65 bad job file or input,\n"
          "66 missing file, 69 no daemon or device, 73 cannot write, 75 over a limit or\n"
-         "draining, 77 not allowed, 124 timed out, 130 interrupted.");
+         "drained, 77 not allowed, 124 timed out, 130 interrupted.");
 }
 
 static void describe(const struct verb *verb)

@@ -57,10 +57,13 @@ static void complete_client(const json_t *status, json_t *client)
     put(client, "holds", holds);
 }
 
-/* Without NVML, what a command really uses is not 0 but unknown. */
+/* Only NVML tells what a command really uses. On the CPU or without it, that is not 0 but unknown.
+ */
 static void complete_job(const json_t *status, json_t *job)
 {
-    if (*text_of(status, "nvml_error"))
+    const char *device = json_string_value(json_array_get(json_object_get(job, "devices"), 0));
+
+    if (*text_of(status, "nvml_error") || (device && !is_gpu(device)))
         json_object_del(job, "memory_used");
 }
 

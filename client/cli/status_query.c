@@ -21,6 +21,11 @@ const char *text_of(const json_t *object, const char *key)
     return text ? text : "";
 }
 
+bool is_gpu(const char *device_name)
+{
+    return strncmp(device_name, "host", strlen("host")) != 0;
+}
+
 json_t *status_query(const gputask_options *options, struct failure *failure)
 {
     char *text = NULL;

@@ -15,6 +15,8 @@ json_int_t integer_of(const json_t *object, const char *key);
 bool is_set(const json_t *object, const char *key);
 const char *text_of(const json_t *object, const char *key);
 
+bool is_gpu(const char *device_name);
+
 /* Goes through the objects in the list under `key`. */
 #define FOR_EACH_ROW(row, object, key)                                                             \
     for (size_t row##_index = 0;                                                                   \

@@ -27,7 +27,7 @@ static const char help[] =
     ")\n"
     "  --state DIR     where to keep the queue and the users' caches\n"
     "                  (default: " SYSTEM_STATE ", or beside another socket)\n"
-    "  --device LIST   cuda, or a list of cuda:N, GPU-<uuid>, MIG-<uuid> and host\n"
+    "  --device LIST   cuda, or a list of cuda:N, GPU-<uuid>, MIG-<uuid>, host and host:N\n"
     "                  (default: the GPUs if there are any, else the host)\n"
     "  --worker PATH   the worker program (default: $GPUTASK_WORKER, else\n"
     "                  gputask-worker beside gputaskd)\n"

@@ -98,7 +98,7 @@ static bool is_open_to(struct attempt *attempt, const struct device *device)
                          "all the memory of %s belongs to job %" PRIu64, device->name, first->job);
     return !device->drained ||
            error_set(&attempt->error, GPUTASK_LIMIT,
-                     "%s is draining: an administrator has stopped new work there", device->name);
+                     "%s is drained: an administrator has stopped new work there", device->name);
 }
 
 /* Scores a device by the room that the user would have. An idle worker of theirs saves a context,
@@ -181,6 +181,20 @@ static bool leaves_job(const struct attempt *attempt, const struct device *first
             queue_is_rescuer(attempt->placement->queue, attempt->connection, home));
 }
 
+/* Adds to a refusal why no other device was tried, if the client could have had another. */
+static void explain_home(struct attempt *attempt, const struct device *home)
+{
+    FOR_EACH_DEVICE (&attempt->placement->server->devices, device) {
+        if (device != home && device_matches(device, attempt->connection->hello.device)) {
+            error_set(&attempt->error, attempt->error.status,
+                      "%s. It was chosen because your named buffers are there: ask for another "
+                      "device by name, or move them with `gputask buffers get`, `rm` and `put`",
+                      attempt->error.text);
+            return;
+        }
+    }
+}
+
 static struct device *choose_device(struct attempt *attempt)
 {
     const struct placement *placement = attempt->placement;
@@ -198,10 +212,11 @@ static struct device *choose_device(struct attempt *attempt)
     attempt->job = NULL;
     if (home && is_open_to(attempt, home))
         return home;
-    /* Refuse if the user's named buffers are there, since elsewhere they would seem to be gone. */
-    return home && group_affinity(group_find(home, user)) == AFFINITY_BUFFERS
-               ? NULL
-               : best_device(attempt, first);
+    if (!home || group_affinity(group_find(home, user)) != AFFINITY_BUFFERS)
+        return best_device(attempt, first);
+    /* Refuse, since on another device the user's named buffers would seem to be gone. */
+    explain_home(attempt, home);
+    return NULL;
 }
 
 static struct worker *choose_worker(struct attempt *attempt, struct worker_group *group)

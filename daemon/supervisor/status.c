@@ -90,6 +90,8 @@ static void describe_device(const struct view *view, const struct device *device
     set(row, "utilization",
         usage && usage->utilization >= 0 ? json_integer(usage->utilization) : json_null());
     set(row, "drained", json_boolean(device->drained));
+    set(row, "has_your_buffers",
+        json_boolean(group_has_buffers(group_find(device, view->viewer->user))));
     set(row, "exclusive_process", json_boolean(device->info->one_process));
     set(row, "error", *device->info->unusable ? text_value(device->info->unusable) : json_null());
 }
@@ -229,6 +231,7 @@ static json_t *describe(const struct view *view)
         "nvml_error", *nvml_error ? text_value(nvml_error) : json_null()));
     const Control__Devices *found = server->devices.found;
     set(status, "gpu_error", found->has_broken_gpu ? text_value(found->why_no_gpu) : json_null());
+    set(status, "host_only", json_boolean(server->devices.host_only));
 
     json_t *devices = add_list(status, "devices"), *workers = add_list(status, "workers");
     json_t *users = add_list(status, "users"), *clients = add_list(status, "clients");

@@ -190,6 +190,7 @@ def test_named_buffers(gputask):
     gputask("buffers", "put", "weights", "w.npy")
     assert get() == [1, 2]
     listed = json.loads(gputask("buffers", "--json").stdout)
+    assert listed[0].pop("device").startswith(gputask.device)
     assert listed == [{"name": "weights", "type": "i32", "shape": [2], "bytes": 8}]
     gputask("buffers", "rm", "weights")
     assert gputask("buffers", "--json").stdout == "[]\n"

@@ -102,6 +102,11 @@ def columns(table, headings):
     return [tuple(row.get(heading) for heading in headings.split()) for row in table]
 
 
+def test_status_does_not_know_what_a_command_uses_of_the_cpu(mocked):
+    mocked.status["queue"][0] |= {"devices": ["host:1"], "memory_used": 0}
+    assert tables(mocked("status").stdout)["Queue"][0]["USES"] == "-"
+
+
 def test_status_of_a_busy_server(mocked):
     text = mocked("status").stdout
     shown = tables(text)
@@ -259,6 +264,7 @@ def test_doctor_tries_the_device(gputask):
     found = findings(gputask, 0)
     assert re.fullmatch(f"ok: {gputask.device}.* runs kernels, and linear algebra", found[-1])
     assert any("no GPU" in finding for finding in found) == (gputask.device == "host")
+    assert ("told to serve only the CPU" in gputask("doctor").stdout) == (gputask.device == "host")
 
 
 def test_doctor_without_a_daemon(offline):

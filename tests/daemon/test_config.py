@@ -90,7 +90,7 @@ def test_a_file_as_people_save_it(place, content):
         ("[daemon]\nretention = 3 M", "2: retention: '3 M' could be minutes or months"),
         ("[daemon]\nsocket = here", "2: socket: 'here' is not an absolute path"),
         ("[daemon]\nsocket = /" + "x" * 200, "socket path limit of 106 bytes"),
-        ("[daemon]\ndevices = cuda:x", "2: devices: 'cuda:x' is not host, cuda"),
+        ("[daemon]\ndevices = cuda:x", "2: devices: 'cuda:x' is not host, host:N, cuda"),
         ("[daemon]\ndevices =", "2: devices: '' is not"),
         ("[limits]\nmemory = 1,5G", "2: memory: '1,5G' is not a size"),
         ("[limits]\nmemory = 0x10", "2: memory: '0x10' is not a size"),

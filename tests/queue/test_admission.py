@@ -188,7 +188,68 @@ def test_named_buffers_can_be_taken_off_a_drained_device(me):
     assert [row["name"] for row in me.json("buffers")] == ["x"]
     me("buffers", "rm", "x")
     me.finish(waiter)
-    me.refusal("buffers", status=75)
+    assert me.json("buffers") == me.json("buffers", "--device", "host") == []
+    me.refusal("buffers", "rm", "x", status=66)
+    assert me.json("status")["workers"] == []
+
+
+def sharing(name, value=7):
+    buffers = {"x": {"shared": name, "type": "i32", "shape": [3]}}
+    return FILL | {"buffers": buffers, "params": {"v": value}}
+
+
+def test_a_refusal_says_that_named_buffers_chose_the_drained_device(lab):
+    lab.start(devices="host, host:1")
+    me = lab.me
+    me("run", me.write(sharing("x")), "--device", "host:1")
+    me("drain", "--device", "host:1")
+    refusal = me.refusal("run", me.write(FILL), status=75)
+    assert "host:1 is drained" in refusal and "because your named buffers are there" in refusal
+    assert "because" not in me.refusal("run", "job.yaml", "--device", "host:1", status=75)
+    assert "needs the named buffers there" in me.show(me.submit(sharing("x")))["reason"]
+    me("buffers", "get", "x", "x.npy")
+    me("buffers", "rm", "x")
+    me("buffers", "put", "x", "x.npy")
+    assert [row["device"] for row in me.json("buffers")] == ["host"]
+
+
+def test_named_buffers_are_found_on_every_device(lab):
+    def listed(*flags):
+        return sorted(f"{row['device']} {row['name']}" for row in me.json("buffers", *flags))
+
+    lab.start(devices="host, host, host")
+    me = lab.me
+    for device, name in ("host", "a"), ("host:1", "b"), ("host:1", "c"), ("host:2", "c"):
+        me("run", me.write(sharing(name)), "--device", device)
+    assert listed() == ["host a", "host:1 b", "host:1 c", "host:2 c"]
+    assert listed("--device", "host:0") == ["host a"]
+    assert me("buffers").stdout.split()[:2] == ["DEVICE", "NAME"]
+    assert "serves host, host:1" in me.refusal("buffers", "--device", "host:3", status=69)
+    inside = me("exec", "--memory=8M", "--device=host", lab.command, "buffers", "--json")
+    assert inside.stdout.count('"name"') == 4
+
+    assert "--device" in me.refusal("buffers", "rm", "c", status=64)
+    assert "'b' on host" in me.refusal("buffers", "rm", "b", "--device", "host", status=66)
+    me("buffers", "get", "b", "b.npy")
+    me("buffers", "rm", "b")
+    me("buffers", "rm", "c", "--device", "host:2")
+    lab.stop()
+    lab.start(devices="host, host, host")
+    assert listed() == ["host a", "host:1 c"]
+
+
+@pytest.mark.parametrize(
+    ("devices", "names"),
+    [
+        ("host:1", ["host:1"]),
+        ("host:1, host, host", ["host:1", "host", "host:2"]),
+        ("host, host:0, host, host:1", ["host", "host:1"]),
+    ],
+)
+def test_host_devices_may_be_listed_by_their_names(lab, devices, names):
+    lab.start(devices=devices)
+    assert [device["name"] for device in lab.me.json("status")["devices"]] == names
+    assert lab.me.json("run", lab.me.write(FILL), "--device", "host:1")["device"] == "host:1"
 
 
 def test_drain_by_force_spares_other_devices(lab):

@@ -52,6 +52,12 @@ static bool name_has_form(struct name name, const char *prefix, const char *char
            start + strspn(name.text + start, characters) == (size_t)name.length;
 }
 
+static bool names_host(struct name name)
+{
+    return name_is(name, "host") ||
+           (name_has_form(name, "host:", "0123456789") && name.length <= (int)strlen("host:999"));
+}
+
 static bool names_gpu(struct name name, const Control__Device *gpu)
 {
     return name_is(name, gpu->name) || name_is(name, gpu->uuid) || name_is(name, "cuda");
@@ -63,12 +69,12 @@ bool devices_check_list(const char *list, struct error *error)
 
     next_name(&name);
     do {
-        if (!name_is(name, "host") && !name_is(name, "cuda") &&
+        if (!names_host(name) && !name_is(name, "cuda") &&
             !name_has_form(name, "cuda:", "0123456789") &&
             !name_has_form(name, "GPU-", UUID_CHARACTERS) &&
             !name_has_form(name, "MIG-", UUID_CHARACTERS))
             return error_set(error, GPUTASK_INVALID,
-                             "'%.*s' is not host, cuda, cuda:N, GPU-<uuid> or MIG-<uuid>",
+                             "'%.*s' is not host, host:N, cuda, cuda:N, GPU-<uuid> or MIG-<uuid>",
                              name.length, name.text);
     } while (next_name(&name));
     return true;
@@ -139,32 +145,42 @@ static bool find_all(struct devices *devices, const char *program, bool with_gpu
     return ok;
 }
 
-static void serve(struct devices *devices, const Control__Device *info)
+/* Returns false if a device of that name is served already. */
+static bool serve(struct devices *devices, const Control__Device *info, long number)
 {
     struct device device = {.info = info};
-    int before = 0;
 
-    for (size_t i = 0; i < devices->served.count; i++)
-        before += devices->served.items[i].info == info;
-    if (before == 0)
+    if (number == 0)
         snprintf(device.name, sizeof device.name, "%s", info->name);
-    else if (info == devices->found->host)
-        snprintf(device.name, sizeof device.name, "host:%d", before);
     else
-        return;
+        snprintf(device.name, sizeof device.name, "host:%ld", number);
+    FOR_EACH_DEVICE (devices, other)
+        if (strcmp(other->name, device.name) == 0)
+            return false;
     VECTOR_PUSH(&devices->served, device);
+    return true;
+}
+
+/* Each plain `host` takes the lowest number that is free. */
+static void serve_host(struct devices *devices, struct name name)
+{
+    bool is_plain = name_is(name, "host");
+    long number = is_plain ? 0 : strtol(name.text + strlen("host:"), NULL, 10);
+
+    while (!serve(devices, devices->found->host, number) && is_plain)
+        number++;
 }
 
 static bool serve_named(struct devices *devices, struct name name, struct error *error)
 {
     const Control__Devices *found = devices->found;
-    bool matched = name_is(name, "host");
+    bool matched = names_host(name);
 
     if (matched)
-        serve(devices, found->host);
+        serve_host(devices, name);
     for (size_t i = 0; i < found->n_gpus; i++) {
         if (names_gpu(name, found->gpus[i])) {
-            serve(devices, found->gpus[i]);
+            serve(devices, found->gpus[i], 0);
             matched = true;
         }
     }
@@ -186,7 +202,8 @@ bool devices_load(struct devices *devices, const char *list, const struct progra
 
     *devices = (struct devices){0};
     for (struct name name = {list, 0}; next_name(&name);)
-        with_gpus |= !name_is(name, "host");
+        with_gpus |= !names_host(name);
+    devices->host_only = !with_gpus;
     if (!find_all(devices, program->path, with_gpus, error))
         return false;
 

@@ -20,6 +20,7 @@ struct device {
 struct devices {
     Control__Devices *found;
     VECTOR(struct device) served;
+    bool host_only; /* The list named no GPU, so none was looked for. */
 };
 
 #define FOR_EACH_DEVICE(devices, each)                                                             \

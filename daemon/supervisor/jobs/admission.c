@@ -48,7 +48,12 @@ static bool fits_on(const struct job *job, struct device *device, struct error *
     struct reservation reservation = job_reservation(job, device, job_bytes_on(job, device));
 
     if (device->drained)
-        return error_set(why, GPUTASK_LIMIT, "%s is drained", device->name);
+        return error_set(why, GPUTASK_LIMIT,
+                         job->record->spec->uses_named_buffers &&
+                                 group_has_buffers(group_find(device, job->owner->user))
+                             ? "%s is drained, and the job needs the named buffers there"
+                             : "%s is drained",
+                         device->name);
     if (!job_may_retry(job, why) || !check_exclusive(job, device, why) ||
         !admits_process(job, device, why))
         return false;
