@@ -90,7 +90,8 @@ static bool infer_range(gputask_client *client, const gputask_arg *args, size_t 
         } else if (layout && (layout->rank != first->rank ||
                               memcmp(layout->shape, first->shape, sizeof first->shape) != 0)) {
             return error_set(&client->error, GPUTASK_INVALID,
-                             "it %s %s, which is %s, and %s, which is %s: say what it runs over",
+                             "it %s '%s', which is %s, and '%s', which is %s: say what it runs "
+                             "over, with `over` or gputask_map_over()",
                              written ? "writes" : "reads", first_name, layout_describe(first).text,
                              args[i].name, layout_describe(layout).text);
         }

@@ -98,3 +98,9 @@ def test_an_index_that_a_map_lacks_is_explained(gpu):
         go.item()
     with pytest.raises(gputask.CompileError, match="no index 'j'.* 1 dimension.*`over`"):
         apply(gpu, "y[i] = m[i][j];").numpy()
+
+
+def test_a_map_that_writes_two_shapes_is_told_to_give_its_range(gpu):
+    x, it = gpu.zeros((3, 3)), gpu.array(0)
+    with pytest.raises(gputask.InvalidError, match=r"writes 'x', .* and 'it', .* with `over`"):
+        gpu.map("x[i][j] = it;", x=x.write, it=it.rw)
