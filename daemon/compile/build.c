@@ -12,7 +12,7 @@
 
 #include "common/util.h"
 #include "daemon/compile/child.h"
-#include "daemon/compile/ptx.h"
+#include "daemon/compile/inspect.h"
 
 struct lookup *lookup_find(struct lookup *table, const char *name)
 {

@@ -3,9 +3,8 @@
 #define WORKER_BUILD_H
 
 #include "common/hash.h"
-#include "daemon/compile/image.h"
+#include "daemon/compile/inspect.h"
 #include "daemon/compile/output.h"
-#include "daemon/compile/signature.h"
 
 /* The result for one kernel. A table of these is keyed by name. */
 struct lookup {

@@ -1,6 +1,6 @@
 /* A file is named by its key, and holds a checksum and then the entry. It gets that name only once
  * it is whole; the checksum catches what a crash or a user does to it later. */
-#include "daemon/compile/cache.h"
+#include "daemon/compile/child.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -17,8 +17,6 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "daemon/compile/resolve.h"
-
 enum { MAX_SETTING = 1 << 20, FTW_DESCRIPTORS = 16 };
 
 static bool read_setting(const char *name, uint64_t *value, unsigned shift, struct error *error)

@@ -1,4 +1,4 @@
-/* What the worker and its compiling child say to each other.
+/* The child process that compiles, and what it and the worker say to each other.
  *
  * The child's standard output is a file that holds the request, and it appends the reply. Its
  * standard input is a socket that carries nothing: when the worker's end closes the child gives up,
@@ -7,9 +7,14 @@
  * Request: the target, the source's name, a record of kernels' names, and then the packed source.
  * Reply: a status and a message. With GPUTASK_OK, then the image, its image_facts, and for each
  * kernel its name, a status, its symbol or a message, and its signature. */
-#ifndef WORKER_CHILD_H
-#define WORKER_CHILD_H
+#ifndef COMPILE_CHILD_H
+#define COMPILE_CHILD_H
 
+#include <limits.h>
+
+#include "common/error.h"
+#include "daemon/compile/compiler.h"
+#include "daemon/compile/record.h"
 #include "daemon/compile/source.h"
 
 struct child_request {
@@ -23,5 +28,53 @@ struct child_limits {
     uint64_t memory;
     uint64_t cache;
 };
+
+/* resolve.c: makes one image with as many of the kernels that were asked for as the source can
+ * give. */
+
+/* Returns the reply that child.h describes. The working directory is empty, and is its own. */
+record resolve(const struct child_request *request, const struct child_limits *limits);
+
+/* compilation.c: runs a compiler, and finds the signatures of the kernels in what it makes. */
+
+/* On success, appends to `compiled` the image, a line with the symbol of each named kernel, the
+ * image_facts, and then pairs of a symbol and its signature. `*log` is to be freed in any case. */
+gputask_status compilation_run(const struct compiler *compiler, const struct source *source,
+                               const struct compilation *compilation, record *compiled, char **log);
+
+/* options.c: the compiler options that mean the same on every device. */
+struct options {
+    const char *standard;
+    VECTOR(const char *) tuning;
+    /* -D and -U as lines of source, which can follow the prelude and so cannot break it. */
+    char *macros;
+};
+
+/* Call options_free() whatever this returns. The options point into `given`. */
+bool options_parse(struct options *options, struct bytes given, struct error *error);
+void options_free(struct options *options);
+
+/* workspace.c: lays a source and its headers out as files, for a compiler to read. */
+#define WORKSPACE_SOURCE "gputask-source.cu"
+
+/* The headers that every device has. */
+extern const struct embedded_file common_headers[];
+
+struct workspace {
+    char include[PATH_MAX];
+};
+
+/* Fills the working directory, and then moves to the source's own directory within it. `macros`
+ * are lines that go between the prelude and the source. */
+bool workspace_fill(struct workspace *workspace, const struct compiler *compiler,
+                    const struct source *source, const char *macros, struct error *error);
+
+/* cache.c: the user's compiled images, in $XDG_CACHE_HOME/gputask. Any failure is only a miss. */
+
+/* Makes the directory if need be. Returns its descriptor, or -1, which the calls below accept. */
+int cache_open(void);
+bool cache_load(int cache, const struct digest *key, record *entry);
+/* Then removes the least recently used entries, down to `limit` bytes. */
+void cache_store(int cache, const struct digest *key, struct bytes entry, uint64_t limit);
 
 #endif

@@ -3,15 +3,12 @@
  * The host compiler is told every kernel's name, so one run makes those constants too, and reports
  * which pointers are stored through. NVRTC finds the kernels by itself. Its PTX shows the stores,
  * and mangled names show most types. A second run describes only the kernels that need more. */
-#include "daemon/compile/compilation.h"
+#include "daemon/compile/child.h"
 
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/compile/image.h"
-#include "daemon/compile/names.h"
-#include "daemon/compile/ptx.h"
-#include "daemon/compile/workspace.h"
+#include "daemon/compile/inspect.h"
 
 #define DESCRIBED_SOURCE "gputask-described.cu"
 

@@ -1,4 +1,4 @@
-#include "daemon/compile/format.h"
+#include "daemon/compile/output.h"
 
 #include <stdio.h>
 #include <stdlib.h>

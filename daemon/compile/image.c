@@ -1,12 +1,10 @@
-#include "daemon/compile/image.h"
+#include "daemon/compile/inspect.h"
 
 #include <ctype.h>
 #include <elf.h>
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/compile/names.h"
-#include "daemon/compile/ptx.h"
 
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
 

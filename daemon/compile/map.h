@@ -1,7 +1,8 @@
 /* Turns a map into source, and each run of it into one or two ordinary launches. */
-#ifndef WORKER_MAP_H
-#define WORKER_MAP_H
+#ifndef COMPILE_MAP_H
+#define COMPILE_MAP_H
 
+#include "common/must.h"
 #include "common/operand.h"
 #include "daemon/device/device.h"
 
@@ -68,5 +69,48 @@ void map_launch(const struct map_definition *map, const struct device *device, c
 /* The launch of MAP_FOLD_KERNEL that follows it. Only reduced scalars are passed to it. */
 void map_fold_launch(const struct map_definition *map, const struct device *device,
                      const uint64_t *over, struct map_launch *launch);
+
+/* What a map's source and its launches must agree on. */
+static inline bool map_is_passed_buffer(const struct map_operand *operand)
+{
+    return operand->mode && operand->mode != GPUTASK_REDUCE;
+}
+
+size_t map_reduction_count(const struct map_definition *map);
+/* The sum of the ranks of its operands. */
+size_t map_shape_count(const struct map_definition *map);
+/* How many indices a GPU's thread takes at once from a large space. */
+uint32_t map_unroll(const struct map_definition *map);
+
+/* map_scan.c */
+/* The largest plain subscript of one kind: index number `index`, if any, plus `offset`. */
+struct map_bound {
+    uint32_t operand, axis;
+    uint32_t index; /* MAP_MAX_RANK for none. */
+    uint32_t offset;
+};
+
+struct map_scan {
+    bool unchecked; /* The body has the pragma that says so. */
+    bool may_cast;  /* It may cast to a pointer or a reference. */
+    struct map_use {
+        bool plain; /* `bounds` covers all its subscripts. */
+    } uses[MAP_MAX_OPERANDS];
+    VECTOR(struct map_bound) bounds;
+};
+
+/* Refuses two mistakes that the compiler would accept or explain badly: a comma in a subscript, and
+ * an index that the map does not have. For a map that map_is_valid() has passed. */
+bool map_check_body(const struct map_definition *map, struct error *error);
+
+/* For a map that map_is_valid() has passed. Free `bounds.items` afterwards. */
+void map_scan(const struct map_definition *map, struct map_scan *scan);
+/* Whether the plain subscripts are all inside their arrays in this run. */
+bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
+                     const union map_value *values);
+
+/* Returns the body, to free(), with `*(x + a + b)` as `(x[a + b])` and `atomicAdd(x + a, v)` as
+ * `atomicAdd(&x[a], v)`. A sum gives a plain pointer, whose use is not checked. */
+char *map_rewrite_sums(const struct map_definition *map);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/compile/map_plan.h"
 
 enum {
     /* As in the GPU's grid.h. */

@@ -1,11 +1,16 @@
-#include "daemon/compile/map_scan.h"
+/* Reads a map's body to find the subscripts that need no check while it runs.
+ *
+ * A subscript is *plain* if it is `i`, `i + 2` or `2`, for any index and any number. If an array is
+ * used only with plain subscripts, then comparing its shape with the map's range shows whether all
+ * of them are inside. The scan does not parse C++, so whatever it is not sure of is not plain. */
+#include "daemon/compile/map.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/compile/names.h"
+#include "daemon/compile/inspect.h"
 #include "daemon/compile/source.h"
 
 enum { NONE = -1, MAX_DIGITS = 9, MARGIN = 4, LONGEST_SUM = 256, LONGEST_QUOTE = 80 };

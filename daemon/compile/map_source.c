@@ -10,7 +10,6 @@
 #include "common/type_set.h"
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/compile/map_plan.h"
 #include "daemon/compile/source.h"
 
 static const char *const reductions[] = {

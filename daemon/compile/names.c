@@ -1,4 +1,4 @@
-#include "daemon/compile/names.h"
+#include "daemon/compile/inspect.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
-#include "daemon/compile/options.h"
+#include "daemon/compile/child.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/compile/names.h"
+#include "daemon/compile/inspect.h"
 
 enum effect { STANDARD, TUNING, FAST_MATH, NO_EFFECT };
 

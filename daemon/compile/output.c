@@ -15,7 +15,6 @@
 #include <utlist.h>
 
 #include "common/util.h"
-#include "daemon/compile/format.h"
 #include "daemon/compile/headers/gputask/ring.h"
 
 enum {

@@ -1,9 +1,10 @@
 /* What one client's kernels print. When there is more of it, the device's wake() is called. */
-#ifndef WORKER_OUTPUT_H
-#define WORKER_OUTPUT_H
+#ifndef COMPILE_OUTPUT_H
+#define COMPILE_OUTPUT_H
 
 #include <uv.h>
 
+#include "daemon/compile/record.h"
 #include "daemon/device/device.h"
 
 struct output;
@@ -24,5 +25,13 @@ typedef bool output_reader(void *context, bool is_error, const char *text, size_
  * that have ended, for which it may wait briefly for one that is in the middle of a call. Returns
  * whether a module has ever been connected. */
 bool output_read(struct output *output, bool all, output_reader *reader, void *context);
+
+/* format.c: turns a record of headers/gputask/ring.h into text, as printf would. */
+
+/* `words` are those after the header, and a zero word follows them. A faulty kernel may have
+ * written anything there. Appends less than FORMAT_MAX_TEXT bytes, and leaves out the rest. */
+void format_record(record *to, const uint64_t *words, size_t count);
+
+enum { FORMAT_MAX_TEXT = 1 << 19 };
 
 #endif

@@ -6,8 +6,8 @@
 #include <utlist.h>
 
 #include "common/util.h"
+#include "daemon/compile/inspect.h"
 #include "daemon/compile/instances.h"
-#include "daemon/compile/names.h"
 
 enum {
     MAX_INLINE_DIGEST = 1 << 20, /* Under a millisecond with SHA instructions. */

@@ -2,7 +2,7 @@
  *
  * A *program* is the source or binary of one module. To get a kernel from it, a client calls
  * program_find(). Source is then compiled in a child process (child.h), through the user's disk
- * cache (cache.h), and loaded (build.h). instances.h says which clients share what is loaded, and
+ * cache, and loaded (build.h). instances.h says which clients share what is loaded, and
  * for how long it stays. */
 #ifndef WORKER_PROGRAM_H
 #define WORKER_PROGRAM_H

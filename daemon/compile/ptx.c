@@ -5,14 +5,13 @@
  * being the value that is stored or returned, since it could be used again. The order of the
  * instructions is ignored, which errs on the safe side. So the search starts from the operands of
  * those instructions and works backwards. */
-#include "daemon/compile/ptx.h"
+#include "daemon/compile/inspect.h"
 
 #include <ctype.h>
 #include <stdio.h>
 
 #include "common/hash.h"
 #include "common/util.h"
-#include "daemon/compile/names.h"
 
 #define SPACE " \t\r\n"
 

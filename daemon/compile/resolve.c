@@ -2,19 +2,14 @@
  * names are left out at first: one cached image then serves any choice of them, and later ones
  * cost nothing. Names that the compiler must see are added to those that are known to compile; if
  * that fails they are added by halves, until each bad one is alone with its error. */
-#include "daemon/compile/resolve.h"
+#include "daemon/compile/child.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/util.h"
-#include "daemon/compile/cache.h"
-#include "daemon/compile/compilation.h"
-#include "daemon/compile/image.h"
-#include "daemon/compile/names.h"
-#include "daemon/compile/options.h"
-#include "daemon/compile/workspace.h"
+#include "daemon/compile/inspect.h"
 
 enum { MAX_LOG = 3000, MAX_NAMES_SHOWN = 16 };
 

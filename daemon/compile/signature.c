@@ -1,11 +1,10 @@
-#include "daemon/compile/signature.h"
+#include "daemon/compile/inspect.h"
 
 #include <gputask.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/types.h"
-#include "daemon/compile/names.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the C++ runtime has no C header for it.
 char *__cxa_demangle(const char *symbol, char *buffer, size_t *size, int *status);

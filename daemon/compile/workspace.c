@@ -1,4 +1,4 @@
-#include "daemon/compile/workspace.h"
+#include "daemon/compile/child.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "daemon/worker/replies.h"
+#include "daemon/worker/server.h"
 
 #include "daemon/worker/named/table.h"
 

@@ -7,6 +7,7 @@
 #ifndef WORKER_SERVER_H
 #define WORKER_SERVER_H
 
+#include "daemon/worker/requests/connection.h"
 #include "daemon/worker/requests/decoder.h"
 
 /* Set the fields up to `cores`, and zero the rest. */
@@ -31,5 +32,11 @@ void server_flush(struct server *server);
 void server_poll_mailboxes(struct server *server);
 /* Tells the clients to use their sockets again. */
 void server_leave_mailboxes(struct server *server);
+
+/* replies.c: turns the engine's events into replies to clients. */
+
+/* The owner of a client is its connection, and that of the engine is the connection_list. `need`
+ * is left for the worker to set. */
+extern const struct engine_events reply_events;
 
 #endif

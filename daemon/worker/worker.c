@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "daemon/worker/replies.h"
+#include "daemon/worker/server.h"
 #include "daemon/worker/watchdog.h"
 
 enum {

@@ -6,7 +6,7 @@
 
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/compile/map_scan.h"
+#include "daemon/compile/map.h"
 
 enum {
     MAX_OPERANDS = 40,

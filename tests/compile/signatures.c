@@ -5,7 +5,7 @@
 
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/compile/ptx.h"
+#include "daemon/compile/inspect.h"
 
 /* Such as "f32+u64", "f64*", and "f64*r" if that is read-only. */
 static void put_value(const struct gputask_value *value, FILE *out)

@@ -13,6 +13,8 @@
 
 #include "common/error.h"
 #include "common/must.h"
+#include "daemon/device/device.h"
+#include "daemon/engine/engine.h"
 #include "proto/account.h"
 #include "proto/wire.h"
 
@@ -79,5 +81,33 @@ void saved_discard(int fd, const struct saved_record *record);
 /* Reading past the end fails with ENODATA. */
 bool saved_read(int fd, void *data, size_t size, uint64_t offset);
 bool saved_write(int fd, const void *data, size_t size, uint64_t offset);
+
+/* load.c */
+struct load;
+
+enum load_result {
+    LOAD_UNFINISHED,
+    LOAD_DONE,   /* If the contents were lost, the buffer is spoiled, and says why. */
+    LOAD_FAILED, /* The file still has the buffer, and a later load may succeed. */
+};
+
+/* `buffer` is new, and nothing else may use it or close the file until the load has ended.
+ * `host_limit` is the most host memory that the worker may have. */
+struct load *load_start(uv_loop_t *loop, struct saved_file *file, const struct saved_record *record,
+                        struct buffer *buffer, uint64_t host_limit);
+/* To be called on each turn of the loop. Frees the load once it has ended. */
+enum load_result load_advance(struct load *load, struct error *error);
+
+/* save.c */
+struct saver;
+
+/* Adds the bytes that it writes to `*progress`. NULL on failure. */
+struct saver *saver_create(struct saved_file *file, struct device *device,
+                           _Atomic uint64_t *progress, struct error *error);
+/* Stores the record, and with SAVED_CONTENTS the contents at `address`. If those cannot be written,
+ * the record says why. Failures go to the log. */
+void saver_add(struct saver *saver, struct saved_record record, device_address address);
+/* Waits for the disk, and frees the saver. */
+void saver_finish(struct saver *saver);
 
 #endif

@@ -1,4 +1,6 @@
-#include "daemon/worker/named/load.h"
+/* Brings one buffer back from the file, without holding up the worker's other clients. The thread
+ * pool reads a piece, the engine uploads it, and so on. Then the record is marked as in memory. */
+#include "daemon/worker/named/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,6 @@
-#include "daemon/worker/named/save.h"
+/* Writes named buffers to their file when the daemon stops. It blocks, since the worker is idle and
+ * has nothing else left to do. */
+#include "daemon/worker/named/file.h"
 
 #include <err.h>
 #include <errno.h>

@@ -6,7 +6,7 @@
 
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/worker/named/save.h"
+#include "daemon/worker/named/file.h"
 
 struct named *named_find(const struct named_table *table, const char *name)
 {

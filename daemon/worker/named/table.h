@@ -7,7 +7,7 @@
 #define WORKER_NAMED_TABLE_H
 
 #include "common/hash.h"
-#include "daemon/worker/named/load.h"
+#include "daemon/worker/named/file.h"
 #include "daemon/worker/named/registry.h"
 
 /* A named buffer's memory, which lives while any process has `fd`. */

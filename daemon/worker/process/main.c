@@ -6,9 +6,7 @@
 #include <sysexits.h>
 
 #include "daemon/compile/program.h"
-#include "daemon/worker/process/list.h"
-#include "daemon/worker/process/nvml.h"
-#include "daemon/worker/process/serve.h"
+#include "daemon/worker/process/roles.h"
 #include "proto/control.pb-c.h"
 
 int main(int argc, char **argv)

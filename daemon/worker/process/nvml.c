@@ -1,4 +1,4 @@
-#include "daemon/worker/process/nvml.h"
+#include "daemon/worker/process/roles.h"
 
 #include <dlfcn.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "daemon/worker/process/serve.h"
+#include "daemon/worker/process/roles.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -1,9 +1,7 @@
-#include "daemon/worker/requests/map_code.h"
+#include "daemon/worker/requests/handlers.h"
 
 #include <stdlib.h>
 #include <utlist.h>
-
-#include "daemon/worker/requests/handlers.h"
 
 /* A client keeps the kernels of this many maps, and of one more for each that it has had to ask for
  * again. Those of its least recently used maps may be unloaded. */

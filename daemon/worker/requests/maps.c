@@ -2,9 +2,8 @@
 #include <stdlib.h>
 
 #include "common/types.h"
-#include "daemon/compile/map_scan.h"
+#include "daemon/compile/map.h"
 #include "daemon/worker/requests/handlers.h"
-#include "daemon/worker/requests/map_code.h"
 
 #define UNNAMED UINT32_MAX
 

@@ -106,17 +106,17 @@ static bool open_existing(struct connection *connection, const struct named *nam
 }
 
 /* The request goes on waiting, until the load has ended. */
-static bool open_saved(struct connection *connection, const struct saved_record *record,
+static bool open_saved(struct connection *connection, const struct saved_record *saved,
                        uint32_t most, struct error *error)
 {
-    gputask_layout layout = saved_layout(record);
+    gputask_layout layout = saved_layout(saved);
     if (!layout_matches(connection->named_request, &layout, error))
-        return record->state != SAVED_CONTENTS && record->state != SAVED_ZEROS &&
+        return saved->state != SAVED_CONTENTS && saved->state != SAVED_ZEROS &&
                error_set(error, error->status,
                          "%s; its contents were lost when the daemon ended, so remove it first",
                          error->text);
-    return has_room(connection->decoder->named, record->name, &layout, most, error) &&
-           named_load(connection->decoder->named, record);
+    return has_room(connection->decoder->named, saved->name, &layout, most, error) &&
+           named_load(connection->decoder->named, saved);
 }
 
 static bool open_new(struct connection *connection, uint32_t most, struct error *error)
@@ -158,10 +158,10 @@ static void list_buffers(struct connection *connection)
 {
     const struct decoder *decoder = connection->decoder;
     for (size_t i = 0; i < decoder->named->saved.records.count; i++) {
-        const struct saved_record *record = &decoder->named->saved.records.items[i];
-        gputask_layout layout = saved_layout(record);
-        if (record->state != SAVED_FREE && !named_find(decoder->named, record->name))
-            describe(connection, record->name, &layout, record->origin, false);
+        const struct saved_record *saved = &decoder->named->saved.records.items[i];
+        gputask_layout layout = saved_layout(saved);
+        if (saved->state != SAVED_FREE && !named_find(decoder->named, saved->name))
+            describe(connection, saved->name, &layout, saved->origin, false);
     }
     for (const struct named *named = decoder->named->buffers; named; named = named->hh.next)
         if (!named->creator)
@@ -208,9 +208,9 @@ static bool advance(struct connection *connection, const struct saved_info *info
     }
     if (!info)
         return error_set(error, GPUTASK_UNSUPPORTED, "an isolated client has no named buffers");
-    const struct saved_record *record = saved_find(&decoder->named->saved, request->name);
-    return record ? open_saved(connection, record, info->most_buffers, error)
-                  : open_new(connection, info->most_buffers, error);
+    const struct saved_record *saved = saved_find(&decoder->named->saved, request->name);
+    return saved ? open_saved(connection, saved, info->most_buffers, error)
+                 : open_new(connection, info->most_buffers, error);
 }
 
 static void try_request(struct connection *connection, const struct saved_info *info)
