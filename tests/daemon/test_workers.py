@@ -68,6 +68,8 @@ def test_a_killed_process_fails_every_waiting_call(daemon, victim):
     if victim == "worker":
         assert worker_of(daemon.probe("task")) != worker
         eventually(lambda: f"worker {worker} " in daemon.log())
+    else:
+        daemon.process.wait()
 
 
 def test_a_stopped_worker_dies_with_the_daemon(daemon):
