@@ -254,7 +254,7 @@ struct job_request options_job(const struct options *options)
 struct run_options options_for_run(const struct options *options)
 {
     return (struct run_options){options->connection, options_job(options),
-                                options_have(options, &json_flag), options->argc, options->argv};
+                                options_have(options, &json_flag)};
 }
 
 static void describe(const struct flag *const *flags)

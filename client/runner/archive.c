@@ -10,7 +10,7 @@
 #include "common/types.h"
 #include "proto/allocator.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 Queue__Entry *catalog_add(struct catalog *catalog, Queue__Role role, const char *name,
                           uint64_t size)
@@ -44,6 +44,12 @@ gputask_layout entry_layout(const Queue__Entry *entry)
                : (gputask_layout){0};
 }
 
+ProtobufCBinaryData bytes_of_text(const char *text)
+{
+    return text ? (ProtobufCBinaryData){strlen(text), must(strdup(text))}
+                : (ProtobufCBinaryData){0};
+}
+
 void catalog_extend(struct catalog *catalog, uint64_t end)
 {
     Queue__Entry *last = catalog->entries.items[catalog->entries.count - 1];
@@ -59,6 +65,7 @@ static Queue__Archive index_of(const struct catalog *catalog)
     index.version = VERSION;
     index.entries = catalog->entries.items;
     index.n_entries = catalog->entries.count;
+    index.submission = catalog->submission;
     return index;
 }
 
@@ -115,25 +122,39 @@ void catalog_free(struct catalog *catalog)
 {
     catalog_truncate(catalog, 0);
     free(catalog->entries.items);
+    queue__submission__free_unpacked(catalog->submission, NULL);
 }
 
-static bool read_index(struct archive *archive)
+bool archive_damaged(struct failure *failure)
+{
+    return fail(failure, EX_DATAERR, "the job's file in the spool is damaged");
+}
+
+static bool read_index(struct archive *archive, struct failure *failure)
 {
     size_t end = archive->size - sizeof(uint64_t);
     uint64_t size;
 
     memcpy(&size, archive->bytes + end, sizeof size);
     if (size > end)
-        return false;
+        return archive_damaged(failure);
     end -= size;
     archive->index = queue__archive__unpack(MUST_ALLOCATOR, size, archive->bytes + end);
-    for (size_t i = 0; archive->index && i < archive->index->n_entries; i++) {
+    if (!archive->index)
+        return archive_damaged(failure);
+    /* First, since a later version need not pass the checks below. */
+    if (archive->index->version > VERSION)
+        return fail(failure, EX_DATAERR,
+                    "the job's file in the spool has version %u, and this gputask reads versions "
+                    "up to %d; use the later release that wrote it",
+                    archive->index->version, VERSION);
+    for (size_t i = 0; i < archive->index->n_entries; i++) {
         const Queue__Entry *entry = archive->index->entries[i];
 
         if (entry->offset > end || entry->size > end - entry->offset)
-            return false;
+            return archive_damaged(failure);
     }
-    return archive->index && archive_find(archive, QUEUE__ROLE__ROLE_DIRECTORY, NULL);
+    return archive_find(archive, QUEUE__ROLE__ROLE_DIRECTORY, NULL) || archive_damaged(failure);
 }
 
 bool archive_open(struct archive *archive, int fd, struct failure *failure)
@@ -149,12 +170,7 @@ bool archive_open(struct archive *archive, int fd, struct failure *failure)
                         strerror(errno));
         *archive = (struct archive){.bytes = bytes, .size = (size_t)status.st_size};
     }
-    if (!archive->bytes || !read_index(archive))
-        return fail(failure, EX_DATAERR, "the job's file in the spool is damaged");
-    return archive->index->version <= VERSION ||
-           fail(failure, EX_DATAERR,
-                "the job's file in the spool has version %u, and this gputask reads version %d",
-                archive->index->version, VERSION);
+    return archive->bytes ? read_index(archive, failure) : archive_damaged(failure);
 }
 
 const Queue__Entry *archive_find(const struct archive *archive, Queue__Role role, const char *name)

@@ -13,6 +13,7 @@
 struct catalog {
     VECTOR(Queue__Entry *) entries;
     uint64_t bytes;
+    Queue__Submission *submission; /* Of an input. The catalog frees it. */
 };
 
 /* Returns the entry, which stays the catalog's. */
@@ -32,6 +33,9 @@ void catalog_free(struct catalog *catalog);
 void entry_set_layout(Queue__Entry *entry, const gputask_layout *layout);
 gputask_layout entry_layout(const Queue__Entry *entry);
 
+/* A copy of the text for a `bytes` field, which its message then owns. NULL gives an empty one. */
+ProtobufCBinaryData bytes_of_text(const char *text);
+
 /* Appends to an archive. */
 bool archive_write(int fd, const void *data, size_t size, struct failure *failure);
 
@@ -50,6 +54,8 @@ const Queue__Entry *archive_find(const struct archive *archive, Queue__Role role
 FILE *archive_read(const struct archive *archive, const Queue__Entry *entry, uint64_t *size);
 /* Where a path that the job names leads from any directory, to free(). */
 char *archive_path(const struct archive *archive, const char *name);
+/* Returns false. */
+bool archive_damaged(struct failure *failure);
 void archive_close(struct archive *archive);
 
 #endif

@@ -335,7 +335,7 @@ static bool enqueue(struct exec_monitor *monitor, const Queue__Spec *spec, struc
 }
 
 bool run_exec(const struct run_options *options, Queue__Spec *spec, char *const *command,
-              command_parser *parse, struct failure *failure)
+              struct failure *failure)
 {
     struct exec_monitor monitor = {
         .options = options,
@@ -343,7 +343,7 @@ bool run_exec(const struct run_options *options, Queue__Spec *spec, char *const 
         .command = command,
         .is_detached = spec->kind == QUEUE__KIND__KIND_DETACHED,
     };
-    struct upstream upstream = {&monitor.link, spec, .parse = parse};
+    struct upstream upstream = {.link = &monitor.link, .spec = spec};
     bool is_child;
 
     if (monitor.is_detached && !detach_begin(&is_child, failure))

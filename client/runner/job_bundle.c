@@ -9,6 +9,7 @@
 #include "client/lib/includes.h"
 #include "client/lib/sources.h"
 #include "client/runner/interrupt.h"
+#include "client/runner/stored_job.h"
 #include "common/util.h"
 
 enum { PIECE = 1 << 20 };
@@ -140,8 +141,8 @@ static bool add_module(struct job_bundle *bundle, const struct job_module *modul
     return ok || fail_status(failure, error.status, error.text);
 }
 
-static bool add_command_line(struct job_bundle *bundle, const struct run_options *options,
-                             struct failure *failure)
+static bool add_submission(struct job_bundle *bundle, const struct run_options *options,
+                           struct failure *failure)
 {
     char *directory = getcwd(NULL, 0);
 
@@ -149,8 +150,7 @@ static bool add_command_line(struct job_bundle *bundle, const struct run_options
         return fail(failure, EX_NOINPUT, "cannot find the current directory: %s", strerror(errno));
     add(bundle, QUEUE__ROLE__ROLE_DIRECTORY, directory, NULL, 0);
     free(directory);
-    for (int i = 0; i < options->argc; i++)
-        add(bundle, QUEUE__ROLE__ROLE_ARGUMENT, options->argv[i], NULL, 0);
+    bundle->catalog.submission = stored_job_submission(options);
     return true;
 }
 
@@ -194,7 +194,7 @@ bool job_bundle_build(struct job_bundle *bundle, const struct run_options *optio
     if (!job_load(&bundle->job, &request, failure))
         return false;
     add_job_file(bundle);
-    return add_inputs(bundle, failure) && add_command_line(bundle, options, failure);
+    return add_inputs(bundle, failure) && add_submission(bundle, options, failure);
 }
 
 static bool copy_file(const Queue__Entry *entry, int fd, struct failure *failure)

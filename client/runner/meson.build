@@ -18,6 +18,7 @@ runner = declare_dependency(
     'result.c',
     'run.c',
     'run_queued.c',
+    'spool_v1.c',
     'stored_job.c',
     'submit.c',
     'upstream.c',

@@ -245,10 +245,10 @@ static void write_outcome(const struct runner *runner, const struct failure *fai
     send_outcome(&outcome, &ignored);
 }
 
-bool run_queued(const gputask_options *place, command_parser *parse, struct failure *failure)
+bool run_queued(const gputask_options *place, struct failure *failure)
 {
     struct runner runner = {0};
-    bool ok = stored_job_open(&runner.input, QUEUE__RUNNER__RUNNER_INPUT, parse, failure) &&
+    bool ok = stored_job_open(&runner.input, QUEUE__RUNNER__RUNNER_INPUT, failure) &&
               run_submitted(&runner, place, failure);
 
     write_outcome(&runner, ok ? NULL : failure);

@@ -6,18 +6,12 @@
 #include "client/job/run.h"
 #include "proto/queue.pb-c.h"
 
-/* What a command line asks for. */
+/* What a command line asks for. stored_job.c stores the parts that a queued job file needs. */
 struct run_options {
     gputask_options connection;
     struct job_request job; /* Only the path, the trace and the settings are set. */
     bool json;
-    int argc; /* The command line itself, which is stored with a queued job file. */
-    char **argv;
 };
-
-/* Reads a command line that was stored. Free `options->job.settings`, on failure too. */
-typedef bool command_parser(int argc, char **argv, struct run_options *options,
-                            struct failure *failure);
 
 struct run_hooks {
     const struct job_store *store; /* Or NULL. */
@@ -38,12 +32,12 @@ void run_report(const struct run *run, bool json, FILE *out, FILE *notes);
 /* Queues a job file and prints its id. The job's own name replaces the spec's, unless `keep_name`.
  */
 bool run_submit(const struct run_options *options, Queue__Spec *spec, bool keep_name,
-                command_parser *parse, struct failure *failure);
+                struct failure *failure);
 /* Queues a command, and runs it when its turn comes. Fails with its exit status if that is not 0.
  */
 bool run_exec(const struct run_options *options, Queue__Spec *spec, char *const *command,
-              command_parser *parse, struct failure *failure);
+              struct failure *failure);
 /* Runs the queued job file that the daemon has passed, on the socket and device of `place`. */
-bool run_queued(const gputask_options *place, command_parser *parse, struct failure *failure);
+bool run_queued(const gputask_options *place, struct failure *failure);
 
 #endif

@@ -1,4 +1,4 @@
-/* A job file as `submit` stored it: its command line, and where each of its inputs is. */
+/* A job file as `submit` stored it: how to run it, and where each of its inputs is. */
 #ifndef RUNNER_STORED_JOB_H
 #define RUNNER_STORED_JOB_H
 
@@ -11,12 +11,14 @@ struct stored_job {
     struct archive archive;
     struct run_options options;
     struct names files, modules; /* To the index of each in the archive. */
-    VECTOR(char *) arguments;
+    VECTOR(char *) texts;        /* What `options` points to. */
 };
 
+/* What is stored of the options. Give it to a catalog. */
+Queue__Submission *stored_job_submission(const struct run_options *options);
+
 /* Leaves `fd` to the caller. Close it on failure too. */
-bool stored_job_open(struct stored_job *stored, int fd, command_parser *parse,
-                     struct failure *failure);
+bool stored_job_open(struct stored_job *stored, int fd, struct failure *failure);
 /* An entry with ROLE_FILE or ROLE_EARLIER_OUTPUT, or NULL. */
 const Queue__Entry *stored_job_find(const struct stored_job *stored, const char *path,
                                     struct failure *failure);

@@ -187,10 +187,10 @@ static bool enqueue_with_late_input(struct exec_monitor *monitor, Queue__Spec *s
 }
 
 bool run_submit(const struct run_options *options, Queue__Spec *spec, bool keep_name,
-                command_parser *parse, struct failure *failure)
+                struct failure *failure)
 {
     struct exec_monitor monitor = {.options = options, .link.socket = options->connection.socket};
-    struct upstream upstream = {&monitor.link, spec, .parse = parse};
+    struct upstream upstream = {.link = &monitor.link, .spec = spec};
     struct job_bundle bundle;
 
     bool ok = job_bundle_build(&bundle, options, &upstream, NULL, failure) &&

@@ -23,7 +23,7 @@ static const struct writes *writes_of(struct upstream *upstream, size_t index,
         uint64_t id = files->items[files->count - 1 - upstream->writes.count];
         struct writes writes;
 
-        if (!writes_find(&writes, upstream->link, id, upstream->parse, failure)) {
+        if (!writes_find(&writes, upstream->link, id, failure)) {
             writes_free(&writes);
             return NULL;
         }

@@ -7,11 +7,10 @@
 #include "client/runner/result.h"
 #include "client/runner/writes.h"
 
-/* Set `link`, `spec` and `parse`, and zero the rest. */
+/* Set `link` and `spec`, and zero the rest. */
 struct upstream {
     struct link *link;
     const Queue__Spec *spec; /* Of the new job. */
-    command_parser *parse;
     bool is_known;
     struct ancestors ancestors;
     VECTOR(struct writes) writes; /* Of the newest few of `ancestors.files`, the newest first. */

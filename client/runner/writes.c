@@ -90,14 +90,13 @@ static void add_planned(struct writes *writes, const struct stored_job *stored,
         file->layout = buffer->layout;
 }
 
-static bool list_planned(struct writes *writes, int fd, command_parser *parse,
-                         struct failure *failure)
+static bool list_planned(struct writes *writes, int fd, struct failure *failure)
 {
     struct stored_job stored;
     struct job_store store = {
         .open = open_input, .foresee = foresee_input, .create = refuse_output, .context = &stored};
     struct job job = {0};
-    bool ok = stored_job_open(&stored, fd, parse, failure);
+    bool ok = stored_job_open(&stored, fd, failure);
 
     if (ok) {
         struct job_request request = stored.options.job;
@@ -116,8 +115,7 @@ static bool list_planned(struct writes *writes, int fd, command_parser *parse,
     return ok;
 }
 
-bool writes_find(struct writes *writes, struct link *link, uint64_t id, command_parser *parse,
-                 struct failure *failure)
+bool writes_find(struct writes *writes, struct link *link, uint64_t id, struct failure *failure)
 {
     Queue__Open request = QUEUE__OPEN__INIT;
 
@@ -137,7 +135,7 @@ bool writes_find(struct writes *writes, struct link *link, uint64_t id, command_
     else if (job->spec->awaits_input)
         writes->unknown = true;
     else if (job->state <= QUEUE__STATE__STATE_RUNNING)
-        ok = list_planned(writes, fd, parse, failure);
+        ok = list_planned(writes, fd, failure);
     close(fd);
     return ok || fail_within(failure, "--after: job %ju", (uintmax_t)id);
 }

@@ -19,8 +19,7 @@ struct writes {
 };
 
 /* A job that has failed writes nothing. Free it on failure too. */
-bool writes_find(struct writes *writes, struct link *link, uint64_t id, command_parser *parse,
-                 struct failure *failure);
+bool writes_find(struct writes *writes, struct link *link, uint64_t id, struct failure *failure);
 /* The last that goes to `path`, which is absolute and without links; or NULL. `*name` is then its
  * name in the result, to free(). */
 const struct written_file *writes_match(const struct writes *writes, const char *path, char **name);

@@ -12,7 +12,18 @@ CC = ["cc", "-std=c11", "-D_GNU_SOURCE", f"-I{ROOT}"]
 # The caller says how large its own are, so these may grow at the end.
 SIZED = {"gputask_options", "gputask_stats"}
 # The parts of queue.proto that the queue's database and the spool hold.
-STORED = {"Archive", "Entry", "Job", "Kind", "Outcome", "Process", "Role", "Spec", "State"}
+STORED = {
+    "Archive",
+    "Entry",
+    "Job",
+    "Kind",
+    "Outcome",
+    "Process",
+    "Role",
+    "Spec",
+    "State",
+    "Submission",
+}
 # The Python classes that programs call. The package makes the others.
 CONSTRUCTED = {"Struct", "Variable"}
 

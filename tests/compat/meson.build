@@ -6,8 +6,10 @@ foreach release : releases
   release_programs += executable('program-' + release, release / 'program.c', link_with: library)
 endforeach
 
+print_input = executable('print-input', 'print_input.c', dependencies: runner)
+
 compat_python = find_program('/usr/bin/python3', 'python3')
-compat_depends = [release_programs, gputask_cli, gputaskd, gputask_worker]
+compat_depends = [release_programs, print_input, gputask_cli, gputaskd, gputask_worker]
 compat_environment = {
   'GPUTASK_COMMAND': gputask_cli.full_path(),
   'GPUTASK_DAEMON': gputaskd.full_path(),

@@ -88,8 +88,7 @@ static bool exec_command(const struct options *options, struct failure *failure)
 
     bool ok = spec_init(&spec, options, basename(options->words.items[1]), failure) &&
               check_command_start(options, failure) && describe_needs(&spec, options, failure) &&
-              run_exec(&run, &spec, (char *const *)options->words.items + 1, parse_stored_submit,
-                       failure);
+              run_exec(&run, &spec, (char *const *)options->words.items + 1, failure);
     spec_free(&spec);
     return ok;
 }

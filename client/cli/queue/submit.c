@@ -3,29 +3,12 @@
 #include "client/cli/queue/arguments.h"
 #include "client/cli/queue/verbs.h"
 
-bool parse_stored_submit(int argc, char **argv, struct run_options *run, struct failure *failure)
-{
-    struct options options;
-    bool ok = options_parse(&options, (const struct verb *const[]){&submit_verb, NULL}, argc, argv,
-                            failure) &&
-              (options.verb ? options_suit(&options, failure)
-                            : fail(failure, EX_DATAERR, "the job has no command line"));
-
-    if (ok) {
-        *run = options_for_run(&options);
-        options.settings.items = NULL; /* They now belong to `run`. */
-    }
-    options_free(&options);
-    return ok;
-}
-
 static bool submit(const struct options *options, struct failure *failure)
 {
     struct run_options run = options_for_run(options);
     Queue__Spec spec;
-    bool ok =
-        spec_init(&spec, options, basename(run.job.path), failure) &&
-        run_submit(&run, &spec, options_have(options, &name_flag), parse_stored_submit, failure);
+    bool ok = spec_init(&spec, options, basename(run.job.path), failure) &&
+              run_submit(&run, &spec, options_have(options, &name_flag), failure);
 
     spec_free(&spec);
     return ok;
@@ -33,7 +16,7 @@ static bool submit(const struct options *options, struct failure *failure)
 
 static bool run_from_spool(const struct options *options, struct failure *failure)
 {
-    return run_queued(&options->connection, parse_stored_submit, failure);
+    return run_queued(&options->connection, failure);
 }
 
 const struct verb submit_verb = {

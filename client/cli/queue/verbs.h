@@ -7,8 +7,6 @@
 extern const struct verb submit_verb, exec_verb, wait_verb, jobs_verb, show_verb, logs_verb,
     cancel_verb, forget_verb, drain_verb, resume_verb, runner_verb;
 
-command_parser parse_stored_submit;
-
 /* In the order of the help, each followed by a comma. */
 #define QUEUE_VERBS                                                                                \
     &submit_verb, &exec_verb, &wait_verb, &jobs_verb, &show_verb, &logs_verb, &cancel_verb,        \
