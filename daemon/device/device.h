@@ -27,8 +27,9 @@ struct device_function {
     uint32_t max_shared_memory;
     uint32_t required_block[3]; /* Zeros if any will do. */
     uint32_t cluster[3];        /* The grid is a multiple of this; zeros if it has none. */
-    bool eager;   /* It begins by waiting for the kernel before it, so it may be launched early. */
-    bool guarded; /* Its ops may have a guard. */
+    bool dependent_launch; /* It begins by waiting for the kernel before it, so it may be launched
+                              early. */
+    bool guarded;          /* Its ops may have a guard. */
 };
 
 enum device_op_kind {
@@ -91,7 +92,7 @@ struct device_node {
     const struct device_op *op;
     uint32_t predecessor_count;
     const uint32_t *predecessors;
-    bool eager; /* It is a kernel whose function is eager, and stays so through all updates. */
+    bool dependent_launch; /* It is a kernel whose function allows that, through all updates. */
 };
 
 /* Gives a node another op of the same kind, from this launch on. A kernel's function may change. */

@@ -84,7 +84,7 @@ bool engine_runnable(const struct engine *engine)
            (engine->services.retry && (engine->parked.count || engine->device.alloc_waiter));
 }
 
-bool engine_flying(const struct engine *engine)
+bool engine_has_device_work(const struct engine *engine)
 {
     return engine->submissions;
 }

@@ -49,7 +49,7 @@ struct engine_events {
     /* To be answered by engine_grant(). */
     void (*need)(void *engine_owner, enum memory_kind kind, uint64_t bytes, uint64_t gathered);
     /* A named buffer has got its memory. `owner` is that of its name. */
-    void (*housed)(void *owner, const struct area *memory);
+    void (*allocated)(void *owner, const struct area *memory);
 };
 
 struct engine_usage {
@@ -80,7 +80,7 @@ void engine_run(struct engine *engine);
 /* Whether engine_run() has something to do. */
 bool engine_runnable(const struct engine *engine);
 /* Whether the device has work, so that engine_poll() must be called. */
-bool engine_flying(const struct engine *engine);
+bool engine_has_device_work(const struct engine *engine);
 /* Whether it still has clients, even dropped ones, or work on the thread pool. */
 bool engine_busy(const struct engine *engine);
 
@@ -122,7 +122,7 @@ struct client_stats {
 
 struct client *client_create(struct engine *engine, void *owner, gputask_executor executor);
 /* Call before client_drop() if the process may still touch its staging memory and snapshots. */
-void client_condemn_loans(struct client *client);
+void client_quarantine_memory(struct client *client);
 /* Cancels its work and ends its acquisitions. Its owner gets no more events. */
 void client_drop(struct client *client);
 const struct client_stats *client_stats(const struct client *client);
@@ -130,7 +130,7 @@ const struct client_stats *client_stats(const struct client *client);
 bool client_make_room(struct client *client);
 
 /* Lists its tasks that are on the device. False if there is none. */
-bool client_describe_flying(const struct client *client, char *text, size_t size);
+bool client_describe_running(const struct client *client, char *text, size_t size);
 /* From now on its work runs on streams, and each step is timed and reported as a span. */
 void client_trace(struct client *client);
 
@@ -160,7 +160,7 @@ void *client_wait_for(struct client *client, const struct client *other, struct 
 struct buffer *buffer_create(struct engine *engine, const gputask_layout *layout, uint32_t id);
 
 /* What the next worker would find in a named buffer's memory, if this one died now. */
-enum contents { CONTENTS_ZERO, CONTENTS_WHOLE, CONTENTS_TORN };
+enum contents { CONTENTS_ZERO, CONTENTS_WHOLE, CONTENTS_WRITE_PENDING };
 
 /* Gives it an allocation that is never evicted, and keeps `*contents` up to date. Copies `name`. */
 void buffer_name(struct buffer *buffer, const char *name, _Atomic uint32_t *contents, void *owner);
@@ -177,7 +177,7 @@ bool buffer_is_named(const struct buffer *buffer);
 void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size);
 /* Whether it has unfinished tasks. The next three functions require that it has none. */
 bool buffer_is_in_use(const struct buffer *buffer);
-bool buffer_is_spoiled(const struct buffer *buffer, struct error *why);
+bool buffer_is_poisoned(const struct buffer *buffer, struct error *why);
 /* Poisons it with GPUTASK_LOST. */
 void buffer_lose(struct buffer *buffer, const char *why);
 /* Its contents must be CONTENTS_WHOLE. */
@@ -300,8 +300,8 @@ void add_acquire(struct client *client, struct buffer *buffer, gputask_mode mode
                  uint64_t ticket);
 /* Returns false if the client has not acquired the buffer. */
 bool client_release(struct client *client, struct buffer *buffer);
-void client_each_hold(const struct client *client,
-                      void (*visit)(void *context, const struct buffer *buffer), void *context);
+void client_each_acquired(const struct client *client,
+                          void (*visit)(void *context, const struct buffer *buffer), void *context);
 
 /* ---- Loops and plans. The caller keeps begins and ends paired, and plans outermost. ---- */
 

@@ -110,4 +110,4 @@ static void span(void *owner, const gputask_span *timed)
 }
 
 const struct engine_events reply_events = {done, transferred, staging, snapshot,
-                                           span, area_gone,   NULL,    named_housed};
+                                           span, area_gone,   NULL,    named_allocated};

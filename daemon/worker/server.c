@@ -82,7 +82,7 @@ void server_close(struct connection *connection, const struct error *reason)
     if (reason) {
         connection_put_output(connection, true);
         say_goodbye(connection, reason);
-        client_condemn_loans(connection->client);
+        client_quarantine_memory(connection->client);
     }
     decoder_release(connection);
     client_drop(connection->client);

@@ -19,7 +19,7 @@ static void append_flying(struct error *error, const struct server *server)
     for (const struct connection *connection = server->connections.first; connection;
          connection = connection->next) {
         char tasks[768];
-        if (!client_describe_flying(connection->client, tasks, sizeof tasks))
+        if (!client_describe_running(connection->client, tasks, sizeof tasks))
             continue;
         if (listed++ == MAX_LISTED_CLIENTS) {
             error_set(error, error->status, "%s; and other clients' tasks", error->text);

@@ -55,7 +55,7 @@ struct worker {
 static void publish_activity(struct worker *worker)
 {
     struct account *account = worker->settings.account;
-    uint32_t activity = (engine_flying(worker->engine) ? ACCOUNT_IN_FLIGHT : 0) |
+    uint32_t activity = (engine_has_device_work(worker->engine) ? ACCOUNT_IN_FLIGHT : 0) |
                         (engine_wanting(worker->engine) ? ACCOUNT_WAITING : 0);
     atomic_store_explicit(&account->progress, engine_progress(worker->engine),
                           memory_order_relaxed);
@@ -119,7 +119,7 @@ static void wake(void *context)
 
 static void choose_wait(struct worker *worker, uint64_t quiet_ms, bool watched)
 {
-    bool flying = engine_flying(worker->engine), polled = worker->device->polled;
+    bool flying = engine_has_device_work(worker->engine), polled = worker->device->polled;
     if (engine_runnable(worker->engine) || worker->server.had_activity ||
         (polled && quiet_ms < (flying ? SPIN_FLYING_MS : SPIN_AFTER_MS))) {
         uv_idle_start(&worker->spin, on_spin);
@@ -185,13 +185,13 @@ static void service(uv_prepare_t *prepare)
         worker->server.had_activity = worker->trimmed = false;
     }
     uint64_t quiet_ms = (now - worker->last_activity_ns) / MS;
-    if (quiet_ms >= TRIM_MS && !worker->trimmed && !engine_flying(engine))
+    if (quiet_ms >= TRIM_MS && !worker->trimmed && !engine_has_device_work(engine))
         trim(worker);
     if (worker->pending.count > 0)
         welcome_pending(worker);
     decoder_poll(&worker->decoder, worker->woken);
     worker->woken = false;
-    struct unloading *unloading = programs_sweep(worker->programs, !engine_flying(engine));
+    struct unloading *unloading = programs_sweep(worker->programs, !engine_has_device_work(engine));
     if (unloading)
         engine_unload(engine, unloading);
     server_flush(&worker->server);
@@ -317,8 +317,8 @@ void worker_each_acquisition(const struct worker *worker,
 {
     for (const struct connection *connection = worker->server.connections.first; connection;
          connection = connection->next)
-        client_each_hold(connection->client, visit_acquisition,
-                         &(struct visitor){visit, context, connection->pid});
+        client_each_acquired(connection->client, visit_acquisition,
+                             &(struct visitor){visit, context, connection->pid});
 }
 
 size_t worker_list_named(const struct worker *worker, char **names, size_t most)

@@ -86,7 +86,7 @@ START_TEST(the_toolkits_headers_are_found)
 }
 END_TEST
 
-START_TEST(a_kernel_is_eager_unless_a_load_could_pass_its_wait)
+START_TEST(a_kernel_may_start_early_unless_a_load_could_pass_its_wait)
 {
     static const char source[] =
         "extern \"C\" {\n"
@@ -100,11 +100,11 @@ START_TEST(a_kernel_is_eager_unless_a_load_could_pass_its_wait)
         "__global__ void last(int *y) { ++*y; }\n"
         "}";
 
-    ck_assert(expect_found(rig_compile(source, "first"))->eager);
-    ck_assert(!expect_found(rig_compile(source, "constant"))->eager);
-    ck_assert(!expect_found(rig_compile(source, "calling"))->eager);
-    ck_assert(expect_found(rig_compile(source, "bare"))->eager);
-    ck_assert(expect_found(rig_compile(source, "last"))->eager);
+    ck_assert(expect_found(rig_compile(source, "first"))->dependent_launch);
+    ck_assert(!expect_found(rig_compile(source, "constant"))->dependent_launch);
+    ck_assert(!expect_found(rig_compile(source, "calling"))->dependent_launch);
+    ck_assert(expect_found(rig_compile(source, "bare"))->dependent_launch);
+    ck_assert(expect_found(rig_compile(source, "last"))->dependent_launch);
 }
 END_TEST
 
@@ -121,7 +121,7 @@ START_TEST(a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options)
     rig_restart();
     const struct device_function *function = expect_found(rig_find_in(source, "k"));
     ck_assert(function->guarded);
-    ck_assert_int_eq(function->eager, !_i);
+    ck_assert_int_eq(function->dependent_launch, !_i);
 }
 END_TEST
 
@@ -130,7 +130,7 @@ void add_nvrtc_tests(Suite *suite)
     TCase *tests = add_case(suite, "nvrtc", rig_setup_stand_in);
 
     tcase_add_test(tests, the_modules_of_tests_and_examples_compile);
-    tcase_add_test(tests, a_kernel_is_eager_unless_a_load_could_pass_its_wait);
+    tcase_add_test(tests, a_kernel_may_start_early_unless_a_load_could_pass_its_wait);
     tcase_add_loop_test(tests, a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options, 0, 2);
     tcase_add_test(tests, a_reference_is_passed_as_a_pointer);
     tcase_add_test(tests, the_toolkits_headers_are_found);

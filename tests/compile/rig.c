@@ -111,10 +111,10 @@ static const struct device_function *find_any(struct device *device, struct devi
                                               const char *symbol, struct error *error)
 {
     static const struct device_function functions[] = {
-        {.guarded = false}, {.guarded = true}, {.guarded = true, .eager = true}};
+        {.guarded = false}, {.guarded = true}, {.guarded = true, .dependent_launch = true}};
 
     (void)device, (void)module, (void)error;
-    return &functions[is_marked(GUARDED_PREFIX, symbol) + is_marked(EAGER_PREFIX, symbol)];
+    return &functions[is_marked(GUARDED_PREFIX, symbol) + is_marked(DEPENDENT_PREFIX, symbol)];
 }
 
 static bool set_any(struct device *device, struct device_module *module, const char *symbol,

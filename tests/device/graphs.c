@@ -80,7 +80,8 @@ START_TEST(a_test_turns_off_the_passes_after_it)
         struct device_op body[] = {copy_op(cell(ROW), cell(1), (ROW - 1) * sizeof(uint64_t)),
                                    set_cell(MARKS + pass, 1),
                                    copy_op(cell(0), cell(ROW), (ROW - 1) * sizeof(uint64_t))};
-        sketch.nodes[sketch_add(&sketch, test)].eager = rig.device->loop_test->eager;
+        sketch.nodes[sketch_add(&sketch, test)].dependent_launch =
+            rig.device->loop_test->dependent_launch;
         for (size_t i = 0; i < COUNT_OF(body); i++) {
             body[i].guard = cell(STATE);
             sketch_add(&sketch, body[i]);

@@ -227,7 +227,8 @@ START_TEST(a_loop_test_waits_for_the_pass_before)
         .kernel = {rig.device->loop_test, gputask_threads(1, 1), sizeof test, (const void *)&test}};
     struct graph_sketch sketch = {0};
     sketch_add(&sketch, kernel_op(find("count_down_slowly"), values));
-    sketch.nodes[sketch_add(&sketch, op)].eager = rig.device->loop_test->eager;
+    sketch.nodes[sketch_add(&sketch, op)].dependent_launch =
+        rig.device->loop_test->dependent_launch;
     struct device_graph *graph = sketch_create(&sketch);
 
     run(0, set_cell(0, 1));
@@ -236,7 +237,7 @@ START_TEST(a_loop_test_waits_for_the_pass_before)
     ck_assert_uint_eq(*report, 1);
 #if HAVE_CUDA
     /* A driver that is older than our toolkit gets portable PTX, which cannot start early. */
-    ck_assert_int_eq(rig.device->loop_test->eager,
+    ck_assert_int_eq(rig.device->loop_test->dependent_launch,
                      driver.version >= CUDA_VERSION &&
                          strtol(rig.device->target + strlen("sm_"), NULL, 10) >= 90);
 #endif

@@ -1,5 +1,5 @@
 /* Linked into a worker with --wrap, this has its engine behave as if another user were present. It
- * then cuts flights by time, and the tests need no second user, which only root could be. */
+ * then cuts submissions by time, and the tests need no second user, which only root could be. */
 #include "daemon/engine/engine.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names.

@@ -304,19 +304,19 @@ START_TEST(past_four_billion_elements)
 END_TEST
 
 /* Each kernel reads what other blocks of the last wrote, and lets the next start at once. Only the
- * wait that compiling adds to `eager` keeps them in order, and `plain` may not be started early. */
+ * wait that compiling adds to `early` keeps them in order, and `plain` may not be started early. */
 START_TEST(kernels_that_start_early_see_all_earlier_writes)
 {
     enum { N = 4096, STEPS = 6000, ROUNDS = 6 };
     static const char source[] =
         "#define TURN(load) asm volatile(\"griddepcontrol.launch_dependents;\");"
         " int i = blockIdx.x * blockDim.x + threadIdx.x; to[i] = load(from + 4095 - i) + 1;\n"
-        "__global__ void eager(int *to, const int *from) { TURN(*) }\n"
+        "__global__ void early(int *to, const int *from) { TURN(*) }\n"
         "__global__ void plain(int *to, const int *from) { TURN(__ldg) }\n";
     gputask_module module;
     gputask_kernel kernels[2];
     OK(gputask_module_create(gpu, "turn.cu", source, strlen(source), NULL, &module));
-    OK(gputask_kernel_get(gpu, module, "eager", &kernels[0]));
+    OK(gputask_kernel_get(gpu, module, "early", &kernels[0]));
     OK(gputask_kernel_get(gpu, module, "plain", &kernels[1]));
     gputask_buffer sides[] = {vector(GPUTASK_I32, N, NULL), vector(GPUTASK_I32, N, NULL)};
 

@@ -69,11 +69,12 @@ static const struct device_function *find_function(struct device *device,
 {
     if (!may_proceed(device, "function_find", GPUTASK_COMPILE, error))
         return NULL;
-    /* About half are called eager, so that the engine has to keep the two sorts apart. */
+    /* About half allow dependent launch, so that the engine has to keep the two sorts apart. */
     struct device_function *function =
         (struct device_function *)host_base_function_find(device, module, symbol, error);
     if (function)
-        function->eager = (strlen(symbol) + ((struct checker *)device)->settings.seed) % 2;
+        function->dependent_launch =
+            (strlen(symbol) + ((struct checker *)device)->settings.seed) % 2;
     return function;
 }
 

@@ -8,10 +8,10 @@
 #include "common/util.h"
 #include "daemon/device/cuda/toolkit.h"
 
-enum { FIRST_EAGER_ARCHITECTURE = 90 };
+enum { FIRST_WITH_DEPENDENT_LAUNCH = 90 };
 
 /* The assembler may move a load that takes memory for constant to before the wait, and a call may
- * hide one. Finding one of these in a name only costs the kernel its eagerness. */
+ * hide one. Finding one of these in a name only keeps the kernel from starting early. */
 static const char *const hazards[] = {".nc.", ".nc ", "ldu.", "tex.", "tld4", "suld", "call"};
 
 /* No name of the source's can be that of one of these registers, which crashes the assembler. */
@@ -48,7 +48,8 @@ static bool has_hazard(const char *body, size_t size)
 }
 
 /* Copies a kernel, from its name up to `end`, with its prologue. Its markers go to `marks`. */
-static void rewrite_kernel(const char *name, const char *end, bool eager, FILE *out, FILE *marks)
+static void rewrite_kernel(const char *name, const char *end, bool dependent_launch, FILE *out,
+                           FILE *marks)
 {
     static const char opening[] = "\n{\n";
     const char *body = memmem(name, (size_t)(end - name), opening, strlen(opening));
@@ -62,9 +63,9 @@ static void rewrite_kernel(const char *name, const char *end, bool eager, FILE *
     fwrite(name, 1, (size_t)(bracket - name), out);
     fprintf(out, "%s.param .u64 gputask_guard", bracket[-1] == '(' ? "" : ", ");
     fwrite(bracket, 1, (size_t)(body - bracket), out);
-    if (eager && !has_hazard(body, (size_t)(end - body))) {
+    if (dependent_launch && !has_hazard(body, (size_t)(end - body))) {
         fputs("\tgriddepcontrol.wait;\n", out);
-        fprintf(marks, ".visible .global .u8 " EAGER_PREFIX "%.*s;\n", length, name);
+        fprintf(marks, ".visible .global .u8 " DEPENDENT_PREFIX "%.*s;\n", length, name);
     }
     fputs(guard, out);
     fprintf(marks, ".visible .global .u8 " GUARDED_PREFIX "%.*s;\n", length, name);
@@ -72,7 +73,7 @@ static void rewrite_kernel(const char *name, const char *end, bool eager, FILE *
 }
 
 /* To free(); NULL if there is no kernel. */
-static char *rewrite(const char *ptx, bool eager)
+static char *rewrite(const char *ptx, bool dependent_launch)
 {
     const char *name = next_entry(ptx);
     if (!name)
@@ -84,7 +85,7 @@ static char *rewrite(const char *ptx, bool eager)
     fwrite(ptx, 1, (size_t)(name - ptx), out);
     for (const char *next; name; name = next) {
         next = next_entry(name);
-        rewrite_kernel(name, next ? next : strchr(name, '\0'), eager, out, marks);
+        rewrite_kernel(name, next ? next : strchr(name, '\0'), dependent_launch, out, marks);
     }
     fclose(marks);
     fprintf(out, "\n%s", markers);
@@ -151,7 +152,7 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
 bool prologue_assemble(const struct compilation *compilation, int toolkit, const char *ptx,
                        const struct compiler_output *output)
 {
-    char *text = rewrite(ptx, architecture_of(compilation->target) >= FIRST_EAGER_ARCHITECTURE);
+    char *text = rewrite(ptx, architecture_of(compilation->target) >= FIRST_WITH_DEPENDENT_LAUNCH);
     bool assembled = text && assemble(compilation, toolkit, text, output->image);
     if (assembled)
         fputs(text, output->listing);

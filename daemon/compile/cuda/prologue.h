@@ -1,11 +1,11 @@
 /* Puts a few instructions before each compiled kernel, which let graphs of short kernels run
  * faster.
  *
- * An *eager* kernel may be launched while the one before it is still finishing, which takes over a
- * quarter off each link of a chain. It must itself wait for its predecessor's writes, so
- * `griddepcontrol.wait` becomes its first instruction. In an ordinary launch that does nothing.
- * It does not release its own successor early, which would gain only 4%. This needs compute
- * capability 9.0.
+ * With *dependent launch*, a kernel may be launched while the one before it is still finishing,
+ * which takes over a quarter off each link of a chain. It must itself wait for its predecessor's
+ * writes, so `griddepcontrol.wait` becomes its first instruction. In an ordinary launch that does
+ * nothing. It does not release its own successor early, which would gain only 4%. This needs
+ * compute capability 9.0.
  *
  * A *guarded* kernel has one more parameter: the address of a 32-bit word, or 0. If that word is
  * set, the kernel does nothing. This lets a loop launch passes that may not be wanted. */

@@ -74,9 +74,9 @@ extern "C" __global__ void gputask_join()
 }
 
 #if __CUDA_ARCH__ >= 900
-/* Marks the test as eager, as the prologue marks other kernels. */
+/* Marks the test for dependent launch, as the prologue marks other kernels. */
 extern "C" {
-__device__ uint8_t gputask_eager_gputask_loop_test;
+__device__ uint8_t gputask_dependent_gputask_loop_test;
 }
 #endif
 

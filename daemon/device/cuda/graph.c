@@ -11,7 +11,7 @@ struct node {
     struct device_op op;
     uint32_t predecessor_count;
     const uint32_t *predecessors;
-    bool eager;
+    bool dependent_launch;
     uint32_t successor_count;
     uint32_t last_successor; /* 0 for none: the first node follows nothing. */
 };
@@ -49,7 +49,7 @@ struct device_graph *cuda_graph_create(struct device *device, const struct devic
     for (uint32_t i = 0; i < count; i++) {
         copies[i] = (struct node){.predecessor_count = nodes[i].predecessor_count,
                                   .predecessors = edges,
-                                  .eager = nodes[i].eager};
+                                  .dependent_launch = nodes[i].dependent_launch};
         for (uint32_t j = 0; j < nodes[i].predecessor_count; j++) {
             *edges++ = nodes[i].predecessors[j];
             copies[nodes[i].predecessors[j]].successor_count++;
@@ -73,19 +73,20 @@ static bool add_node(struct device_graph *graph, uint32_t index, CUgraphNode *af
             after[count++] = graph->handles[node->predecessors[i]];
         before->last_successor = index;
     }
-    /* An eager kernel itself waits for its predecessor's writes, and so may start as that ends.
-     * Where several would start early after one kernel, that is slower than not doing so. */
-    bool eager = node->eager && node->predecessor_count == 1 &&
-                 graph->nodes[node->predecessors[0]].successor_count == 1;
+    /* With dependent launch a kernel itself waits for its predecessor's writes, and so may start as
+     * that ends. Where several would start early after one kernel, that is slower than not doing
+     * so. */
+    bool dependent_launch = node->dependent_launch && node->predecessor_count == 1 &&
+                            graph->nodes[node->predecessors[0]].successor_count == 1;
     const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                   .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    size_t plain = eager ? 0 : count;
+    size_t plain = dependent_launch ? 0 : count;
 
     struct launch launch;
     launch_of_op(&launch, graph->gpu->kernels, &node->op);
     CUresult result = driver.cuGraphAddKernelNode(added, graph->source, plain ? after : NULL, plain,
                                                   &launch.params);
-    if (eager && !result)
+    if (dependent_launch && !result)
         result = driver.cuGraphAddDependencies(graph->source, after, added, &edge, 1);
     return gpu_check(graph->gpu, result);
 }

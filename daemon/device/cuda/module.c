@@ -249,7 +249,7 @@ struct kernels *kernels_create(struct gpu *gpu, struct error *error)
     CUfunction handle;
     if (ok && find(module, test, &handle, error) &&
         (kernels->found = kernel_create(handle, error))) {
-        kernels->found->function.eager = is_marked(module, EAGER_PREFIX, test);
+        kernels->found->function.dependent_launch = is_marked(module, DEPENDENT_PREFIX, test);
         gpu->device.loop_test = &kernels->found->function;
         return kernels;
     }
@@ -281,7 +281,7 @@ const struct device_function *cuda_function_find(struct device *device,
         free(kernel);
         return NULL;
     }
-    kernel->function.eager = is_marked((CUmodule)module, EAGER_PREFIX, symbol);
+    kernel->function.dependent_launch = is_marked((CUmodule)module, DEPENDENT_PREFIX, symbol);
     kernel->function.guarded =
         is_marked((CUmodule)module, GUARDED_PREFIX, symbol) && kernel->function.parameter_count > 0;
     kernel->function.parameter_count -= kernel->function.guarded;

@@ -17,7 +17,7 @@ enum {
 
 /* If a kernel has one of the prologues of daemon/compile/cuda/prologue.h, its module has a variable
  * whose name is that prefix followed by the kernel's symbol. */
-#define EAGER_PREFIX "gputask_eager_"
+#define DEPENDENT_PREFIX "gputask_dependent_"
 #define GUARDED_PREFIX "gputask_guarded_"
 
 /* `target` is such as "sm_90". */

@@ -3,13 +3,13 @@
 #include "daemon/engine/exec/internal.h"
 
 static struct device_graph *make_chain(struct device *device, const struct device_op *ops,
-                                       uint32_t count, bool eager)
+                                       uint32_t count, bool dependent_launch)
 {
     struct device_node nodes[LONGEST_CHAIN] = {0};
     uint32_t indices[LONGEST_CHAIN];
     for (uint32_t i = 0; i < count; i++) {
         indices[i] = i - 1;
-        nodes[i] = (struct device_node){&ops[i], i > 0, &indices[i], eager};
+        nodes[i] = (struct device_node){&ops[i], i > 0, &indices[i], dependent_launch};
     }
     return must(device->ops->graph_create(device, nodes, count));
 }
@@ -21,15 +21,15 @@ static bool refill(struct device *device, struct stream *stream, const struct de
 {
     struct device_update updates[LONGEST_CHAIN];
     uint32_t count = SHORTEST_CHAIN << length;
-    bool eager = true;
+    bool dependent_launch = true;
     for (uint32_t i = 0; i < count; i++) {
         updates[i] = (struct device_update){i, &ops[i]};
-        eager &= ops[i].kernel.function->eager;
+        dependent_launch &= ops[i].kernel.function->dependent_launch;
     }
-    struct device_graph **chain = &stream->chains[2 * length + eager];
+    struct device_graph **chain = &stream->chains[2 * length + dependent_launch];
     bool made = !*chain;
     if (made)
-        *chain = make_chain(device, ops, count, eager);
+        *chain = make_chain(device, ops, count, dependent_launch);
     device->ops->graph_launch(stream->handle, *chain, updates, made ? 0 : count);
     return made;
 }

@@ -42,7 +42,7 @@ unsigned char *segment_kernel(struct work *work, const struct device_function *f
     struct steps *body = &work->exec->segment.body;
     struct device_op *op = segment_step(work, DEVICE_KERNEL,
                                         kernel_is_graphable(function, geometry), duration, timing);
-    body->structure.steps.items[body->ops.count - 1].dependent_launch = function->eager;
+    body->structure.steps.items[body->ops.count - 1].dependent_launch = function->dependent_launch;
     op->kernel.function = function;
     op->kernel.geometry = *geometry;
     op->kernel.size = size;

@@ -51,7 +51,7 @@ bool shared_map(struct storage *storage, struct error *error)
     shared->area.id = next_stamp();
     storage->device_block = &shared->block;
     if (is_new && shared->contents)
-        memory->budget.services->events->housed(shared->owner, &shared->area);
+        memory->budget.services->events->allocated(shared->owner, &shared->area);
     return true;
 }
 
@@ -74,7 +74,7 @@ void shared_begin_write(struct storage *storage)
     if (shared->prev)
         unlist(shared);
     else if (shared->writers == 0 && shared->contents)
-        *shared->contents = CONTENTS_TORN;
+        *shared->contents = CONTENTS_WRITE_PENDING;
     shared->writers++;
 }
 

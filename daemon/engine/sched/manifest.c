@@ -20,7 +20,7 @@ void manifest_add_name(struct manifest *manifest, const struct task *task)
     stpcpy(stpcpy(names + length, length ? separator : ""), name);
 }
 
-bool client_describe_flying(const struct client *client, char *text, size_t size)
+bool client_describe_running(const struct client *client, char *text, size_t size)
 {
     enum { MOST = 4 };
     size_t listed = 0, length = 0;

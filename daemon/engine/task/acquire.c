@@ -108,8 +108,8 @@ bool client_release(struct client *client, struct buffer *buffer)
     return false;
 }
 
-void client_each_hold(const struct client *client,
-                      void (*visit)(void *context, const struct buffer *buffer), void *context)
+void client_each_acquired(const struct client *client,
+                          void (*visit)(void *context, const struct buffer *buffer), void *context)
 {
     for (const struct task *task = client->acquisitions; task; task = task->next)
         visit(context, task->accesses[0].buffer);

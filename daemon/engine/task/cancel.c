@@ -16,7 +16,7 @@ void client_cancel(struct client *client, uint64_t ticket)
     cancel(client, ticket, "the batch was cancelled");
 }
 
-void client_condemn_loans(struct client *client)
+void client_quarantine_memory(struct client *client)
 {
     const struct session *session = session_of(client);
     struct pool *pool = &client->engine->host.pool;

@@ -45,7 +45,7 @@ void buffer_lose(struct buffer *buffer, const char *why)
     buffer->storage.poison =
         failure_create(GPUTASK_LOST, "%s is spoiled: %s, so its contents were lost",
                        buffer_describe(buffer).text, why);
-    *buffer->storage.shared->contents = CONTENTS_TORN;
+    *buffer->storage.shared->contents = CONTENTS_WRITE_PENDING;
 }
 
 void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size)
@@ -63,7 +63,7 @@ bool buffer_is_in_use(const struct buffer *buffer)
     return buffer->accesses > 0 || buffer->node.pins > 0;
 }
 
-bool buffer_is_spoiled(const struct buffer *buffer, struct error *why)
+bool buffer_is_poisoned(const struct buffer *buffer, struct error *why)
 {
     const struct failure *poison = buffer->storage.poison;
     if (poison)

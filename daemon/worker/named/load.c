@@ -124,7 +124,7 @@ static enum load_result step(struct load *load, struct error *error)
         return LOAD_UNFINISHED;
     switch (load->step) {
     case UPLOADING:
-        if (buffer_is_spoiled(load->buffer, &why)) {
+        if (buffer_is_poisoned(load->buffer, &why)) {
             error_set(error, why.status, "cannot load buffer '%s', which stays saved: %s",
                       load->record.name, why.text);
             return LOAD_FAILED;

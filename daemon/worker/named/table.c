@@ -34,7 +34,7 @@ static void report_allocation(const struct named_table *table, const struct regi
                              &(struct named_allocation){slot, entry->serial, bytes, fd});
 }
 
-void named_housed(void *owner, const struct area *memory)
+void named_allocated(void *owner, const struct area *memory)
 {
     const struct named *named = owner;
     named->entry->serial++;
@@ -106,7 +106,7 @@ bool named_attach(struct named_table *table, const struct saved_info *answer, st
 
 static enum saved_state state_to_save(const struct named *named)
 {
-    if (named->entry->contents == CONTENTS_TORN)
+    if (named->entry->contents == CONTENTS_WRITE_PENDING)
         return SAVED_SPOILED;
     return named->entry->contents == CONTENTS_ZERO || layout_bytes(&named->entry->layout) == 0
                ? SAVED_ZEROS

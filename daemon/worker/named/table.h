@@ -79,7 +79,7 @@ void named_restore(struct named_table *table, const struct named_allocation *all
 void named_save(struct named_table *table, const struct saved_info *file,
                 _Atomic uint64_t *progress);
 /* For the engine's event that a named buffer has got its memory. */
-void named_housed(void *owner, const struct area *memory);
+void named_allocated(void *owner, const struct area *memory);
 void named_free(struct named_table *table);
 
 #endif

@@ -55,8 +55,10 @@ static bool verify(struct checker *checker, const struct device_graph *graph)
 static bool suits_node(struct checker *checker, const struct checked_node *node,
                        const struct device_op *op)
 {
-    return !node->eager || (op->kind == DEVICE_KERNEL && op->kernel.function->eager) ||
-           checker_breach(checker, "an eager node was given an op that is not eager");
+    return !node->dependent_launch ||
+           (op->kind == DEVICE_KERNEL && op->kernel.function->dependent_launch) ||
+           checker_breach(checker,
+                          "a node with dependent launch was given an op that does not allow it");
 }
 
 bool checker_graph_update(struct checker *checker, struct device_graph *graph,
@@ -127,7 +129,7 @@ static bool accept_node(struct checker *checker, struct device_graph *graph,
     struct checked_node *node = &graph->nodes[index];
 
     node->kind = op->kind;
-    node->eager = nodes[index].eager;
+    node->dependent_launch = nodes[index].dependent_launch;
     graph->kernels += op->kind == DEVICE_KERNEL;
     return suits_node(checker, node, op) && checker_accept_op(checker, op, true, &node->touches) &&
            accept_edges(checker, graph, nodes, index);

@@ -6,7 +6,7 @@
 #include "tests/workers/checker/rules.h"
 
 struct checked_node {
-    bool eager;
+    bool dependent_launch;
     enum device_op_kind kind;
     touches touches;
     VECTOR(uint32_t) predecessors;
