@@ -1,15 +1,14 @@
 #include <strings.h>
 
-#include "client/cli/status_query.h"
+#include "client/cli/status.h"
 #include "client/cli/table.h"
 #include "client/cli/verbs.h"
 #include "client/job/array.h"
 #include "client/job/npy.h"
 #include "client/job/output.h"
 #include "client/runner/connection.h"
-#include "client/runner/interrupt.h"
 #include "client/runner/link.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "common/types.h"
 
 #define OPERANDS "[get NAME FILE | put NAME FILE | rm NAME]"

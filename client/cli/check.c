@@ -1,8 +1,7 @@
 #include "client/cli/verbs.h"
 #include "client/job/job.h"
 #include "client/job/text.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 
 static void report(const struct job *job, bool json)
 {

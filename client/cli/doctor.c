@@ -1,14 +1,11 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "client/cli/self_test.h"
-#include "client/cli/status_query.h"
+#include "client/cli/status.h"
 #include "client/cli/verbs.h"
 #include "client/job/text.h"
 #include "client/runner/connection.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/progress.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "common/quantity.h"
 
 enum { TRIAL_LIMIT_MS = 120000 };

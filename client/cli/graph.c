@@ -5,13 +5,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/drawing/boxes.h"
-#include "client/cli/drawing/dot.h"
+#include "client/cli/drawing/drawing.h"
 #include "client/cli/verbs.h"
 #include "client/job/element.h"
 #include "client/job/output.h"
 #include "client/job/text.h"
-#include "client/runner/interrupt.h"
+#include "client/runner/terminal.h"
 #include "common/util.h"
 
 enum { DEFAULT_BOXES = 60 };

@@ -5,10 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/cli/queue/verbs.h"
 #include "client/cli/verbs.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "common/must.h"
 
 static const struct verb *const verbs[] = {

@@ -1,4 +1,4 @@
-#include "client/cli/status_query.h"
+#include "client/cli/status.h"
 #include "client/cli/verbs.h"
 #include "client/job/output.h"
 #include "client/job/text.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/flags.h"
+#include "client/cli/verbs.h"
 #include "client/job/names.h"
 #include "common/util.h"
 

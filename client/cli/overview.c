@@ -1,8 +1,7 @@
-#include "client/cli/overview.h"
+#include "client/cli/status.h"
 
 #include <stdlib.h>
 
-#include "client/cli/status_query.h"
 #include "client/cli/table.h"
 #include "client/job/text.h"
 #include "common/must.h"

@@ -1,5 +1,5 @@
 #include "client/cli/verbs.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 
 static bool print_results(void *json, const struct run *run, struct failure *failure)
 {

@@ -1,4 +1,4 @@
-#include "client/cli/self_test.h"
+#include "client/cli/status.h"
 
 #include <stdlib.h>
 

@@ -2,11 +2,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "client/cli/overview.h"
-#include "client/cli/status_query.h"
+#include "client/cli/status.h"
 #include "client/cli/verbs.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 
 enum { WATCH_INTERVAL_MS = 1000 };
 

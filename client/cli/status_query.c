@@ -1,4 +1,4 @@
-#include "client/cli/status_query.h"
+#include "client/cli/status.h"
 
 #include <stdlib.h>
 

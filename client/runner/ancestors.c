@@ -1,4 +1,10 @@
-#include "client/runner/ancestors.h"
+/* The jobs that a new one follows by --after, directly or through others.
+ *
+ * A job is to read what those wrote. A job file's outputs stay in the spool, so a later job file
+ * takes them from there, and a later command has them written to their places before it starts. A
+ * command writes the user's folders itself, so a later job file reads those once it has completed.
+ * That command may have changed what earlier job files wrote, so their results no longer count. */
+#include "client/runner/upstream.h"
 
 #include <stdlib.h>
 #include <unistd.h>

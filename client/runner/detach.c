@@ -1,4 +1,4 @@
-#include "client/runner/detach.h"
+#include "client/runner/exec_monitor.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "client/runner/environment.h"
+#include "client/runner/exec_monitor.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

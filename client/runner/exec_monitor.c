@@ -11,11 +11,8 @@
 #include <unistd.h>
 
 #include "client/job/text.h"
-#include "client/runner/detach.h"
-#include "client/runner/environment.h"
 #include "client/runner/job_messages.h"
-#include "client/runner/logger.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "client/runner/upstream.h"
 #include "common/util.h"
 #include "proto/process.h"

@@ -5,8 +5,12 @@
 #ifndef RUNNER_EXEC_MONITOR_H
 #define RUNNER_EXEC_MONITOR_H
 
-#include "client/runner/ancestors.h"
+#include <stdbool.h>
+
+#include "client/job/failure.h"
 #include "client/runner/runner.h"
+#include "client/runner/upstream.h"
+#include "proto/queue.pb-c.h"
 
 struct exec_monitor {
     const struct run_options *options;
@@ -29,5 +33,25 @@ const Queue__Job *monitor_request(struct exec_monitor *monitor, Queue__Request t
  * `since_ns` starts as 0. */
 bool monitor_may_retry(struct exec_monitor *monitor, const struct failure *failure,
                        uint64_t *since_ns);
+
+/* detach.c: leaves a process behind for a queued job, in a session of its own. */
+
+/* Forks, with only the standard descriptors in the child. That returns true at once, with
+ * `*is_child` set, and is to print the job's id or why there is none. The parent returns true after
+ * the child's detach_finish(), or fails quietly with the status that the child exits with. */
+bool detach_begin(bool *is_child, struct failure *failure);
+/* Lets the parent return, and lets go of all that its caller may be waiting on. Output goes to
+ * `log` from now on, or with -1 nowhere. */
+void detach_finish(int log);
+
+/* environment.c: the variables that a command gets from `exec`. */
+
+/* Sets them in this process. `socket` is the value of --socket, or NULL. */
+void environment_set(const Queue__Job *job, const char *socket);
+
+/* logger.c */
+/* Starts a child that copies the pipe to standard output until no writer is left. False, with
+ * errno set, if it cannot. */
+bool logger_start(const int pipe_ends[2]);
 
 #endif

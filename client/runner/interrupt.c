@@ -1,4 +1,4 @@
-#include "client/runner/interrupt.h"
+#include "client/runner/terminal.h"
 
 #include <signal.h>
 #include <unistd.h>

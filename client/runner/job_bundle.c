@@ -8,8 +8,8 @@
 #include "client/job/text.h"
 #include "client/lib/includes.h"
 #include "client/lib/sources.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/stored_job.h"
+#include "client/runner/archive.h"
+#include "client/runner/terminal.h"
 #include "common/util.h"
 
 enum { PIECE = 1 << 20 };

@@ -6,8 +6,7 @@
 
 #include "client/job/text.h"
 #include "client/lib/dial/dial.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/progress.h"
+#include "client/runner/terminal.h"
 #include "common/util.h"
 #include "proto/allocator.h"
 

@@ -1,4 +1,10 @@
-#include "client/runner/logger.h"
+/* Copies a detached command's output from a pipe into its log.
+ *
+ * The command does not get the log itself, because opening /dev/stderr anew would truncate it. The
+ * copying has a process of its own, so that the command goes on if its monitor is stopped or
+ * killed. The daemon counts that process among the job's, so the log is complete once the job has
+ * ended. */
+#include "client/runner/exec_monitor.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "client/runner/progress.h"
+#include "client/runner/terminal.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 
 #include "client/job/element.h"
 #include "client/job/text.h"

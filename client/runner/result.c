@@ -6,7 +6,7 @@
 #include "client/job/input.h"
 #include "client/job/output.h"
 #include "client/job/text.h"
-#include "client/runner/interrupt.h"
+#include "client/runner/terminal.h"
 #include "common/util.h"
 
 bool result_open(struct archive *result, struct link *link, uint64_t id, struct failure *failure)

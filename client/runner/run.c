@@ -4,9 +4,7 @@
 
 #include "client/job/text.h"
 #include "client/runner/connection.h"
-#include "client/runner/interrupt.h"
-#include "client/runner/progress.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "common/util.h"
 
 struct command {

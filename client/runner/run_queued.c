@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "client/job/text.h"
-#include "client/runner/report.h"
+#include "client/runner/archive.h"
 #include "client/runner/result.h"
 #include "client/runner/runner.h"
-#include "client/runner/stored_job.h"
+#include "client/runner/terminal.h"
 #include "proto/socket.h"
 
 enum { RESULT = QUEUE__RUNNER__RUNNER_RESULT };

@@ -1,4 +1,4 @@
-#include "client/runner/stored_job.h"
+#include "client/runner/archive.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "client/runner/connection.h"
-#include "client/runner/detach.h"
 #include "client/runner/exec_monitor.h"
 #include "client/runner/job_bundle.h"
 #include "client/runner/job_messages.h"

@@ -1,11 +1,11 @@
-#include "client/runner/writes.h"
+#include "client/runner/upstream.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "client/job/npy.h"
 #include "client/job/output.h"
-#include "client/runner/stored_job.h"
+#include "client/runner/archive.h"
 
 static struct written_file *add(struct writes *writes, const struct archive *archive,
                                 const char *name)

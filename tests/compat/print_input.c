@@ -1,7 +1,7 @@
 /* Prints how the runner would run the job whose input archive is on standard input. */
 #include <unistd.h>
 
-#include "client/runner/stored_job.h"
+#include "client/runner/archive.h"
 
 static void print_options(const struct run_options *options)
 {

@@ -1,6 +1,6 @@
 /* Dependencies are found between boxes, and never between steps, so that m readers after n
  * accumulations do not cost m n. */
-#include "client/cli/drawing/arrows.h"
+#include "client/cli/drawing/drawing.h"
 
 #include <stdlib.h>
 

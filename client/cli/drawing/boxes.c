@@ -1,4 +1,4 @@
-#include "client/cli/drawing/boxes.h"
+#include "client/cli/drawing/drawing.h"
 
 #include <ctype.h>
 #include <stdlib.h>

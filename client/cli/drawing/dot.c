@@ -1,8 +1,7 @@
-#include "client/cli/drawing/dot.h"
+#include "client/cli/drawing/drawing.h"
 
 #include <stdlib.h>
 
-#include "client/cli/drawing/arrows.h"
 #include "client/job/text.h"
 
 enum { LONGEST_TEXT = 48 /* In characters. */ };

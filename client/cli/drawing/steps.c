@@ -1,4 +1,4 @@
-#include "client/cli/drawing/steps.h"
+#include "client/cli/drawing/drawing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,9 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/flags.h"
 #include "client/cli/queue/arguments.h"
-#include "client/cli/queue/verbs.h"
+#include "client/cli/verbs.h"
 #include "client/runner/link.h"
 
 static const struct flag client_flag = {"client", "PID",

@@ -2,11 +2,10 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "client/cli/flags.h"
-#include "client/cli/queue/verbs.h"
+#include "client/cli/verbs.h"
 #include "client/job/text.h"
 #include "client/runner/link.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "common/must.h"
 
 enum { ASK_EVERY_MS = 100 };

@@ -1,9 +1,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/cli/flags.h"
 #include "client/cli/queue/arguments.h"
-#include "client/cli/queue/verbs.h"
+#include "client/cli/verbs.h"
 #include "client/job/text.h"
 #include "client/runner/exec_monitor.h"
 #include "common/quantity.h"

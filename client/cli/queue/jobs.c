@@ -2,14 +2,13 @@
 #include <pwd.h>
 #include <stdlib.h>
 
-#include "client/cli/flags.h"
 #include "client/cli/queue/arguments.h"
-#include "client/cli/queue/verbs.h"
 #include "client/cli/table.h"
+#include "client/cli/verbs.h"
 #include "client/job/text.h"
 #include "client/runner/job_messages.h"
 #include "client/runner/link.h"
-#include "client/runner/report.h"
+#include "client/runner/terminal.h"
 #include "common/quantity.h"
 #include "common/util.h"
 #include "proto/states.h"

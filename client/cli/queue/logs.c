@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "client/cli/queue/arguments.h"
-#include "client/cli/queue/verbs.h"
-#include "client/runner/interrupt.h"
+#include "client/cli/verbs.h"
 #include "client/runner/link.h"
+#include "client/runner/terminal.h"
 
 enum { FOLLOW_MS = 100 };
 

@@ -1,7 +1,6 @@
 /* The verb `submit`, and the hidden one by which the daemon runs what was submitted. */
-#include "client/cli/flags.h"
 #include "client/cli/queue/arguments.h"
-#include "client/cli/queue/verbs.h"
+#include "client/cli/verbs.h"
 
 static bool submit(const struct options *options, struct failure *failure)
 {

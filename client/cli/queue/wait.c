@@ -2,13 +2,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/cli/flags.h"
 #include "client/cli/queue/arguments.h"
-#include "client/cli/queue/verbs.h"
+#include "client/cli/verbs.h"
 #include "client/job/text.h"
 #include "client/runner/job_messages.h"
-#include "client/runner/report.h"
 #include "client/runner/result.h"
+#include "client/runner/terminal.h"
 
 /* To free(). A report is escaped when it is made, but an administrator cannot count on another
  * user's. */
