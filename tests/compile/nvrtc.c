@@ -117,7 +117,7 @@ START_TEST(a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options)
                                           .options = options,
                                           .option_count = COUNT_OF(options)};
 
-    strcpy(rig.device->target, _i ? "sm_75" : "sm_90");
+    snprintf(rig.device->target, sizeof rig.device->target, "sm_%d", _i ? 75 : 90);
     rig_restart();
     const struct device_function *function = expect_found(rig_find_in(source, "k"));
     ck_assert(function->guarded);

@@ -127,8 +127,9 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
     snprintf(target, sizeof target, "-arch=%s", compilation->target);
     VECTOR(const char *) options = {0};
     VECTOR_PUSH(&options, target);
-    if (toolkit > OLDEST_TOOLKIT) /* CUDA 12.4 refuses it. */
-        VECTOR_PUSH(&options, "-no-cache");
+    /* Its cache would start the driver, which cannot fit within this process's limit on memory.
+     * CUDA 12.4 knows the option only with two dashes. */
+    VECTOR_PUSH(&options, "--no-cache");
     for (size_t i = 0; i < compilation->tuning_count; i++)
         if (assembler_option(compilation->tuning[i]))
             VECTOR_PUSH(&options, assembler_option(compilation->tuning[i]));
