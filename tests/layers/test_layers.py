@@ -50,6 +50,7 @@ WITHOUT_CYCLES = {
     "worker": ("daemon/worker/", "daemon/engine/", "daemon/compile/", "daemon/device/"),
     "supervisor": ("daemon/supervisor/",),
     "command": ("client/cli/", "client/runner/", "client/job/"),
+    "library": ("client/lib/",),
 }
 
 
