@@ -50,8 +50,9 @@ foreach run : [
       'GPUTASK_TEST_SLOW_USERS': slow_users.full_path(),
       'XDG_CACHE_HOME': meson.project_build_root() / 'cache',
     },
-    # To depend on the mock puts it on the library path, ahead of the real NVML.
-    depends: [slow_users, gputask_cli, gputaskd, gputask_worker, daemon_probe, daemon_actor, run[1] == 'cuda' ? [] : mock_nvml],
+    # To depend on a library of this folder puts the mock NVML on the path, ahead of the real one.
+    depends: [gputask_cli, gputaskd, gputask_worker, daemon_probe, daemon_actor]
+    + (run[1] == 'cuda' ? [] : [mock_nvml, slow_users]),
     # It measures shares of the GPU, and fills its memory.
     is_parallel: run != ['sharing', 'cuda', 'gpu'],
     suite: run.get(2, 'daemon'),
