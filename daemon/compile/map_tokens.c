@@ -1,0 +1,130 @@
+#include "daemon/compile/map_tokens.h"
+
+#include <ctype.h>
+
+static const char *skip_space(const char *at)
+{
+    for (;;) {
+        at += strspn(at, " \t\r\n\f\v");
+        const char *end = strncmp(at, "/*", 2) == 0 ? strstr(at + 2, "*/") : NULL;
+        if (end)
+            at = end + 2;
+        else if (strncmp(at, "/*", 2) == 0)
+            return strchr(at, '\0');
+        else if (strncmp(at, "//", 2) == 0)
+            at += strcspn(at, "\r\n");
+        else
+            return at;
+    }
+}
+
+static struct token take_token(const char **rest)
+{
+    const char *start = skip_space(*rest), *end = start + identifier_length(start);
+    if (isdigit((unsigned char)*start)) {
+        while (isalnum((unsigned char)*end) || *end == '.' || *end == '\'')
+            end++;
+    } else if (*start == '"' || *start == '\'') {
+        for (end++; *end && *end != *start; end++)
+            end += *end == '\\' && end[1];
+        end += *end != '\0';
+    } else if (end == start && *end) {
+        end++;
+    }
+    *rest = end;
+    return (struct token){.text = start, .length = (size_t)(end - start)};
+}
+
+/* After a `#`. The directives that change no code are left out. */
+static void read_directive(struct scanner *scanner, const char **rest)
+{
+    const char *end = *rest + strcspn(*rest, "\r\n");
+    struct token words[3] = {{.text = ""}, {.text = ""}, {.text = ""}};
+    for (size_t i = 0; skip_space(*rest) < end; i++) {
+        struct token word = take_token(rest);
+        if (i < COUNT_OF(words))
+            words[i] = word;
+    }
+    if (is(&words[0], "pragma") && is(&words[1], "gputask") && is(&words[2], "unchecked"))
+        scanner->scan->unchecked = true;
+    scanner->opaque |= *rest > end || !(is(&words[0], "pragma") || is(&words[0], "line"));
+}
+
+static void add_margin(struct scanner *scanner)
+{
+    for (int i = 0; i < MARGIN; i++)
+        VECTOR_PUSH(&scanner->tokens, (struct token){.text = ";", .length = 1});
+}
+
+void scanner_read(struct scanner *scanner, const char *body)
+{
+    /* Joined lines, raw strings and digraphs. */
+    static const char *const unsupported[] = {"\\\n", "\\\r", "\\ ", "\\\t", "R\"", "%:", "<%"};
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
+        scanner->opaque |= strstr(body, unsupported[i]) != NULL;
+
+    add_margin(scanner);
+    for (struct token token; (token = take_token(&body)).length;) {
+        if (is(&token, "#"))
+            read_directive(scanner, &body);
+        else
+            VECTOR_PUSH(&scanner->tokens, token);
+    }
+    add_margin(scanner);
+}
+
+static bool is_member(const struct token *token)
+{
+    return (is(token - 1, ".") && !is(token - 2, ".")) ||
+           (is(token - 1, ">") && is(token - 2, "-") && !is(token - 3, "-"));
+}
+
+int scanner_index(const struct scanner *scanner, const struct token *token)
+{
+    int number = is_one_of(token, "ijk") && !is_member(token) ? *token->text - 'i' : NONE;
+    return number < (int)scanner->map->rank ? number : NONE;
+}
+
+int scanner_array(const struct scanner *scanner, const struct token *token)
+{
+    for (size_t i = 0; i < scanner->map->operand_count; i++)
+        if (scanner->map->operands[i].rank > 0 && is(token, scanner->map->operands[i].name))
+            return is_member(token) ? NONE : (int)i;
+    return NONE;
+}
+
+/* The first token after an expression, or a brace within it. */
+static const struct token *expression_end(const struct token *token)
+{
+    for (size_t depth = 0; !is_one_of(token, depth ? ";{" : ";{},)]"); token++)
+        depth += (size_t)(is_one_of(token, "([") - is_one_of(token, ")]"));
+    return token;
+}
+
+static bool begins_expression(const struct scanner *scanner, const struct token *token)
+{
+    if (is(token - 1, "="))
+        return !is(token, "=") && !is_one_of(token - 2, "=!<>");
+    return is(token - 1, "[") && scanner_array(scanner, token - 2) != NONE;
+}
+
+/* Finds the indices of which the body may declare a variable of its own. A name is not being
+ * declared beside an operator, or in an expression that has no block. */
+void scanner_find_redeclared(struct scanner *scanner)
+{
+    const struct token *token = scanner->tokens.items + MARGIN, *searched = token;
+    for (const struct token *end = token + scanner->tokens.count - 2 * MARGIN; token < end;
+         token++) {
+        if (token >= searched && begins_expression(scanner, token)) {
+            searched = expression_end(token);
+            token = is(searched, "{") ? token : searched;
+        }
+        int index = scanner_index(scanner, token);
+        bool compared = is(token + 1, "=") && is(token + 2, "=");
+        bool subscript =
+            is(token - 1, "[") && is(token - 2, "]") && is(token + 1, "]") && !is(token - 3, "]");
+        if (index != NONE && !compared && !subscript && !is_one_of(token - 1, "+-/%<=?!|^~") &&
+            !is_one_of(token + 1, "+-*/%<>?!&|^"))
+            scanner->redeclared[index] = true;
+    }
+}

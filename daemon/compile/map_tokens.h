@@ -1,0 +1,47 @@
+/* Splits a map's body into tokens, and tells which of them are its arrays and indices. */
+#ifndef COMPILE_MAP_TOKENS_H
+#define COMPILE_MAP_TOKENS_H
+
+#include <stdlib.h>
+
+#include "common/util.h"
+#include "daemon/compile/inspect.h"
+#include "daemon/compile/map.h"
+#include "daemon/compile/source.h"
+
+enum { NONE = -1, MARGIN = 4 };
+
+/* A name, a number, a quoted text, or one character of punctuation. */
+struct token {
+    const char *text;
+    size_t length;
+    const char *before; /* What to insert there, or NULL. */
+    bool dropped;
+};
+
+struct scanner {
+    const struct map_definition *map;
+    struct map_scan *scan;
+    VECTOR(struct token) tokens; /* With MARGIN semicolons at either end, to look around safely. */
+    bool opaque;                 /* The tokens may not be those that the compiler sees. */
+    bool redeclared[MAP_MAX_RANK];
+};
+
+static inline bool is(const struct token *token, const char *text)
+{
+    return strlen(text) == token->length && memcmp(token->text, text, token->length) == 0;
+}
+
+static inline bool is_one_of(const struct token *token, const char *characters)
+{
+    return token->length == 1 && strchr(characters, *token->text);
+}
+
+/* Fills `tokens`, whose items the caller frees. */
+void scanner_read(struct scanner *scanner, const char *body);
+void scanner_find_redeclared(struct scanner *scanner);
+/* The number of the index or the array that the token names, or NONE. */
+int scanner_index(const struct scanner *scanner, const struct token *token);
+int scanner_array(const struct scanner *scanner, const struct token *token);
+
+#endif
