@@ -20,11 +20,11 @@ struct account {
      * supervisor puts a first grant here, and reclaims by exchanging them for 0. */
     _Atomic uint64_t spare[MEMORY_KINDS];
 
-    /* The worker's. */
+    /* Written by the worker. */
     _Atomic uint32_t activity;
     _Atomic uint64_t progress; /* Changes whenever work on the device starts or ends. */
 
-    /* The supervisor's. */
+    /* The next three are written by the supervisor. */
     /* Another user has a worker on the device: keep little work in flight. */
     _Atomic uint32_t contended;
     /* Launch nothing new. A worker that has work waiting checks this each millisecond. */
@@ -33,11 +33,12 @@ struct account {
      * reports. So the supervisor clears it, and then reads `activity` once more. */
     _Atomic uint32_t watched;
 
-    /* The worker's, when the daemon stops: bytes of named buffers that it has written to disk. */
+    /* While the daemon stops: how many bytes of named buffers the worker has written to disk. */
     _Atomic uint64_t saved;
 };
 
-/* Under a time limit, a worker allows it once for each kernel that ends unseen, up to this many. */
+/* A worker cannot see each kernel of a graph end. So it multiplies the time limit by the number of
+ * kernels that show progress only together, up to this factor. */
 enum { ACCOUNT_MAX_UNSEEN = 8 };
 
 /* The named registry is shared memory in which a user's workers on one device list their named

@@ -20,10 +20,10 @@
 struct facts {
     pid_t pid, parent;
     uint64_t start;
-    bool is_independent; /* A detached keeper or a daemon, in a session of its own. */
+    bool is_independent; /* A detached monitor or a daemon, in a session of its own. */
 };
 
-/* A want of descriptors or memory says nothing about a process. */
+/* UNKNOWN means that /proc could not be read, as for lack of descriptors or memory. */
 enum presence { ABSENT, UNKNOWN, PRESENT };
 
 /* Leaves the text empty on failure. */
@@ -93,7 +93,8 @@ static enum presence look_for(struct relative process)
 
 enum reach { UNTOLD, WITHIN_REACH, OUT_OF_REACH };
 
-/* Of that user's own kill(): the daemon lends nobody its power over others' processes. */
+/* Whether that user could signal the process. The daemon may be root, and must not signal a process
+ * for a user who could not. */
 static enum reach reach_of(pid_t pid, uid_t uid)
 {
     char path[32], text[1024];
@@ -185,7 +186,7 @@ static census take_census(void)
     return all;
 }
 
-/* The first of them, if there is one. */
+/* Returns the index of the parent's first child, if it has one. */
 static size_t find_children(const census *all, pid_t parent)
 {
     size_t low = 0, high = all->count;
@@ -201,7 +202,7 @@ static size_t find_children(const census *all, pid_t parent)
     return low;
 }
 
-/* `descendant` is one of the job's keeper, or of a member. */
+/* Whether a descendant of the job's monitor, or of a member, is a member itself. */
 static bool belongs(const struct facts *descendant, const Queue__Job *job)
 {
     return descendant->start >= job->process->start && !descendant->is_independent &&
@@ -239,7 +240,7 @@ static void keep_living(struct family *family, const Queue__Job *job)
         qsort(family->members.items, family->members.count, sizeof command, by_pid);
 }
 
-/* No step takes a time that is the square of their number, which a user chooses. */
+/* A user chooses how many processes there are, so no step here may take quadratic time. */
 bool family_gather(struct family *family, const Queue__Job *job)
 {
     keep_living(family, job);
@@ -248,7 +249,7 @@ bool family_gather(struct family *family, const Queue__Job *job)
     census all = take_census();
     if (presence_of(job->keeper) == PRESENT)
         add_children(family, known, &all, (pid_t)job->keeper->pid, job);
-    /* The id of one that cannot be looked at may be a stranger's by now. */
+    /* Skip a member that could not be looked up, since another process may have its id by now. */
     for (size_t i = 0; i < family->members.count; i++)
         if (i >= known || look_for(family->members.items[i]) != UNKNOWN)
             add_children(family, known, &all, family->members.items[i].pid, job);
@@ -276,7 +277,7 @@ bool family_note(struct family *family, const Queue__Job *job)
     note_children(&noted, job->keeper->pid, job);
     note_children(&noted, job->process->pid, job);
 
-    /* Checked afterwards, since a keeper that has just died has no children. */
+    /* Checked afterwards, since a monitor that has just died has no children. */
     bool is_valid = presence_of(job->keeper) == PRESENT && presence_of(job->process) == PRESENT;
     family_free(is_valid ? family : &noted);
     if (is_valid)

@@ -9,7 +9,8 @@
 #include "common/must.h"
 #include "proto/queue.pb-c.h"
 
-/* What the keeper of a detached command calls itself. */
+/* The process name of a detached command's monitor. The *monitor* is the `gputask exec` process
+ * that runs a command. A job's record calls it the `keeper`. */
 #define PROCESS_DETACHED_KEEPER "gputask-keeper"
 
 /* 0 if that cannot be told. */
@@ -31,20 +32,20 @@ struct relative {
 
 /* All the processes of a command.
  *
- * Its keeper is a subreaper, so a process whose parent exits becomes the keeper's child, whatever
- * its session. The family is thus the keeper's descendants, except for these and theirs:
- * - children that the keeper had before the command, such as the shell's `tee` in `> >(tee log)`;
- * - the keepers of other detached jobs, and private daemons, which do not work for this job alone;
+ * Its monitor is a subreaper, so a process whose parent exits becomes the monitor's child, whatever
+ * its session. The family is thus the monitor's descendants, except for these and theirs:
+ * - children that the monitor had before the command, such as the shell's `tee` in `> >(tee log)`;
+ * - the monitors of other detached jobs, and private daemons, which do not work for this job alone;
  * - processes that the job's user could not signal.
- * Members are remembered, so that they are still found after the keeper has been killed. */
+ * Members are remembered, so that they are still found after the monitor has been killed. */
 struct family {
     VECTOR(struct relative) members;
 };
 
-/* Brings the members up to date by reading all of /proc. `job` has a keeper and a process. False
+/* Brings the members up to date by reading all of /proc. `job` has a monitor and a process. False
  * once it is certain that no member is left. */
 bool family_gather(struct family *family, const Queue__Job *job);
-/* Remembers only the children of the keeper and of the command. That is cheap, and lets a later
+/* Remembers only the children of the monitor and of the command. That is cheap, and lets a later
  * family_gather() find the rest. False, with nothing changed, unless both still live. */
 bool family_note(struct family *family, const Queue__Job *job);
 void family_signal(const struct family *family, int signal);

@@ -1,3 +1,5 @@
+/* The verb `buffers`: lists, fills, fetches and removes named buffers. Each device has its own
+ * named buffers, so without --device the verb first asks the daemon which devices have any. */
 #include <strings.h>
 
 #include "client/cli/status.h"
@@ -223,8 +225,9 @@ static bool replace(struct command *command, const gputask_layout *layout)
         !done(command, gputask_sync(command->client)))
         return false;
 
-    /* Asking for it with the data that it holds makes it count as made from that data. This is
-     * refused if another client has written it since, and the put has succeeded all the same. */
+    /* Create the buffer again with the data that it now holds, so that the daemon records it as
+     * made from that data. This is refused if another client has written the buffer meanwhile, but
+     * the put has still succeeded. */
     gputask_status status = create(command, layout, command->data, true, &buffer);
     return status == GPUTASK_EXISTS || done(command, status);
 }

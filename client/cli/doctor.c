@@ -1,3 +1,5 @@
+/* The verb `doctor`: checks the daemon and the driver, runs a few tasks on each device, and says
+ * how to mend what it finds. */
 #include <stdarg.h>
 #include <unistd.h>
 

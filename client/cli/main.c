@@ -58,8 +58,9 @@ static bool dispatch(const struct options *options, struct failure *failure)
     return true;
 }
 
-/* Else a socket could take the number of a closed one, and be written to, or handed to a command.
- * Each is opened the wrong way round, so that using it still fails. */
+/* Occupies any of the descriptors 0, 1 and 2 that is closed. Otherwise a socket could get that
+ * number, and then be printed to or inherited by a command. Input is opened for writing and output
+ * for reading, so that using them still fails. */
 static void fill_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

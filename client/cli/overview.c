@@ -1,3 +1,4 @@
+/* Prints the daemon's JSON status as the tables that `gputask status` shows. */
 #include "client/cli/status.h"
 
 #include <stdlib.h>
@@ -69,7 +70,7 @@ static void complete_job(const json_t *status, json_t *job)
 static const struct section {
     const char *title;
     const char *key;
-    const char *weight; /* The rows with most of this come first, and only so many. Or NULL. */
+    const char *weight; /* The key to sort by, which also cuts to MOST_ROWS; or NULL. */
     void (*complete)(const json_t *status, json_t *row);
     const struct column *columns;
 } sections[] = {

@@ -1,3 +1,5 @@
+/* Runs a job file: connects to the daemon, shows progress, and reports the results. It serves
+ * both `gputask run` and queued jobs. */
 #include "client/runner/runner.h"
 
 #include <inttypes.h>
@@ -32,8 +34,8 @@ static bool connect_once(struct command *command, bool needs_named, struct failu
         return true;
     if (needs_named && !connection_allows_named(&options, failure))
         return false;
-    /* Only ending its worker stops a kernel, and that should end nobody else's work. Under `exec`
-     * it may be cancelled or time out too. */
+    /* A running kernel can only be stopped by ending its worker. So a job that may be stopped, by
+     * its own time limit or as part of an `exec` command, gets a worker of its own. */
     if ((options.time_limit_ms || getenv("GPUTASK_JOB_ID")) && !needs_named)
         options.flags |= GPUTASK_ISOLATED;
     options.flags |= GPUTASK_JOB;

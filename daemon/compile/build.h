@@ -22,7 +22,8 @@ struct build {
     const struct source *source;
     record names;
     struct output *output; /* Of the client that it is for. */
-    /* Whether that client has used an image of this source, and a variable in it, or "". */
+    /* Whether that client has already used an image of this source. `earlier_variable` names a
+     * variable of that image, or is "". */
     bool has_earlier_image;
     char earlier_variable[64];
     void (*done)(struct build *build);

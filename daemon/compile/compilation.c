@@ -78,7 +78,7 @@ static void read_description(const struct products *made, size_t number, signatu
     else
         image_read_variable((struct bytes){made->image, made->image_size}, name, &bytes);
     size_t count = bytes.count / sizeof *to->items;
-    if (count-- > 0) { /* The last is a spare. */
+    if (count-- > 0) { /* The last element is padding, and no parameter. */
         to->count = 0;
         memcpy(VECTOR_EXTEND(to, count), bytes.items, count * sizeof *to->items);
     }

@@ -44,7 +44,7 @@ static void rewrite_conversion(record *to, const char *at,
         int number = (int)take_number(arguments);
         VECTOR_RESERVE(to, to->count + NUMBER_SIZE);
         if (at == conversion->precision && number < 0)
-            to->count--; /* That is no precision, so the point goes. */
+            to->count--; /* A negative precision means none: drop the ".". */
         else
             to->count += (size_t)sprintf(to->items + to->count, "%d", number);
     }

@@ -1,3 +1,7 @@
+/* Reads cubins, fatbins and the host's shared objects, to list their kernels and variables.
+ *
+ * A user's binary module may be cut short or damaged. The driver is not told its size and believes
+ * its headers, so they are checked here against the size before the driver sees them. */
 #include "daemon/compile/inspect.h"
 
 #include <ctype.h>
@@ -20,7 +24,7 @@ struct fatbin_entry {
     uint16_t kind, version;
     uint32_t header_size;
     uint64_t size;
-    uint32_t compressed_size; /* 0 if it is not. */
+    uint32_t compressed_size; /* 0 if the entry is not compressed. */
     uint32_t options_offset, code_version, architecture, name_offset, name_size;
     uint64_t flags, reserved, uncompressed_size;
 };

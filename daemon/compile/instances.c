@@ -33,7 +33,7 @@ struct instances {
     struct instance *unused; /* Least recently used first. */
     size_t limit;
     bool changed, has_orphans;         /* As of the last sweep. */
-    uint64_t unloaded[UNLOAD_HISTORY]; /* The starts of their digests. */
+    uint64_t unloaded[UNLOAD_HISTORY]; /* Digest prefixes of the groups unloaded last. */
     size_t unloaded_count;
 };
 
@@ -238,7 +238,7 @@ void instances_forget(struct instances *all, const struct requester *requester)
     all->changed = true;
 }
 
-/* Nobody can ever use it again. */
+/* An orphan is a private instance whose client has gone, so nobody can use it again. */
 static bool is_orphan(const struct instance *instance)
 {
     return is_private(instance) && instance->users.count == 0;

@@ -36,12 +36,12 @@ struct output {
     uv_loop_t *loop;
     struct device *device;
     pthread_mutex_t setup_lock;
-    struct gputask_ring *_Atomic ring; /* It has a `thread` too. */
+    struct gputask_ring *_Atomic ring; /* `thread` is started together with the ring. */
     pthread_t thread;
     uv_work_t work;
     atomic_bool has_news;
 
-    pthread_mutex_t lock; /* For the rest, and for reading the ring. */
+    pthread_mutex_t lock; /* Guards the fields below, and reading from the ring. */
     bool closed;
     struct chunk *pending;
     uint64_t pending_bytes, lost_bytes;

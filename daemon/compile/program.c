@@ -55,7 +55,7 @@ struct programs {
     size_t references;
     struct instances *instances;
     struct program_request *admitted; /* Since the last programs_start(). */
-    struct program_request *waiting;  /* The rest. */
+    struct program_request *waiting;  /* All other unanswered requests. */
     struct queued_build *queue;
     unsigned free_compilers;
 };

@@ -27,12 +27,12 @@ struct resolver {
     struct options options;
     struct workspace workspace;
     int cache;
-    struct digest base_key; /* Of all but the names. */
+    struct digest base_key; /* The cache's key, without the kernels' names. */
     VECTOR(struct candidate) kernels;
     record compiled; /* The last success of compilation_run(). */
 };
 
-typedef VECTOR(size_t) selection; /* Of kernels. */
+typedef VECTOR(size_t) selection; /* Indices into `kernels`. */
 
 static bool choose_compiler(struct resolver *resolver, struct error *error)
 {

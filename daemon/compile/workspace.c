@@ -1,3 +1,7 @@
+/* Writes a module's source, its headers and gputask's own headers as files, for a compiler to read.
+ *
+ * A header may be named `../common.h`, so the source goes into a folder that is nested deeply
+ * enough to keep all the headers inside the workspace. */
 #include "daemon/compile/child.h"
 
 #include <errno.h>

@@ -13,7 +13,7 @@ enum {
     MAX_LISTED_CLIENTS = 3,
 };
 
-static void append_flying(struct error *error, const struct server *server)
+static void append_running_tasks(struct error *error, const struct server *server)
 {
     size_t listed = 0;
     for (const struct connection *connection = server->connections.first; connection;
@@ -33,7 +33,7 @@ static void append_flying(struct error *error, const struct server *server)
 void watchdog_disconnect(struct server *server, struct error *error, struct connection *culprit,
                          gputask_status others)
 {
-    append_flying(error, server);
+    append_running_tasks(error, server);
     if (culprit)
         server_close(culprit, error);
     error->status = others;

@@ -15,7 +15,7 @@
 
 enum {
     MS = 1000000,
-    SPIN_FLYING_MS = 100,
+    SPIN_IN_FLIGHT_MS = 100,
     SPIN_AFTER_MS = 2,
     POLL_MS = 1,
     WATCHDOG_MS = 20,
@@ -119,19 +119,19 @@ static void wake(void *context)
 
 static void choose_wait(struct worker *worker, uint64_t quiet_ms, bool watched)
 {
-    bool flying = engine_has_device_work(worker->engine), polled = worker->device->polled;
+    bool in_flight = engine_has_device_work(worker->engine), polled = worker->device->polled;
     if (engine_runnable(worker->engine) || worker->server.had_activity ||
-        (polled && quiet_ms < (flying ? SPIN_FLYING_MS : SPIN_AFTER_MS))) {
+        (polled && quiet_ms < (in_flight ? SPIN_IN_FLIGHT_MS : SPIN_AFTER_MS))) {
         uv_idle_start(&worker->spin, on_spin);
         return;
     }
     uv_idle_stop(&worker->spin);
     server_leave_mailboxes(&worker->server);
-    if ((flying && polled) || engine_wanting(worker->engine))
+    if ((in_flight && polled) || engine_wanting(worker->engine))
         uv_timer_start(&worker->tick, on_tick, POLL_MS, 0);
     else if (watched)
         uv_timer_start(&worker->tick, on_tick, WATCHDOG_MS, 0);
-    else if (!flying && !worker->trimmed)
+    else if (!in_flight && !worker->trimmed)
         uv_timer_start(&worker->tick, on_tick, TRIM_MS - quiet_ms, 0);
 }
 

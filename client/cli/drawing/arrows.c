@@ -11,7 +11,8 @@ enum { CROWDED_ARROWS_PER_BOX = 3, WORD_BITS = 64 };
 
 typedef VECTOR(size_t) box_set;
 
-/* The uses of a buffer form phases, within each of which they commute. */
+/* A buffer's uses form phases. The uses within one phase, such as several reads, may run in any
+ * order. */
 struct phases {
     gputask_mode mode;
     box_set current, previous;

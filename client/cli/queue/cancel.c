@@ -45,7 +45,7 @@ static bool cancel_jobs(struct link *link, bool json, const Queue__Selection *se
     bool ok = apply(link, json, QUEUE__REQUEST__REQUEST_CANCEL, &selection->base, selection->n_ids,
                     failure);
 
-    /* One that is forgotten by now has ended too. */
+    /* Wait for each job to end. A job that is no longer found has ended and been forgotten. */
     for (size_t i = 0; ok && i < selection->n_ids; i++)
         ok = link_await(link, selection->ids[i], QUEUE__STATE__STATE_COMPLETED, failure) ||
              failure->status == GPUTASK_NOT_FOUND;

@@ -9,8 +9,8 @@
 #include "client/runner/result.h"
 #include "client/runner/terminal.h"
 
-/* To free(). A report is escaped when it is made, but an administrator cannot count on another
- * user's. */
+/* Returns the report, which the caller frees. It was escaped when it was written, but is escaped
+ * again, because an administrator may be reading one that another user has forged. */
 static char *read_report(const struct archive *result, const char *name)
 {
     const Queue__Entry *entry = archive_find(result, QUEUE__ROLE__ROLE_REPORT, name);

@@ -1,3 +1,4 @@
+/* The methods of a connection that make buffers, move their data, and handle named buffers. */
 #include "client/python/native/connection.h"
 
 PyObject *do_buffer_create(struct connection *self, PyObject *args)

@@ -6,7 +6,7 @@
 
 #include "daemon/device/device.h"
 
-/* All zeros but for `device`, at first. */
+/* To initialize it, set `device` and zero the rest. */
 struct host_fault {
     struct device *device;
     atomic_bool happened;  /* No work may begin, and no signal be reached. */

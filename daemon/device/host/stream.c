@@ -141,7 +141,8 @@ static bool step(struct device_stream *stream)
     return true;
 }
 
-/* For a stream that could not step. False if it still cannot, and then it may be gone at once. */
+/* Tries again to continue a stream that had nothing it could run. Returns false if it still has
+ * nothing. Another thread may then free the stream, so the caller must not touch it. */
 static bool resume(struct device_stream *stream)
 {
     struct host_streams *streams = stream->streams;

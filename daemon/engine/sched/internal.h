@@ -22,7 +22,7 @@ void batch_fail(struct batch *batch, const struct task *task);
 
 /* ---- task.c ---- */
 
-/* Frees it, at once or when its last keeper ends. */
+/* Frees the task, at once or when the last submission that keeps its record has ended. */
 void task_release(struct task *task);
 
 /* ---- queue.c ---- */

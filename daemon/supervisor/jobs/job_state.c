@@ -320,7 +320,8 @@ void job_register(struct job *job)
 {
     struct queue *queue = job->owner->queue;
 
-    /* The status lists users who have a group, and should show one who only waits. */
+    /* The status and `drain` find users and their reservations through their groups. So a job's
+     * user needs a group on every device, even without a worker there. */
     FOR_EACH_DEVICE (&queue->server->devices, device)
         group_get(queue->pool, device, job->owner->user);
     job->is_listed = true;

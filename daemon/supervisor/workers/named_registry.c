@@ -21,7 +21,8 @@ size_t registry_file_limit(const struct user *user)
 int registry_open(struct named_registry *registry)
 {
     if (registry->fd <= 0)
-        registry->fd = sealed_create("gputask-vault", MIN(NAMED_REGISTRY_BYTES, file_size_limit()));
+        registry->fd =
+            sealed_create("gputask-registry", MIN(NAMED_REGISTRY_BYTES, file_size_limit()));
     return registry->fd;
 }
 

@@ -1,3 +1,6 @@
+/* The worker's end of its socket to the supervisor. It opens the device, takes over the named
+ * buffers of the worker before it, and then passes each order on to worker.h and reports back. The
+ * process exits when the supervisor closes the socket, or when the device fails. */
 #include "daemon/worker/process/roles.h"
 
 #include <err.h>
@@ -32,10 +35,10 @@ struct process {
     char *device_name;
     struct device *device;
     struct worker_settings settings;
-    VECTOR(struct named_allocation) to_restore; /* Until it begins. */
+    VECTOR(struct named_allocation) to_restore; /* Collected until the BEGIN order. */
     struct worker *worker;
     uint64_t accepted;
-    uint64_t status_query; /* The serial of an unanswered one, or 0. */
+    uint64_t status_query; /* The serial of an unanswered status query, or 0. */
     bool report_due;
 };
 
@@ -158,7 +161,8 @@ static void start(struct process *process, const void *message)
     }
     process->settings.account = map_shared(process, &(size_t){0});
     process->settings.device_name = process->device_name = must(strdup(order->device));
-    /* Beside a busy user each hardware queue is slow to make, and a client is waiting. */
+    /* A successor has a client waiting, so it starts with fewer hardware queues. Each is slow to
+     * make while another user keeps the GPU busy. */
     if (order->is_successor)
         setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
     process->device = open_device(order->uuid, &error);
@@ -248,7 +252,7 @@ static void accept_client(struct process *process, const void *hello)
     long most_files = sysconf(_SC_OPEN_MAX);
 
     process->accepted++;
-    /* The spare has the lowest number that was free. */
+    /* The spare descriptor got the lowest free number, which shows how many are in use. */
     if (process->spare >= 0 && process->spare < most_files - RESERVED_FILES) {
         worker_accept(process->worker, socket, hello);
         return;
