@@ -128,7 +128,7 @@ struct task {
     uint32_t size;             /* Of this record. */
     uint32_t blockers;         /* Accesses that wait. */
     uint32_t access_count;
-    uint16_t keepers; /* Submissions that keep its record: see checks.c. */
+    uint16_t kept_by; /* Submissions that keep its record: see checks.c. */
     uint16_t report;  /* The number of its own, or 0. */
     uint8_t state;
     int8_t priority;
@@ -138,7 +138,7 @@ struct task {
     bool unbound;    /* Its accesses may change once its kernels have loaded. */
     bool has_checks; /* It checks subscripts as it runs. */
     bool harmless;   /* It has written nothing yet, so its failure poisons nothing. */
-    bool finished;   /* It has let go of its buffers, and only its keepers still know it. */
+    bool finished;   /* It has let go of its buffers, and only submissions still refer to it. */
     struct access accesses[];
 };
 

@@ -48,7 +48,7 @@ static void let_go(struct submission *submission)
             buffer_settle(CONTAINER_OF(work->pins.items[i], struct buffer, node));
     for (size_t i = 0; i < submission->kept.count; i++) {
         struct task *task = submission->kept.items[i].task;
-        if (--task->keepers == 0 && task->finished)
+        if (--task->kept_by == 0 && task->finished)
             task_free(task);
     }
     work->pins.count = submission->kept.count = 0;

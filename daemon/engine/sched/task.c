@@ -95,7 +95,7 @@ void task_free(struct task *task)
 
 void task_release(struct task *task)
 {
-    if (!task->keepers) {
+    if (!task->kept_by) {
         task_free(task);
         return;
     }

@@ -23,7 +23,7 @@ static enum outcome append(struct turn *turn)
     enum outcome outcome = advance(turn);
     bool has_steps = submission->work.steps > steps;
     if (turn->engine->reports.used && has_steps && !task->harmless) {
-        task->keepers++;
+        task->kept_by++;
         VECTOR_PUSH(&submission->kept,
                     (struct kept_task){task, follow_ups, submission->follow_ups.count});
     }
