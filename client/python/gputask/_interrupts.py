@@ -5,7 +5,9 @@ goes round. So an assignment and the call into C that follows it happen both or 
 package relies on this to note a step just before it takes it, and can then repeat a method safely.
 """
 
+import _thread
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -30,3 +32,23 @@ def on_exception(recover: Callable[[Any], object]) -> Callable[[Method], Method]
 def completes(method: Method) -> Method:
     """If the method is interrupted, it runs again before the exception goes on."""
     return on_exception(method)(method)
+
+
+if sys.version_info < (3, 14):
+    RLock = _thread.RLock
+else:
+
+    class RLock(_thread.RLock):
+        """From 3.14 on, `with` handles signals after an __enter__ in C and before its block begins.
+
+        The lock would then stay locked. No signal is handled after an __enter__ in Python.
+        """
+
+        def __enter__(self) -> None:
+            depth = self._recursion_count()
+            try:
+                self.acquire()
+            except BaseException:
+                if self._recursion_count() > depth:
+                    self.release()
+                raise

@@ -26,6 +26,7 @@ from typing import Any, NoReturn, Protocol, TypeVar, TypeVarTuple
 from . import _native
 from ._bytecode import call_sites
 from ._errors import Again, ArgumentError, Error, InvalidError, Outcome
+from ._interrupts import RLock
 from ._work import CANCELLED, Batch, CallerState, Identity, Saver, Work, current_caller
 
 T = TypeVar("T")
@@ -70,7 +71,7 @@ class Unique:
 class Session(Unique):
     def __init__(self, native: _native.Connection) -> None:
         self.native = native
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.fd = native.fd()
         self.shared = False  # Whether a second thread has added tasks.
         self.closed = False
@@ -432,7 +433,7 @@ class Session(Unique):
 
     def close_in_child(self) -> None:
         """In a forked child, where the thread that had the lock does not exist."""
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.closed = True
         self.native.close("lost", "the client belongs to the parent of this process: connect anew")
         self.native.completed.clear()  # Their waiters are the parent's.
