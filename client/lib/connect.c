@@ -16,6 +16,7 @@
 #include "client/lib/plan.h"
 #include "client/lib/replies.h"
 #include "client/lib/requests.h"
+#include "common/options.h"
 #include "common/util.h"
 
 /* The caller may have been built with an older or a newer header. */
@@ -35,10 +36,8 @@ static bool read_options(const gputask_options *theirs, gputask_options *options
             return error_set(error, GPUTASK_UNSUPPORTED,
                              "an option is newer than libgputask " GPUTASK_VERSION);
 
-    if ((unsigned)options->executor > GPUTASK_GRAPH)
-        return error_set(error, GPUTASK_INVALID, "%d is not an executor", options->executor);
-    if (options->priority < GPUTASK_LOW || options->priority > GPUTASK_HIGH)
-        return error_set(error, GPUTASK_INVALID, "%d is not a priority", options->priority);
+    if (!executor_check(options->executor, error) || !priority_check(options->priority, error))
+        return false;
     if (options->flags & ~(uint64_t)(GPUTASK_ISOLATED | GPUTASK_NONBLOCKING | GPUTASK_JOB))
         return error_set(error, GPUTASK_INVALID, "%#" PRIx64 " has unknown client flags",
                          options->flags);

@@ -1,6 +1,7 @@
 #include "client/lib/task.h"
 
 #include "client/lib/buffer.h"
+#include "common/options.h"
 #include "common/util.h"
 
 bool outside_recording(gputask_client *client)
@@ -141,8 +142,8 @@ static bool set_priority(gputask_client *client, gputask_priority priority)
 {
     Wire__Priority message = WIRE__PRIORITY__INIT;
 
-    if (priority < GPUTASK_LOW || priority > GPUTASK_HIGH)
-        return error_set(&client->error, GPUTASK_INVALID, "%d is not a priority", priority);
+    if (!priority_check(priority, &client->error))
+        return false;
     message.priority = priority;
     return request(client, WIRE__REQUEST__REQUEST_PRIORITY, &message.base);
 }

@@ -120,7 +120,9 @@ struct client_stats {
     uint64_t events_created, evictions;
 };
 
-struct client *client_create(struct engine *engine, void *owner, gputask_executor executor);
+/* Its work runs on streams, unless client_choose_executor() is called before its first task. */
+struct client *client_create(struct engine *engine, void *owner);
+void client_choose_executor(struct client *client, gputask_executor executor);
 /* Call before client_drop() if the process may still touch its staging memory and snapshots. */
 void client_quarantine_memory(struct client *client);
 /* Cancels its work and ends its acquisitions. Its owner gets no more events. */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "common/options.h"
 #include "common/util.h"
 #include "proto/allocator.h"
 
@@ -34,11 +35,7 @@ static bool check_hello(const Wire__Hello *hello, struct error *error)
                          "the client has protocol version %u, but gputaskd %s needs version %d: "
                          "upgrade libgputask or the Python package, and start the program again",
                          hello->version, GPUTASK_VERSION, WIRE_VERSION);
-    if (hello->executor > GPUTASK_GRAPH)
-        return error_set(error, GPUTASK_INVALID, "%u is not an executor", hello->executor);
-    if (hello->priority < GPUTASK_LOW || hello->priority > GPUTASK_HIGH)
-        return error_set(error, GPUTASK_INVALID, "%d is not a priority", hello->priority);
-    return true;
+    return executor_check(hello->executor, error) && priority_check(hello->priority, error);
 }
 
 /* Leaves `*hello` NULL while more has to come. */

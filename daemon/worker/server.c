@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "common/options.h"
 #include "common/sealed.h"
 #include "common/util.h"
 
@@ -258,15 +259,14 @@ static void on_time_limit(uv_timer_t *timer)
 static bool welcome(struct connection *connection, const Wire__Hello *hello, struct error *error)
 {
     struct server *server = server_of(connection);
-    if (hello->executor > GPUTASK_GRAPH)
-        return error_set(error, GPUTASK_INVALID, "unknown executor %u", hello->executor);
-    if (hello->priority < GPUTASK_LOW || hello->priority > GPUTASK_HIGH)
-        return error_set(error, GPUTASK_INVALID, "unknown priority %d", hello->priority);
+    if (!executor_check(hello->executor, error) || !priority_check(hello->priority, error))
+        return false;
     int page;
     connection->page = sealed_create_mapped("gputask-page", sizeof *connection->page, &page);
     if (!connection->page)
         return error_set(error, GPUTASK_LIMIT, "the worker cannot take another client: %s",
                          strerror(errno));
+    client_choose_executor(connection->client, hello->executor);
     client_prioritize(connection->client, hello->priority);
     connection->time_limit_ms = hello->time_limit_ms;
     if (hello->time_limit_ms)
@@ -299,7 +299,7 @@ void server_open(struct server *server, int socket, const Wire__Hello *hello)
     connection->open_handles = 2;
     connection->list = &server->connections;
     connection->decoder = server->decoder;
-    connection->client = client_create(connection->decoder->engine, connection, hello->executor);
+    connection->client = client_create(connection->decoder->engine, connection);
     channel_init(&connection->channel, socket, false);
     DL_APPEND(server->connections.first, connection);
     server->connections.count++;

@@ -13,16 +13,23 @@ static void open_batch(struct client *client)
     client->group.size = client->exec.executor->first_segment;
 }
 
-void client_init(struct client *client, struct engine *engine, void *owner,
-                 gputask_executor executor)
+void client_init(struct client *client, struct engine *engine, void *owner)
 {
-    *client = (struct client){.engine = engine,
-                              .owner = owner,
-                              .exec = {.executor = &executors[executor], .serial = next_stamp()}};
+    *client = (struct client){
+        .engine = engine,
+        .owner = owner,
+        .exec = {.executor = &executors[GPUTASK_STREAM], .serial = next_stamp()},
+    };
     pace_init(client);
     open_batch(client);
     DL_APPEND(engine->clients, client);
     engine->services.clients++;
+}
+
+void client_choose_executor(struct client *client, gputask_executor executor)
+{
+    client->exec.executor = &executors[executor];
+    client->group.size = client->exec.executor->first_segment;
 }
 
 const struct client_stats *client_stats(const struct client *client)

@@ -248,8 +248,7 @@ struct client {
     struct exec_client exec;
 };
 
-void client_init(struct client *client, struct engine *engine, void *owner,
-                 gputask_executor executor);
+void client_init(struct client *client, struct engine *engine, void *owner);
 void client_enqueue(struct client *client, struct task *task, struct batch *batch);
 /* Admits the tasks that have been enqueued so far. */
 void client_flush(struct client *client);

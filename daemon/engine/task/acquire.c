@@ -51,7 +51,7 @@ enum outcome acquire_run(struct turn *turn, const struct task *task)
  * the client that wrote the buffer goes now. */
 static void restore_soon(struct buffer *buffer)
 {
-    struct client *client = client_create(buffer->engine, NULL, GPUTASK_STREAM);
+    struct client *client = client_create(buffer->engine, NULL);
     const struct use use = {buffer, GPUTASK_READ, NOT_PASSED, false};
     client_enqueue(client, task_create(client, &task_kinds[TASK_PLACEMENT], NULL, &use, 1, 0),
                    client->open);

@@ -50,7 +50,7 @@ void buffer_lose(struct buffer *buffer, const char *why)
 
 void buffer_upload(struct buffer *buffer, uint64_t offset, const void *data, size_t size)
 {
-    struct client *client = client_create(buffer->engine, NULL, GPUTASK_STREAM);
+    struct client *client = client_create(buffer->engine, NULL);
     add_transfer(client, &(struct transfer){.buffer = buffer,
                                             .upload = true,
                                             .data = data,

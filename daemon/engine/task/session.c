@@ -3,10 +3,10 @@
 
 enum { MAX_RECORDED_BYTES = 512 << 20 };
 
-struct client *client_create(struct engine *engine, void *owner, gputask_executor executor)
+struct client *client_create(struct engine *engine, void *owner)
 {
     struct session *session = must(calloc(1, sizeof *session));
-    client_init(&session->client, engine, owner, executor);
+    client_init(&session->client, engine, owner);
     return &session->client;
 }
 
