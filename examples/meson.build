@@ -7,8 +7,10 @@ example_arguments = {
   'plan': [],
 }
 
+examples = {}
 foreach name, arguments : example_arguments
   example = executable(name, name + '.c', dependencies: [libgputask, libm])
+  examples += {name: example}
   foreach device, suite : {'host': 'examples', 'cuda': 'gpu'}
     test(
       'example-@0@-@1@'.format(name, device),

@@ -139,7 +139,8 @@ typedef struct gputask_options {
 enum {
     GPUTASK_ISOLATED = 1 << 0,    /* A worker of its own, without named buffers. */
     GPUTASK_NONBLOCKING = 1 << 1, /* Calls that lack credit return GPUTASK_AGAIN. */
-    GPUTASK_JOB = 1 << 2, /* The daemon's `time` limit bounds its whole life, not each kernel. */
+    GPUTASK_JOB = 1 << 2,    /* The daemon's `time` limit bounds its whole life, not each kernel. */
+    GPUTASK_SHARED = 1 << 3, /* The shared worker with its named buffers, even under `exec`. */
 };
 
 /* `options` may be NULL. `*client` is set on failure too, so that gputask_error() can say why, and

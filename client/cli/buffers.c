@@ -36,6 +36,7 @@ static void close_client(struct command *command)
 static bool open_client(struct command *command)
 {
     close_client(command);
+    command->connection.flags |= GPUTASK_SHARED;
     return connection_open(&command->connection, &command->client, command->failure);
 }
 

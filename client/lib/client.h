@@ -70,6 +70,15 @@ struct gputask_client {
     } backlog;
     struct scratch *scratch;
 
+    /* The move from a job's worker to the shared one: see session.h. */
+    struct {
+        bool in_job_worker;
+        bool is_possible; /* Only `definitions` have been sent. */
+        STAILQ_HEAD(, deferred) definitions;
+        gputask_options options;
+        uint64_t connected_ns;
+    } move;
+
     /* Replies and waits */
     struct arena arena;
     struct question *question;
@@ -137,6 +146,8 @@ bool reply_check_failure(gputask_client *client, uint32_t status);
 
 /* Call this after anything that may change whether gputask_fd() should be readable. */
 void watch_update(gputask_client *client);
+/* Makes gputask_fd() follow the client's new socket. */
+bool watch_replace(gputask_client *client, int old_socket);
 
 struct origin {
     char text[WIRE_MAX_ORIGIN + 1];

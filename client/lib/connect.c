@@ -1,23 +1,21 @@
 /* Connecting and disconnecting. */
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 
 #include "client/lib/area.h"
 #include "client/lib/batch.h"
-#include "client/lib/dial/dial.h"
 #include "client/lib/fork.h"
 #include "client/lib/map_cache.h"
 #include "client/lib/module.h"
 #include "client/lib/plan.h"
-#include "client/lib/replies.h"
 #include "client/lib/requests.h"
+#include "client/lib/session.h"
 #include "common/options.h"
 #include "common/util.h"
+
+enum { KNOWN_FLAGS = GPUTASK_ISOLATED | GPUTASK_NONBLOCKING | GPUTASK_JOB | GPUTASK_SHARED };
 
 /* The caller may have been built with an older or a newer header. */
 static bool read_options(const gputask_options *theirs, gputask_options *options,
@@ -38,76 +36,29 @@ static bool read_options(const gputask_options *theirs, gputask_options *options
 
     if (!executor_check(options->executor, error) || !priority_check(options->priority, error))
         return false;
-    if (options->flags & ~(uint64_t)(GPUTASK_ISOLATED | GPUTASK_NONBLOCKING | GPUTASK_JOB))
+    if (options->flags & ~(uint64_t)KNOWN_FLAGS)
         return error_set(error, GPUTASK_INVALID, "%#" PRIx64 " has unknown client flags",
                          options->flags);
+    if (options->flags & GPUTASK_ISOLATED && options->flags & GPUTASK_SHARED)
+        return error_set(error, GPUTASK_INVALID, "a client cannot be both isolated and shared");
     if (options->device && strlen(options->device) > WIRE_MAX_NAME)
         return error_set(error, GPUTASK_LIMIT, "the device's name is past the limit of %d bytes",
                          WIRE_MAX_NAME);
     return true;
 }
 
-/* Connects and returns the daemon's first reply, which lives in the arena. */
-static void *greet(const gputask_options *options, bool status_only, struct channel *channel,
-                   struct arena *arena, struct error *error)
-{
-    Wire__Hello hello = WIRE__HELLO__INIT;
-    struct frame_header header;
-    void *reply = NULL;
-
-    hello.version = WIRE_VERSION;
-    hello.status = status_only;
-    hello.device = (char *)options->device;
-    hello.isolated = (options->flags & GPUTASK_ISOLATED) != 0;
-    hello.job = (options->flags & GPUTASK_JOB) != 0;
-    hello.executor = options->executor;
-    hello.priority = options->priority;
-    hello.time_limit_ms = options->time_limit_ms;
-    if (!dial(options->socket, &hello, channel, error))
-        return NULL;
-
-    if (channel_peek(channel, &header))
-        reply =
-            arena_unpack(arena, status_only ? &wire__text__descriptor : &wire__welcome__descriptor,
-                         channel_take(channel, &header), header.size);
-    if (!reply && arena->starved)
-        error_no_memory(error);
-    else if (!reply)
-        error_set(error, GPUTASK_PROTOCOL, "the daemon sent a malformed greeting");
-    return reply;
-}
-
 static bool open_session(gputask_client *client, const gputask_options *their_options)
 {
-    struct error *error = &client->error;
     gputask_options options;
 
-    if (!read_options(their_options, &options, error))
+    if (!read_options(their_options, &options, &client->error))
         return false;
     client->nonblocking = options.flags & GPUTASK_NONBLOCKING;
-
-    const Wire__Welcome *welcome = greet(&options, false, &client->channel, &client->arena, error);
-    if (!welcome)
-        return false;
-    client->channel.sent = 0; /* The mailbox counts from here, as the worker does. */
-    client->credit = welcome->credit;
-    client->spin_ns = welcome->spin_us * UINT64_C(1000);
-    client->device = strdup(welcome->device);
-    snprintf(client->uuid, sizeof client->uuid, "%s", welcome->uuid);
     client->scratch = malloc(sizeof *client->scratch);
-    if (!client->device || !client->scratch)
-        return error_no_memory(error);
-
-    client->page = area_map(client, sizeof *client->page);
-    if (!client->page)
-        return false;
-    /* The socket blocks for the sake of sleep_once(). The channel still never waits, because it
-     * passes MSG_DONTWAIT in each call. */
-    if (fcntl(client->channel.fd, F_SETFL, 0) < 0)
-        return error_set(error, GPUTASK_LOST, "cannot set up the socket: %s", strerror(errno));
-
+    if (!client->scratch)
+        return error_no_memory(&client->error);
     client->open = batch_create(client);
-    return client->open && replies_handle(client);
+    return client->open && session_open(client, &options);
 }
 
 static void client_init(gputask_client *client)
@@ -132,6 +83,7 @@ static void client_init(gputask_client *client)
     client->epoll = -1;
     client->send_threshold = FIRST_SEND_THRESHOLD;
     STAILQ_INIT(&client->backlog.entries);
+    STAILQ_INIT(&client->move.definitions);
     TAILQ_INIT(&client->ticketed);
     TAILQ_INIT(&client->unticketed);
     TAILQ_INIT(&client->completed);
@@ -161,7 +113,7 @@ void gputask_disconnect(gputask_client *client)
     if (client->page && client->state != CLIENT_FORKED)
         munmap(client->page, sizeof *client->page);
     areas_free(client);
-    backlog_free(client);
+    requests_free(client);
     arena_free(&client->arena);
     map_cache_free(client->maps);
     table_free(&client->buffers, NULL);
@@ -175,6 +127,7 @@ void gputask_disconnect(gputask_client *client)
     free(client->staging);
     free(client->scratch);
     free(client->device);
+    free((char *)client->move.options.socket);
     free(client);
 }
 

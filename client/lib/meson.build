@@ -25,6 +25,7 @@ library_sources = files(
   'replies.c',
   'requests.c',
   'save.c',
+  'session.c',
   'sources.c',
   'staging.c',
   'swap.c',

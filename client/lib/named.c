@@ -3,6 +3,7 @@
 #include "client/lib/acquire.h"
 #include "client/lib/origin.h"
 #include "client/lib/question.h"
+#include "client/lib/session.h"
 #include "client/lib/task.h"
 #include "client/lib/transfer.h"
 #include "common/types.h"
@@ -25,7 +26,8 @@ static struct buffer *open_buffer(gputask_client *client, const char *name,
 {
     *question = (struct question){.type = WIRE__REQUEST__REQUEST_NAMED_OPEN};
     if (!check_name(client, name) ||
-        !require_pointer(client, handle, "the place for the buffer's handle"))
+        !require_pointer(client, handle, "the place for the buffer's handle") ||
+        !session_reach_named(client))
         return NULL;
     struct buffer *buffer = table_add(&client->buffers, sizeof *buffer, &client->error);
     if (!buffer)
@@ -141,6 +143,7 @@ gputask_status gputask_named_remove(gputask_client *client, const char *name)
 
     message.text = (char *)name;
     return status_of(client, begin_call_with(client, NEED_CREDIT) && check_name(client, name) &&
+                                 session_reach_named(client) &&
                                  ask(client, &question, &message.base));
 }
 
@@ -154,6 +157,6 @@ gputask_status gputask_named_list(gputask_client *client, gputask_lister *lister
 
     return status_of(
         client, begin_call_with(client, NEED_CREDIT) &&
-                    (lister ? ask(client, &question, NULL)
+                    (lister ? session_reach_named(client) && ask(client, &question, NULL)
                             : error_set(&client->error, GPUTASK_INVALID, "the lister is NULL")));
 }

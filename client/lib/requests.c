@@ -88,16 +88,24 @@ static bool repeats_a_refusal(const gputask_client *client, const struct deferre
            memcmp(last->payload, entry->payload, entry->size) == 0;
 }
 
-static bool defer(gputask_client *client, Wire__Request type, const ProtobufCMessage *message)
+static struct deferred *pack(gputask_client *client, Wire__Request type,
+                             const ProtobufCMessage *message)
 {
     struct deferred *entry = deferred_create(client, type, packed_size(message));
 
-    if (!entry)
-        return false;
-    if (message) {
+    if (entry && message) {
         entry->descriptor = message->descriptor;
         protobuf_c_message_pack(message, entry->payload);
     }
+    return entry;
+}
+
+static bool defer(gputask_client *client, Wire__Request type, const ProtobufCMessage *message)
+{
+    struct deferred *entry = pack(client, type, message);
+
+    if (!entry)
+        return false;
     if (repeats_a_refusal(client, entry))
         free(entry);
     else
@@ -105,9 +113,60 @@ static bool defer(gputask_client *client, Wire__Request type, const ProtobufCMes
     return true;
 }
 
+/* Returns NULL once there are no more. */
+static struct deferred *take_definition(gputask_client *client)
+{
+    struct deferred *entry = STAILQ_FIRST(&client->move.definitions);
+
+    client->move.is_possible = false;
+    if (entry)
+        STAILQ_REMOVE_HEAD(&client->move.definitions, link);
+    return entry;
+}
+
+static void drop_definitions(gputask_client *client)
+{
+    for (struct deferred *entry; (entry = take_definition(client));)
+        free(entry);
+}
+
+void requests_repeat_definitions(gputask_client *client)
+{
+    for (struct deferred *entry; (entry = take_definition(client));)
+        append(client, entry);
+}
+
+/* Keeps a copy of a request that another worker could be sent too. Any other ends the copies. */
+static bool keep_definition(gputask_client *client, Wire__Request type,
+                            const ProtobufCMessage *message)
+{
+    switch (type) {
+    case WIRE__REQUEST__REQUEST_BUFFER_CREATE:
+    case WIRE__REQUEST__REQUEST_BUFFER_DESTROY:
+    case WIRE__REQUEST__REQUEST_MODULE_CREATE:
+    case WIRE__REQUEST__REQUEST_MODULE_DESTROY:
+    case WIRE__REQUEST__REQUEST_KERNEL_GET:
+    case WIRE__REQUEST__REQUEST_LABEL:
+    case WIRE__REQUEST__REQUEST_PRIORITY:
+    case WIRE__REQUEST__REQUEST_TRACE: {
+        struct deferred *entry = pack(client, type, message);
+        if (entry)
+            STAILQ_INSERT_TAIL(&client->move.definitions, entry, link);
+        return entry;
+    }
+    case WIRE__REQUEST__REQUEST_STATS:
+        return true;
+    default:
+        drop_definitions(client);
+        return true;
+    }
+}
+
 bool request_bounded(gputask_client *client, Wire__Request type, const ProtobufCMessage *message,
                      size_t bound)
 {
+    if (client->move.is_possible && !keep_definition(client, type, message))
+        return false;
     if (backlog_is_empty(client) && has_credit(client))
         return put(client, type, message, bound);
     return defer(client, type, message);
@@ -139,6 +198,7 @@ struct transfer *request_transfer(gputask_client *client, const struct transfer 
 
     if (!entry)
         return NULL;
+    drop_definitions(client);
     entry->transfer = *transfer;
     append(client, entry);
     return &entry->transfer;
@@ -212,8 +272,9 @@ void backlog_drop_transfers(gputask_client *client, const struct batch *batch)
             entry->transfer.dropped = GPUTASK_CANCELLED;
 }
 
-void backlog_free(gputask_client *client)
+void requests_free(gputask_client *client)
 {
+    drop_definitions(client);
     while (!backlog_is_empty(client))
         backlog_pop(client);
 }

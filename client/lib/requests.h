@@ -67,6 +67,9 @@ struct transfer *backlog_next_transfer(gputask_client *client);
 void backlog_pop(gputask_client *client);
 /* Cancels what is left of the batch's transfers; with NULL, of all. */
 void backlog_drop_transfers(gputask_client *client, const struct batch *batch);
-void backlog_free(gputask_client *client);
+
+/* Puts the copies that session.h describes into the backlog, for a new worker. */
+void requests_repeat_definitions(gputask_client *client);
+void requests_free(gputask_client *client);
 
 #endif

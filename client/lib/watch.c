@@ -20,21 +20,33 @@ void watch_update(gputask_client *client)
     client->epoll_events = event.events;
 }
 
-static void watch_create(gputask_client *client)
+static bool watch_socket(gputask_client *client, int epoll)
 {
     struct epoll_event event = {.events = EPOLLIN};
-    int epoll = epoll_create1(EPOLL_CLOEXEC);
 
-    if (epoll < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, client->channel.fd, &event) < 0) {
-        error_set(&client->error, GPUTASK_NO_MEMORY, "cannot make a descriptor to poll: %s",
-                  strerror(errno));
-        if (epoll >= 0)
-            close(epoll);
-        return;
-    }
+    if (epoll < 0 || epoll_ctl(epoll, EPOLL_CTL_ADD, client->channel.fd, &event) < 0)
+        return error_set(&client->error, GPUTASK_NO_MEMORY, "cannot make a descriptor to poll: %s",
+                         strerror(errno));
     client->epoll = epoll;
     client->epoll_events = event.events;
     watch_update(client);
+    return true;
+}
+
+bool watch_replace(gputask_client *client, int old_socket)
+{
+    if (client->epoll < 0)
+        return true;
+    epoll_ctl(client->epoll, EPOLL_CTL_DEL, old_socket, NULL);
+    return watch_socket(client, client->epoll);
+}
+
+static void watch_create(gputask_client *client)
+{
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+
+    if (!watch_socket(client, epoll) && epoll >= 0)
+        close(epoll);
 }
 
 int gputask_fd(const gputask_client *client)

@@ -34,9 +34,11 @@ static bool connect_once(struct command *command, bool needs_named, struct failu
         return true;
     if (needs_named && !connection_allows_named(&options, failure))
         return false;
-    /* A running kernel can only be stopped by ending its worker. So a job that may be stopped, by
-     * its own time limit or as part of an `exec` command, gets a worker of its own. */
-    if ((options.time_limit_ms || getenv("GPUTASK_JOB_ID")) && !needs_named)
+    /* A running kernel can only be stopped by ending its worker. So a job with a time limit gets a
+     * worker of its own. */
+    if (needs_named)
+        options.flags |= GPUTASK_SHARED;
+    else if (options.time_limit_ms)
         options.flags |= GPUTASK_ISOLATED;
     options.flags |= GPUTASK_JOB;
     if (!connection_open(&options, &command->run.client, failure))

@@ -43,17 +43,20 @@ static bool is_within_client_limit(struct attempt *attempt)
                      user->name, user->limits.clients, clients);
 }
 
+static bool may_add_isolated(const struct worker_group *group)
+{
+    int isolated = 0;
+
+    for (const struct worker *worker = group ? group->workers : NULL; worker; worker = worker->next)
+        isolated += worker->meter.isolated;
+    return isolated < MAX_ISOLATED;
+}
+
 static bool is_within_isolated_limit(struct attempt *attempt, const struct device *device)
 {
     const struct user *user = attempt->connection->user;
-    const struct worker_group *group = group_find(device, user);
-    int isolated = 0;
 
-    if (!group || !attempt->connection->hello.isolated)
-        return true;
-    for (const struct worker *worker = group->workers; worker; worker = worker->next)
-        isolated += worker->meter.isolated;
-    if (isolated < MAX_ISOLATED)
+    if (!attempt->connection->hello.isolated || may_add_isolated(group_find(device, user)))
         return true;
     attempt->wait_list = &attempt->placement->at_limit;
     return error_set(&attempt->error, GPUTASK_LIMIT,
@@ -219,16 +222,13 @@ static struct device *choose_device(struct attempt *attempt)
     return NULL;
 }
 
-static struct worker *choose_worker(struct attempt *attempt, struct worker_group *group)
+static struct worker *start_worker(struct attempt *attempt, struct worker_group *group,
+                                   bool isolated)
 {
     struct placement *placement = attempt->placement;
-    bool isolated = attempt->connection->hello.isolated;
-    struct worker *worker = isolated ? NULL : group_shared_worker(group);
     struct memory_request context = {MEMORY_DEVICE,
                                      ledger_context(placement->server, group->device), 0};
 
-    if (worker)
-        return worker;
     if (ledger_room(placement->server, group->accounts, attempt->job, context, &attempt->error) >=
         context.bytes) {
         /* A new worker gets the groups that its user has now. */
@@ -243,6 +243,39 @@ static struct worker *choose_worker(struct attempt *attempt, struct worker_group
     if (!nvml_is_fresh(placement->pool->nvml) || workers_make_room(group, context))
         attempt->wait_list = &placement->awaiting_memory;
     return NULL;
+}
+
+/* The worker that the programs of the client's command have to themselves, so that a fault ends no
+ * other work. NULL if there can be none, or none yet. */
+static struct worker *choose_command_worker(struct attempt *attempt, struct worker_group *group)
+{
+    struct worker *worker = group_command_worker(group, attempt->job);
+
+    if (worker || group->device->info->one_process || !may_add_isolated(group))
+        return worker;
+    worker = start_worker(attempt, group, true);
+    if (worker)
+        worker->is_for_command = true;
+    return worker;
+}
+
+static struct worker *choose_worker(struct attempt *attempt, struct worker_group *group)
+{
+    const Wire__Hello *hello = &attempt->connection->hello;
+    struct worker *worker;
+
+    if (hello->isolated)
+        return start_worker(attempt, group, true);
+    if (attempt->job && attempt->job->is_command && !hello->shared) {
+        worker = choose_command_worker(attempt, group);
+        /* The command is running, and can no longer be held back. If it can have no worker of its
+         * own, sharing one is better than failing. */
+        if (worker || (attempt->wait_list && attempt->may_wait) ||
+            attempt->wait_list == attempt->placement->awaiting_lookup)
+            return worker;
+    }
+    worker = group_shared_worker(group);
+    return worker ? worker : start_worker(attempt, group, false);
 }
 
 /* Lets the worker draw on the reservation of a new client's job. `job` may be NULL. */

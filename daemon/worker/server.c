@@ -276,6 +276,7 @@ static bool welcome(struct connection *connection, const Wire__Hello *hello, str
     message.version = WIRE_VERSION;
     message.device = (char *)server->device_name;
     message.uuid = connection->decoder->device->uuid;
+    message.isolated = !connection->decoder->named->registry;
     message.credit = connection->credit = CREDIT_WINDOW;
     /* Spinning pays only while there are cores for it. */
     if (connection->decoder->device->polled && server->connections.count <= server->cores)

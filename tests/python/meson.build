@@ -3,12 +3,15 @@ if not have_python
 endif
 
 python_environment = {
+  'GPUTASK_COMMAND': gputask_cli.full_path(),
   'GPUTASK_DAEMON': gputaskd.full_path(),
   'GPUTASK_WORKER': gputask_worker.full_path(),
+  'GPUTASK_TEST_PIPELINE': examples['pipeline'].full_path(),
   'PYTHONPATH': meson.project_build_root() / 'client/python',
   'XDG_CACHE_HOME': meson.project_build_root() / 'cache',
 } + python_sanitizer
 python_test_files = [python_package, gputaskd, gputask_worker, checking_worker]
+python_test_files += [gputask_cli, examples['pipeline']]
 if have_cuda
   mock_cuda = shared_module('mock-cuda', 'mock_cuda.c', dependencies: cuda_headers)
   python_environment += {'GPUTASK_TEST_MOCK_CUDA': mock_cuda.full_path()}
@@ -18,12 +21,13 @@ endif
 python_setups = {
   'host': [
     ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
-    + ['dlpack', 'examples', 'subscripts'],
+    + ['dlpack', 'examples', 'subscripts', 'queued'],
     {},
   ],
   'checking': [['workloads', 'competing_loops', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
   'cuda': [
-    ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples'],
+    ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
+    + ['queued'],
     {'GPUTASK_TEST_DEVICE': 'cuda'},
   ],
 }

@@ -27,15 +27,16 @@ def wait_for(condition):
 
 
 @contextlib.contextmanager
-def serving(config=""):
+def serving(config="", grace="5s"):
     """Yields the socket of a new daemon. Its folder has a short path, as a socket needs."""
     # A sanitized package needs these in Python, but they are not meant for the daemon.
     env = {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "ASAN_OPTIONS")}
     with tempfile.TemporaryDirectory() as folder:
         socket, settings = pathlib.Path(folder, "socket"), pathlib.Path(folder, "gputask.conf")
-        settings.write_text("[daemon]\ngrace = 5s\n" + config)
+        settings.write_text(f"[daemon]\ngrace = {grace}\n{config}")
         command = [os.environ["GPUTASK_DAEMON"], "--socket", socket, "--device", DEVICE]
-        with subprocess.Popen([*command, "--config", settings], env=env) as process:
+        command += ["--config", settings, "--state", pathlib.Path(folder, "state")]
+        with subprocess.Popen(command, env=env) as process:
             try:
                 wait_for(lambda: socket.exists() or process.poll() is not None)
                 yield str(socket)

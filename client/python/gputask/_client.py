@@ -72,13 +72,15 @@ def connect(
     executor: Literal["auto", "stream", "graph"] = "auto",
     priority: Priority = "normal",
     isolated: bool = False,
+    shared: bool = False,
     time_limit: float | None = None,
 ) -> "Client":
     """Connects to `socket`, else $GPUTASK_SOCKET, else the system daemon, else a private one.
 
     `device` is "host", "cuda", "cuda:N", "GPU-<uuid>" or "MIG-<uuid>". An `isolated` client has a
-    worker of its own, and no named buffers. After `time_limit` seconds the client ends, kernels and
-    all. It warns if it uses the CPU although neither a device nor a socket was given.
+    worker of its own, and no named buffers. A `shared` one uses the shared worker even under
+    `gputask exec`. After `time_limit` seconds the client ends, kernels and all. It warns if it uses
+    the CPU although neither a device nor a socket was given.
     """
     if time_limit is not None and not 0 < time_limit < math.inf:
         raise InvalidError(f"the time limit is {time_limit}: it must be positive, or None")
@@ -90,6 +92,7 @@ def connect(
         choose("priority", priority, PRIORITIES),
         math.ceil((time_limit or 0) * 1000),
         isolated,
+        shared,
     )
     session = Session(native)
     _fork.register(session)

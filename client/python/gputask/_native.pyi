@@ -69,6 +69,7 @@ class Connection:
         priority: int,
         time_limit_ms: int,
         isolated: bool,
+        shared: bool,
         /,
     ) -> Connection: ...
     def close(self, code: str, message: str, /) -> None: ...

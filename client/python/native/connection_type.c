@@ -52,14 +52,15 @@ static void locate_caller(void *Py_UNUSED(context), char *place, size_t size)
 static PyObject *connection_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     gputask_options options = {.size = sizeof options};
-    int executor, priority, isolated;
+    int executor, priority, isolated, shared;
 
-    if (!PyArg_ParseTuple(args, "yziiO&p", &options.socket, &options.device, &executor, &priority,
-                          to_u64, &options.time_limit_ms, &isolated))
+    if (!PyArg_ParseTuple(args, "yziiO&pp", &options.socket, &options.device, &executor, &priority,
+                          to_u64, &options.time_limit_ms, &isolated, &shared))
         return NULL;
     options.executor = executor;
     options.priority = priority;
-    options.flags = GPUTASK_NONBLOCKING | (isolated ? GPUTASK_ISOLATED : 0);
+    options.flags =
+        GPUTASK_NONBLOCKING | (isolated ? GPUTASK_ISOLATED : 0) | (shared ? GPUTASK_SHARED : 0);
 
     struct connection *self = (struct connection *)PyType_GenericAlloc(type, 0);
     if (!self)

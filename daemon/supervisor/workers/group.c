@@ -38,6 +38,18 @@ struct worker *group_shared_worker(const struct worker_group *group)
     return worker;
 }
 
+struct worker *group_command_worker(const struct worker_group *group,
+                                    const struct reservation *command)
+{
+    struct worker *worker;
+
+    DL_FOREACH (group ? group->workers : NULL, worker)
+        if (worker->is_for_command && worker->meter.reservation == command &&
+            worker->phase != WORKER_ENDING)
+            break;
+    return worker;
+}
+
 uint64_t group_clients(const struct worker_group *group)
 {
     const struct worker *worker;

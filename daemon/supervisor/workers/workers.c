@@ -55,7 +55,7 @@ static void send_client(struct worker *worker, struct connection *connection)
     if (channel_put_with(&worker->control, CONTROL__ORDER__ORDER_CLIENT, &connection->hello.base,
                          connection->channel.fd)) {
         worker->descriptors_sent++;
-        if (worker->meter.isolated && time_limit_ms)
+        if (connection->hello.isolated && time_limit_ms)
             worker_set_deadline(worker,
                                 hard_limit_ms(&worker->pool->server->config, time_limit_ms));
     }
@@ -85,12 +85,14 @@ static void review_idleness(struct worker *worker)
 {
     const struct worker_pool *pool = worker->pool;
     const struct device *device = worker->group->device;
+    bool may_get_clients =
+        !worker->meter.isolated || (worker->is_for_command && worker->meter.reservation);
 
     if (!worker_is_idle(worker))
         uv_timer_stop(&worker->idle);
     else if (pool->server->stopping && worker->state->named_buffers > 0)
         saved_save_and_end(worker);
-    else if (worker->meter.isolated || pool->server->stopping || device->drained || device->wanted)
+    else if (!may_get_clients || pool->server->stopping || device->drained || device->wanted)
         worker_end(worker);
     else if (!uv_is_active((uv_handle_t *)&worker->idle))
         uv_timer_start(&worker->idle, on_idle, pool->server->config.idle_exit_ms, 0);

@@ -1,8 +1,9 @@
 /* Starts worker processes, passes clients to them, grants them memory, and ends them.
  *
  * A user has at most one *shared* worker on each device, which has their named buffers. A client or
- * a job may instead get an *isolated* worker of its own. The supervisor never waits for a worker,
- * because its user may stop or kill it at any moment. */
+ * a job may instead get an *isolated* worker of its own, which for a command serves all its
+ * programs. The supervisor never waits for a worker, because its user may stop or kill it at any
+ * moment. */
 #ifndef SUPERVISOR_WORKERS_WORKERS_H
 #define SUPERVISOR_WORKERS_WORKERS_H
 
@@ -62,6 +63,7 @@ struct worker {
     struct worker *prev, *next; /* In the group. */
     struct meter meter;
     bool serves_only_commands; /* All its clients are programs under `gputask exec`. */
+    bool is_for_command; /* It is isolated, and takes any client of its reservation's command. */
     enum worker_phase phase;
     bool has_begun;  /* It was sent BEGIN. From then on a shared worker owns the registry. */
     bool has_opened; /* It has opened its device. */
@@ -128,10 +130,13 @@ bool workers_end_client(struct worker_pool *pool, const struct user *user, pid_t
 struct worker_group *group_find(const struct device *device, const struct user *user);
 struct worker_group *group_get(struct worker_pool *pool, struct device *device, struct user *user);
 
-/* Each of the next six takes NULL as an empty group. */
+/* Each of the next seven takes NULL as an empty group. */
 
 /* The shared worker, unless it is ending. Or NULL. */
 struct worker *group_shared_worker(const struct worker_group *group);
+/* The worker of a command's programs, unless it is ending. Or NULL. */
+struct worker *group_command_worker(const struct worker_group *group,
+                                    const struct reservation *command);
 /* Counts clients that are still on their way to a worker too. */
 uint64_t group_clients(const struct worker_group *group);
 bool group_has_live_buffers(const struct worker_group *group); /* In memory. */
