@@ -30,7 +30,8 @@ struct map_definition {
     size_t operand_count;
     const struct map_operand *operands;
     const struct map_check *checks; /* One for each operand; NULL if none is on. */
-    bool may_cast; /* It may cast `const` away, so the compiler is asked what it stores into. */
+    bool may_cast;     /* It may cast `const` away, so the compiler is asked what it stores into. */
+    bool has_pointers; /* The body is that of map_scan(), with checked pointers. */
 };
 
 /* Checks the operands, which come from a client. The caller has checked the map's rank, the body's
@@ -97,20 +98,17 @@ struct map_scan {
         bool plain; /* `bounds` covers all its subscripts. */
     } uses[MAP_MAX_OPERANDS];
     VECTOR(struct map_bound) bounds;
+    char *body; /* With checked pointers, to compile instead. NULL if it needs none. */
 };
 
 /* Refuses two mistakes that the compiler would accept or explain badly: a comma in a subscript, and
  * an index that the map does not have. For a map that map_is_valid() has passed. */
 bool map_check_body(const struct map_definition *map, struct error *error);
 
-/* For a map that map_is_valid() has passed. Free `bounds.items` afterwards. */
+/* For a map that map_is_valid() has passed. Free `bounds.items` and `body` afterwards. */
 void map_scan(const struct map_definition *map, struct map_scan *scan);
 /* Whether the plain subscripts are all inside their arrays in this run. */
 bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
                      const union map_value *values);
-
-/* Returns the body, to free(), with `*(x + a + b)` as `(x[a + b])` and `atomicAdd(x + a, v)` as
- * `atomicAdd(&x[a], v)`. A sum gives a plain pointer, whose use is not checked. */
-char *map_rewrite_sums(const struct map_definition *map);
 
 #endif

@@ -59,6 +59,7 @@ static void read_use(struct scanner *scanner, const struct token *token, uint32_
             !is(token + 3, "[") || is_number_below(token + 4, scanner->map->operands[operand].rank);
         return;
     }
+    use->plain &= !token[-1].instead; /* Its address is taken. */
     token++;
     for (uint32_t axis = 0; use->plain && axis < scanner->map->operands[operand].rank; axis++) {
         struct map_bound bound = {operand, axis, 0, 0};
@@ -80,8 +81,12 @@ static bool may_end_cast_type(const struct token *token)
 void map_scan(const struct map_definition *map, struct map_scan *scan)
 {
     struct scanner scanner = {.map = map, .scan = scan};
+    const char *body = without_byte_order_mark(map->body);
     *scan = (struct map_scan){0};
-    scanner_read(&scanner, without_byte_order_mark(map->body));
+    scanner_read(&scanner, body);
+    /* A raw string's text would be taken for code, so such a body keeps its declarations. */
+    if (!scan->unchecked && scanner_check_pointers(&scanner))
+        scan->body = strstr(body, "R\"") ? must(strdup(body)) : scanner_write(&scanner, body);
     scan->may_cast = scanner.opaque;
     scanner_find_redeclared(&scanner);
     for (size_t i = 0; i < map->operand_count; i++)

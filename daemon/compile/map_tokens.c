@@ -1,6 +1,7 @@
 #include "daemon/compile/map_tokens.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 static const char *skip_space(const char *at)
 {
@@ -56,6 +57,19 @@ static void add_margin(struct scanner *scanner)
         VECTOR_PUSH(&scanner->tokens, (struct token){.text = ";", .length = 1});
 }
 
+static void match_brackets(struct scanner *scanner)
+{
+    VECTOR(struct token *) open = {0};
+    for (size_t i = 0; i < scanner->tokens.count; i++) {
+        struct token *token = &scanner->tokens.items[i];
+        if (is_one_of(token, "([{"))
+            VECTOR_PUSH(&open, token);
+        else if (is_one_of(token, ")]}") && open.count > 0)
+            open.items[--open.count]->closer = token;
+    }
+    free(open.items);
+}
+
 void scanner_read(struct scanner *scanner, const char *body)
 {
     /* Joined lines, raw strings and digraphs. */
@@ -71,6 +85,28 @@ void scanner_read(struct scanner *scanner, const char *body)
             VECTOR_PUSH(&scanner->tokens, token);
     }
     add_margin(scanner);
+    match_brackets(scanner);
+}
+
+char *scanner_write(const struct scanner *scanner, const char *body)
+{
+    char *text;
+    size_t size;
+    FILE *out = must_memstream(&text, &size);
+    for (size_t i = MARGIN; i < scanner->tokens.count - MARGIN; i++) {
+        const struct token *token = &scanner->tokens.items[i];
+        fwrite(body, 1, (size_t)(token->text - body), out);
+        fputs(token->before ? token->before : "", out);
+        if (token->instead)
+            fputs(token->instead, out);
+        else
+            fwrite(token->text, 1, token->length, out);
+        fputs(token->after ? token->after : "", out);
+        body = token->text + token->length;
+    }
+    fputs(body, out);
+    fclose(out);
+    return text;
 }
 
 static bool is_member(const struct token *token)

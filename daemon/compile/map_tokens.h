@@ -15,8 +15,8 @@ enum { NONE = -1, MARGIN = 4 };
 struct token {
     const char *text;
     size_t length;
-    const char *before; /* What to insert there, or NULL. */
-    bool dropped;
+    struct token *closer;                 /* Of an opening bracket, if it has one. */
+    const char *before, *instead, *after; /* How scanner_write() changes it, or NULL. */
 };
 
 struct scanner {
@@ -39,9 +39,16 @@ static inline bool is_one_of(const struct token *token, const char *characters)
 
 /* Fills `tokens`, whose items the caller frees. */
 void scanner_read(struct scanner *scanner, const char *body);
+/* The body with the tokens' changes, to free(). */
+char *scanner_write(const struct scanner *scanner, const char *body);
 void scanner_find_redeclared(struct scanner *scanner);
 /* The number of the index or the array that the token names, or NONE. */
 int scanner_index(const struct scanner *scanner, const struct token *token);
 int scanner_array(const struct scanner *scanner, const struct token *token);
+
+/* map_pointers.c */
+/* Changes the tokens so that pointers are checked. Returns false if none can point into an operand,
+ * and so the changes are not needed. */
+bool scanner_check_pointers(struct scanner *scanner);
 
 #endif

@@ -44,7 +44,13 @@ static struct answer compile(const struct test_map *map, const char *kernel)
 
     if (!map_is_valid(&definition, &answer.error))
         return answer;
+    struct map_scan scan;
+    map_scan(&definition, &scan);
+    definition.has_pointers = map->checks && scan.body;
+    definition.body = definition.has_pointers ? scan.body : map->body;
     char *source = map_source(&definition);
+    free(scan.bounds.items);
+    free(scan.body);
     struct program *program = rig_program(source);
     if (map_scratch_size(&definition, rig.device))
         rig_ask(program, strcmp(kernel, MAP_KERNEL) == 0 ? MAP_FOLD_KERNEL : MAP_KERNEL, &other);
@@ -169,6 +175,38 @@ static const struct {
       "m[0][true] = reinterpret_cast<const float2 *>(x + 2)->y + *x + x[3UL] + x[(short)1] + sizeof x[9];", 0,
       {BUFFER("m", F64, RW, 2, 2, 2), BUFFER("x", F32, READ, 1, 4)}},
      {0}, {0, 4, 0, 6}},
+    /* These four use pointers in the ways that C allows. Checked ones must give the same. */
+    {{"float t[2] = {10, 20}, spare = 0; for (int n = 0; n < 4; n++) *(n + x) = n + 1;\n"
+      "const float *__restrict__ p = x, *const end = &x[4], *q = nullptr; float *none = 0, *mixed = x + 1, one = 1;\n"
+      "for (const auto *at = p; at != end; ++at) y[0] += *at * one;\n"
+      "for (q = end - 1; q >= p; q -= 3) y[1] += q[0];\n"
+      "y[2] = (end - p) * 10 + (mixed - x) + (none == NULL) + !none + (q < x) + (p ? 100 : 0) + (p != 0);\n"
+      "y[3] = (x + 3)[-1] + *p++ * 10; y[3] += *++p * 100; p = t; y[4] = p[1] + sizeof(float *);\n"
+      "float *out = y[0] > 0 ? &spare : &x[0], **twice = &out; **twice = 7; y[5] = spare + x[0];\n"
+      "auto dot = [](const float *a, float const *b, int n) { float s = 0; while (n--) s += *a++ * b[n]; return s; };\n"
+      "y[6] = dot(x, &x[2], 2) + dot(t, t, 1); double delta_t = 2, pair[2] = {delta_t * x[1], delta_t * one};\n"
+      "if (y[0] < 0) *y = 0; else *out = 1; y[7] = pair[0] + pair[1] * spare + (3 & (int)x[1]);", 0,
+      {BUFFER("y", F64, RW, 1, 8), BUFFER("x", F32, RW, 1, 4)}},
+     {0}, {10, 5, 145, 313, 28, 8, 110, 8}},
+    {{"struct cell { int a, b; }; typedef int *ints; int *flat = &m[0][0];\n"
+      "for (int n = 0; n < 8; n++) flat[n] = n;\n"
+      "cell *cells = (cell *)&m[1][0]; y[0] = cells[1].a * 10 + cells->b; y[1] = *&(cells + 1)->b;\n"
+      "y[2] = reinterpret_cast<const int4 *>(&m[1][0])->z + ((int2 *)flat)[1].y; ints row = m[1]; y[3] = row[2];\n"
+      "y[4] = ((const unsigned char *)(flat + 5))[0] + *(int *)(void *)(flat + 2) + (uintptr_t)(flat + 1) % 8;\n"
+      "const float f = 1; y[5] = reinterpret_cast<const int &>(f) == 0x3f800000; const int *fixed = flat;\n"
+      "*const_cast<int *>(fixed) = 9; y[6] = m[0][0]; static const char *text = \"ab\"; y[7] = text[1] - *text;\n"
+      "if (y[0] < 0) printf(\"%s %p\\n\", text, flat + 8);", 0,
+      {BUFFER("y", I64, RW, 1, 8), BUFFER("m", I32, RW, 2, 2, 4)}},
+     {0}, {65, 7, 9, 6, 11, 1, 9, 1}},
+    {{"double *p = y; memset(p, 0, 6 * sizeof *p); atomicAdd(p + 1, 2.0); atomicAdd_block(1 + p, 1.0);\n"
+      "sincos(0.0, p + 2, &y[3]); y[0] = modf(2.5, &y[4]) + __ldg(x + 1); memcpy(&y[5], p + 4, sizeof(double));\n"
+      "atomicCAS((unsigned long long *)&y[2], 0ULL, 1ULL << 62);", 0,
+      {BUFFER("y", F64, RW, 1, 6), BUFFER("x", F32, READ, 1, 2)}},
+     {0}, {0.5, 3, 2, 1, 2, 2}},
+    {{"#define AT(array, n) (*((array) + (n)))\n#define PAIR(p) reinterpret_cast<short2 *>(p)\n"
+      "auto *p = h + 1; *p = 2; p[1] = *p * 2 + x[1]; AT(h, 0) = AT(h, 2) + PAIR(s + 0)->y;", 0,
+      {BUFFER("h", F16, RW, 1, 3), BUFFER("s", I16, RW, 1, 2), BUFFER("x", F16, READ, 1, 2)}},
+     {0}, {4, 2, 4}},
     {{"atomicAdd(&bins[i % 3], 0.5);", 1, {BUFFER("bins", F16, ACCUMULATE, 1, 3)}}, {300}, {50, 50, 50}},
     {{"atomicAdd(&total, i); if (i < 9) atomicAdd(&a, 1); atomicAdd(&b, 1); atomicAdd(&c, 1); atomicSub(&d, 1);", 1,
       {BUFFER("total", I64, ACCUMULATE, 0, 0), BUFFER("a", U16, ACCUMULATE, 0, 0),
@@ -396,6 +434,32 @@ START_TEST(nvrtc_compiles_the_samples)
 }
 END_TEST
 
+START_TEST(the_compiler_sees_what_a_checked_pointer_stores_into)
+{
+    static const struct {
+        const char *body;
+        bool stores;
+    } cases[] = {
+        {"y[i] = ((const float4 *)x)[i].w;", false},
+        {"for (const float *p = x + i; *p > 0; p += (int)y[0]) y[i] += *(const int *)p;", false},
+        {"((float *)&x[i])[1] = y[i];", true},
+        {"memset((void *)(x + i), 0, 4);", true},
+    };
+    static const struct map_check checks[] = {{true, 0}, {true, 1}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct test_map map = {
+            cases[i].body, 1, {BUFFER("y", F32, RW, 1, 4), BUFFER("x", F32, READ, 1, 4)}, checks};
+        struct answer answer = compile(&map, MAP_KERNEL);
+
+        expect_found(answer);
+        /* The range, the shapes and y come first. */
+        ck_assert_msg(answer.code->parameters[3].whole.read_only != cases[i].stores, "%s",
+                      map.body);
+    }
+}
+END_TEST
+
 /* Each runs over 8 x 4, with an x of 10 and an m of 8 x 5. */
 START_TEST(the_scan_proves_only_what_is_certain)
 {
@@ -420,6 +484,8 @@ START_TEST(the_scan_proves_only_what_is_certain)
         {"x[k] = 0;", UNKNOWN},
         {"x[(int)m[i][j]] = 0;", UNKNOWN},
         {"*(x + i) = 0;", UNKNOWN},
+        {"float *p = &x[i]; p[99] = 0;", UNKNOWN},
+        {"atomicAdd(&x[i], 1); int n = 3 & (int)m[i][j];", PROVED},
         {"auto &y = x; y[99] = 0;", UNKNOWN},
         {"auto row = m[i]; row[99] = 0;", UNKNOWN},
         {"int n = 3; while (n-->x[99 - n]) {}", UNKNOWN},
@@ -451,6 +517,7 @@ START_TEST(the_scan_proves_only_what_is_certain)
         ck_assert_msg(verdict == cases[i].verdict, "%d for %s", verdict, cases[i].body);
         ck_assert(!scan.unchecked);
         free(scan.bounds.items);
+        free(scan.body);
     }
 }
 END_TEST
@@ -487,6 +554,7 @@ void add_map_tests(Suite *suite)
     tcase_add_test(tests, the_scan_proves_only_what_is_certain);
     tcase_add_test(tests, a_reduction_gives_the_same_bits);
     tcase_add_test(tests, bad_maps_are_refused);
+    tcase_add_test(tests, the_compiler_sees_what_a_checked_pointer_stores_into);
 }
 
 void add_nvrtc_map_tests(Suite *suite)
@@ -495,5 +563,6 @@ void add_nvrtc_map_tests(Suite *suite)
 
     tcase_add_test(tests, nvrtc_compiles_the_samples);
     tcase_add_test(tests, bad_maps_are_refused);
+    tcase_add_test(tests, the_compiler_sees_what_a_checked_pointer_stores_into);
     tcase_add_test(tests, a_gpu_grid_fits_the_work);
 }

@@ -144,7 +144,14 @@ def test_a_store_into_a_read_buffer_counts(gpu, run, kernel):
 
 
 @pytest.mark.parametrize(
-    "body", ["((double *)&x[i])[0] = 7;", "const_cast<double &>(x[i]) = 7; total += x[i];"]
+    "body",
+    [
+        "((double *)&x[i])[0] = 7;",
+        "const_cast<double &>(x[i]) = 7; total += x[i];",
+        "*const_cast<double *>(x + i) = 7;",
+        "double seven = 7; memcpy((void *)(x + i), &seven, 8);",
+        "const double *p = x; (double &)p[i] = 7;",
+    ],
 )
 def test_a_maps_store_through_a_cast_counts(gpu, body):
     x, total = gpu.array([1.0, 2.0]), gpu.zeros(())

@@ -23,6 +23,24 @@ def apply(gpu, body):
         ("y[i] = (float)*(m[n - 1] + n * 2);", "4 of 'm' is out of range in dimension 1"),
         ("if (i == 0) *(y + n * 4) = 1;", "8 of 'y' is out of range"),
         ("atomicAdd(y + i - 1, 1.0);", "-1 of 'y' is out of range"),
+        ("y[i] = (a + 1)[0];", "1 of 'a' is out of range"),
+        ("y[i] = *(1 + a);", "1 of 'a' is out of range"),
+        ("#define AT(p) *(p + 1)\ny[i] = AT(a);", "1 of 'a' is out of range"),
+        ("const double *p = a; y[i] = p[9];", "9 of 'a' is out of range"),
+        ("const double *p = y, *q = a; y[i] = *p + q[1LL << 61];", "of 'a' is out of range"),
+        ("auto p = &a[0]; y[i] = p[-1];", "-1 of 'a' is out of range"),
+        ("const auto *p = a + 0; while (*p) p += 3;", "3 of 'a' is out of range"),
+        ("const double *row = m[0]; y[i] = row[4];", "4 of 'm' is out of range in dimension 1"),
+        ("y[i] = (&m[1][0])[4];", "8 of 'm' is out of range among all its elements"),
+        ("auto p = &m[0][5];", "5 of 'm' is out of range in dimension 1"),
+        ("y[i] = [](const double *p) { return p[1]; }(a);", "1 of 'a' is out of range"),
+        ("y[i] = ((const double2 *)a)->x;", "1 of 'a' is out of range"),
+        ("y[i] = reinterpret_cast<const float *>(a + 0)[-1];", "-1 of 'a' is out of range"),
+        ("memcpy(&y[0], a, 16);", "1 of 'a' is out of range"),
+        ("memset(y + 1, 0, 1 - n);", "of 'y' is out of range"),
+        ("memset(y + 1, 0, 64);", "8 of 'y' is out of range"),
+        ("double c; sincos(1.0, y + 8, &c);", "8 of 'y' is out of range"),
+        ("const void *p = a + 2;", "2 of 'a' is out of range"),
         ("y[i] = m.shape[2];", "2 of 'm' is out of range for its .shape"),
         ("y[i] = a.shape[n - 3];", "-1 of 'a' is out of range for its .shape"),
         ("y[i] = m[0].shape[1];", "1 of 'm' is out of range for its .shape"),
@@ -50,6 +68,17 @@ def test_sums_of_pointers_keep_their_meaning(gpu):
         for (const double *p = a; p < a + 1; p++)
             atomicAdd(y + i + 2 - n, *p / *(m[0] + 1));"""
     assert apply(gpu, body).numpy().tolist() == [2 * -3 + 3 * 5 + 5] * 8
+
+
+def test_the_address_of_an_element_reaches_the_whole_array(gpu):
+    t, y = gpu.array(np.arange(24).reshape(2, 3, 4)), gpu.zeros(24, int)
+    gpu.map("auto p = &t[1][2][1]; y[i] = p[i - 21];", y=y.write, t=t.read)
+    assert y.numpy().tolist() == list(range(24))
+    for step, element in (3, 24), (-22, -1):
+        y.fill(0)
+        gpu.map("y[i] = (&t[1][2][1])[step];", y=y.write, t=t.read, step=step)
+        with pytest.raises(gputask.FailedError, match=f"subscript {element} of 't'"):
+            y.numpy()
 
 
 def test_a_variable_may_hide_an_array(gpu):

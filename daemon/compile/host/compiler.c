@@ -162,8 +162,10 @@ static void report_stores(FILE *messages, const char *include, FILE *stores)
     size_t size = 0;
     long kernel = -1;
 
+    /* Of our own headers, only pointer.h casts on the source's behalf. */
     while (getline(&line, &size, messages) > 0)
-        if (strstr(line, "[-Wcast-qual]") && strncmp(line, include, strlen(include)) != 0)
+        if (strstr(line, "[-Wcast-qual]") &&
+            (strncmp(line, include, strlen(include)) != 0 || strstr(line, "/gputask/pointer.h:")))
             fputs(COMPILER_CASTS_CONST, stores);
     while (analysis && getline(&line, &size, analysis) > 0) {
         if (strncmp(line, probe, strlen(";; Function ")) == 0)

@@ -6,7 +6,7 @@
 #include "common/types.h"
 #include "daemon/engine/task/internal.h"
 
-enum { SHAPE_AXIS = 0xffff }; /* As in gputask/check.h. */
+enum { SHAPE_AXIS = 0xffff, FLAT_AXIS = 0xfffe }; /* As in gputask/check.h and pointer.h. */
 
 static const struct task *find_map(const struct task *task, uint64_t number)
 {
@@ -39,6 +39,8 @@ struct failure *subscript_explain(const struct task *task, const struct report *
     char dimension[32] = "";
     if (axis == SHAPE_AXIS)
         snprintf(dimension, sizeof dimension, " for its .shape");
+    else if (axis == FLAT_AXIS)
+        snprintf(dimension, sizeof dimension, " among all its elements");
     else if (layout->rank > 1)
         snprintf(dimension, sizeof dimension, " in dimension %" PRIu32, axis);
     struct error error;

@@ -101,13 +101,15 @@ static void compile(struct connection *connection, struct map *map)
 
     struct map_check checks[MAP_MAX_OPERANDS] = {0};
     name_buffers(map, checks);
-    char *body = map_rewrite_sums(&map->definition);
-    map->definition.body = body;
     map_scan(&map->definition, &map->scan);
+    map->definition.has_pointers = map->scan.body;
+    if (map->scan.body)
+        map->definition.body = map->scan.body;
     map->code = create_code(connection, map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
         map->checking_code = create_code(connection, map, checks, true);
-    free(body);
+    free(map->scan.body);
+    map->scan.body = NULL;
 }
 
 bool serve_map_define(struct connection *connection, const void *message, struct error *error)

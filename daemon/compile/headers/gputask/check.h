@@ -82,13 +82,17 @@ struct checker {
     escape out;
     int operand, axis;
 
+    __forceinline__ void fail(long long subscript) const
+    {
+        tell(check, operand, axis, subscript);
+        out.leave();
+        __builtin_unreachable();
+    }
+
     void require(long long subscript, long long size) const
     {
-        if (__builtin_expect((unsigned long long)subscript >= (unsigned long long)size, false)) {
-            tell(check, operand, axis, subscript);
-            out.leave();
-            __builtin_unreachable();
-        }
+        if (__builtin_expect((unsigned long long)subscript >= (unsigned long long)size, false))
+            fail(subscript);
     }
 };
 
@@ -150,12 +154,6 @@ template <class T> struct checked<T, 1> : array<T, 1> {
     decltype(auto) operator*() const
     {
         return (*this)[0];
-    }
-
-    template <class Integer, class = offset<Integer>> T *operator+(Integer subscript) const
-    {
-        shape.guard.require(subscript, shape.sizes[0] + 1); /* A pointer may be at the end. */
-        return this->data + subscript;
     }
 };
 

@@ -8,12 +8,6 @@
 namespace gputask
 {
 
-template <bool Condition> struct require {
-};
-template <> struct require<true> {
-    typedef int type;
-};
-
 template <class T> constexpr bool is_floating = false;
 template <> constexpr bool is_floating<float> = true;
 template <> constexpr bool is_floating<double> = true;

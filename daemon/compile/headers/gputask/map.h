@@ -6,6 +6,12 @@
 namespace gputask
 {
 
+template <bool Condition> struct require {
+};
+template <> struct require<true> {
+    typedef int type;
+};
+
 template <class T, int Rank> struct array;
 
 template <class T> struct array<T, 1> {
