@@ -212,6 +212,8 @@ ADVANCING = [
     ("s.t", "s = Box(t=0)", "a.fill(s.t); s.t += 1"),
     ("self.t", "s = Clock()", "s.record(a)"),
     ("s['t']", "s = dict(t=0)", "a.fill(s['t']); s['t'] += 1"),
+    ("t[0]", "t = [0]", "a.fill(t[0]); t[0] += 1"),
+    ("s.t[-1]", "s = Box(t=[5, 0])", "s.t[-1] = s.t[-1] + 1; a.fill(s.t[-1])"),
     ("s['t']", "s = dict(t=0)", "s['t'] = s['t'] + 1; a.fill(s['t'])"),
 ]
 COUNTING = [
@@ -225,6 +227,11 @@ COUNTING = [
     ("s, o = Box(n=0), Box(n=1)", "s.n += 1; gpu.map('a += n;', a=a.rw, n=o.n)"),
     ("s, o = dict(n=0), dict(n=a)", "s['n'] += 1; step(gpu, o['n'], a)"),
     ("s = dict(n=0)", "s['n'] = 10; a.fill(s['n'])"),
+    ("n = [0, 1]", "n[0] += 1; gpu.map('a += n;', a=a.rw, n=n[1])"),
+    ("n = [0]", "n.append(n[-1] + 1); step(gpu, a, a)"),
+    ("rng = np.random.default_rng(); n = rng.integers(1, 2)", "gpu.map('a += n;', a=a.rw, n=n)"),
+    ("np.random.rand()", "gpu.map('a += n;', a=a.rw, n=np.int8(1))"),
+    ("", "rng = np.random.default_rng(1); gpu.map('a += n;', a=a.rw, n=rng.integers(1, 2))"),
     ("s = Clock()", "s.tick(gpu, a)"),
     ("s = Clock()", "s.t = 10; s.record(a)"),
 ]
@@ -242,6 +249,31 @@ def test_a_body_that_advances_a_number_for_its_tasks_is_refused(gpu, scope, bloc
 def test_other_numbers_may_change(gpu, scope):
     for before, body in COUNTING:
         assert run(gpu, scope, before, "gpu.repeat(10)", body).item() == 10
+
+
+DRAWING = [
+    ("rng", "rng = np.random.default_rng()", "a.fill(rng.integers(9))"),
+    ("rng", "rng = np.random.RandomState(1)", "a.copy_from(gpu.array(rng.randint(9)))"),
+    ("s", "import random; s = Box(rng=random.Random())", "a.fill(s.rng.randrange(9))"),
+    ("np", "", "a.fill(np.random.randint(9))"),
+    ("random", "import random", "if random.random() < 2:\n  a.fill(1)"),
+    ("draw", "from random import random as draw", "a.fill(int(draw()))"),
+    ("randint", "from numpy.random import randint", "a.fill(randint(9))"),
+    ("noise", "", "a.fill(noise())"),
+]
+
+
+def noise():
+    return np.random.randint(9)
+
+
+@scopes
+def test_a_loop_that_draws_random_numbers_is_refused(gpu, scope):
+    for name, before, body in DRAWING:
+        with pytest.raises(gputask.InvalidError, match=f"random numbers through `{name}`"):
+            run(gpu, scope, before, "gpu.repeat(10)", body)
+        for once in "gpu.repeat(1)", "gpu.plan()":
+            assert 0 <= run(gpu, scope, before, once, body).item() < 9
 
 
 def test_a_new_condition_is_refused_and_no_pass_runs(gpu):

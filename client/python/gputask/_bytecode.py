@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-# What is done to an item, by the instruction that follows its key.
+# What is done to an item, by the instruction or the operator that follows its key.
 AFTER_KEY = {
     "BINARY_SUBSCR": ["LOAD"],
-    "BINARY_OP": ["LOAD"],
+    "[]": ["LOAD"],
     "STORE_SUBSCR": ["STORE"],
     "COPY": ["LOAD", "STORE"],
 }
@@ -36,7 +36,8 @@ class Stretch(NamedTuple):
         every = [each for each in dis.get_instructions(self.code) if each.opname != "EXTENDED_ARG"]
         previous, owner = "", ""
         for this, following in itertools.pairwise(every):
-            accesses = _accesses(previous, this, following.opname, owner)
+            then = following.argrepr if following.opname == "BINARY_OP" else following.opname
+            accesses = _accesses(previous, this, then, owner)
             previous, owner = this.opname, accesses[-1][1] if accesses else owner
             if self.start < this.offset < self.end:
                 yield Step(this, following.offset, accesses)
@@ -71,7 +72,7 @@ def _accesses(
     if this.opname.endswith("_ATTR") and previous != "SWAP":
         actions += ["STORE"] if previous == "COPY" else []
         return [(action, f"{owner}.{this.argval}") for action in actions]
-    if this.opname == "LOAD_CONST" and isinstance(this.argval, str):
+    if this.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and isinstance(this.argval, str | int):
         return [(action, f"{owner}[{this.argval!r}]") for action in AFTER_KEY.get(following, ())]
     return []
 

@@ -6,7 +6,8 @@ caller's variables, and of the lists, dictionaries, objects and closures that th
 end, a place is rebound if it held a buffer that the body has used, and now holds another.
 
 A number that the body advances, as in `t += dt`, also changes only once. It is found if its value
-leads to one of the calls that were recorded.
+leads to one of the calls that were recorded. Likewise a random number is drawn only once, which is
+found by its generator's state.
 """
 
 import contextlib
@@ -15,7 +16,15 @@ import itertools
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +33,7 @@ from ._arguments import Access, Struct
 from ._buffer import Buffer
 from ._bytecode import Stretch, reaches
 from ._module import Kernel, Module
+from ._randomness import global_generators, is_generator, state_of
 from ._session import Unique
 
 # These bound the cost of a with block. The nearest objects are looked at first.
@@ -90,12 +100,18 @@ def _members(value: Any, names: tuple[str, ...]) -> Members:
         return dict(enumerate([*itertools.islice(value, MOST_MEMBERS)])) | {-1: value[-1]}
     if issubclass(kind, dict):
         return dict.copy(value) if len(value) <= MOST_MEMBERS else {}
+    if value is np and "random" in names:
+        return global_generators()
     if issubclass(kind, ModuleType | type):
         return _pick(vars(value), names)
     if kind is MethodType:
         return {"__self__": value.__self__, "__func__": value.__func__}
+    if kind is BuiltinMethodType:
+        return {"__self__": value.__self__} if is_generator(type(value.__self__)) else {}
     if kind is FunctionType:
         members = _pick(value.__globals__, value.__code__.co_names)
+        if "random" in value.__code__.co_names:
+            members = global_generators() | members
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # It is not yet assigned.
                 members[name] = cell.cell_contents
@@ -134,6 +150,7 @@ class Snapshot:
         self._names = sum((each.f_code.co_names for each, _, _ in self._frames), ())
         self.caller = self._frames[-1][0].f_back
         self._objects: dict[int, tuple[object, Members]] = {}  # By id.
+        self._generators: dict[int, tuple[object, object]] = {}  # With their states.
         self._room = MOST_MEMBERS
         level = [variables for _, _, variables in self._frames]
         for _ in range(MOST_DEPTH):
@@ -145,11 +162,15 @@ class Snapshot:
         for value in values:
             if len(self._objects) == MOST_OBJECTS or self._room < 0:
                 return
-            if not issubclass(type(value), LEAVES) and id(value) not in self._objects:
+            if issubclass(type(value), LEAVES) or id(value) in self._objects:
+                continue
+            if not is_generator(type(value)):
                 members = _members(value, self._names)
                 self._objects[id(value)] = value, members
                 self._room -= len(members)
                 yield members
+            elif id(value) not in self._generators:
+                self._generators[id(value)] = value, state_of(value)
 
     def _compare(
         self, place: str, old: object, new: object, seen: set[tuple[int, int]]
@@ -197,13 +218,28 @@ class Snapshot:
                 if _has_advanced(old, now.get(name))
             )
         for holder, members in self._objects.values():
-            if not issubclass(type(holder), SEQUENCES):
-                now = _members(holder, self._names)
-                yield from (
-                    (_name("", holder, name), True)
-                    for name, old in members.items()
-                    if _has_advanced(old, now.get(name))
-                )
+            now = _members(holder, self._names)
+            yield from (
+                (_name("", holder, name), True)
+                for name, old in members.items()
+                if _has_advanced(old, now.get(name))
+            )
+
+    def _leads_to(self, value: object, ids: set[int], seen: set[int]) -> bool:
+        if id(value) in seen or id(value) not in self._objects:
+            return id(value) in ids
+        seen.add(id(value))
+        return any(self._leads_to(each, ids, seen) for each in self._objects[id(value)][1].values())
+
+    def drawn_through(self) -> str | None:
+        """A variable that the body uses, and that leads to a generator that has been drawn from."""
+        drawn = {key for key, (each, state) in self._generators.items() if state_of(each) != state}
+        seen: set[int] = set()
+        for frame, start, variables in self._frames if drawn else ():
+            for name in sorted(Stretch(frame.f_code, start, frame.f_lasti).places("LOAD")):
+                if self._leads_to(variables.get(name), drawn, seen):
+                    return name
+        return None
 
     def stale_numbers(self, sites: list[tuple[CodeType, int]]) -> list[str]:
         """`sites` has the code and the offset of each call that led to a recorded one."""

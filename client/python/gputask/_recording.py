@@ -9,6 +9,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 from typing import Any, Generic, TypeVar
 
 from ._errors import Error, InvalidError
@@ -43,9 +44,9 @@ class Recording(ABC, Generic[T]):
     def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
         """The rebindings that would make the recorded tasks differ from the Python code."""
 
-    def _stale_numbers(self, snapshot: Snapshot) -> list[str]:
-        """The numbers that a later pass would have seen changed."""
-        return []
+    def _stale_value(self, snapshot: Snapshot) -> str | None:
+        """Why a later pass would have seen another value, if it would."""
+        return None
 
     def _abandon(self) -> None:
         """Ends the recording so that none of its tasks runs."""
@@ -81,16 +82,20 @@ class Recording(ABC, Generic[T]):
                 "gpu.swap(a, b), or keep a result with a.copy_from(b)"
             )
             raise InvalidError(self._reason)
-        if stale := self._stale_numbers(self._snapshot):
-            self._reason = (
-                f"the body changes the number `{stale[0]}` and its tasks depend on it, but Python "
-                "runs the body only once, so each pass would use the same value: keep the number "
-                "in a buffer, exchange buffers with gpu.swap(a, b), or use a for loop"
-            )
-            raise InvalidError(self._reason)
+        if stale := self._stale_value(self._snapshot):
+            self._reason = stale
+            raise InvalidError(stale)
+
+    def __enter__(self) -> T:
+        """This is plain Python, or from 3.14 on a signal could come between it and the block."""
+        try:
+            return self._enter(sys._getframe(1))
+        except BaseException:
+            self._abandon()
+            raise
 
     @on_exception(_abandon)
-    def __enter__(self) -> T:
+    def _enter(self, caller: FrameType) -> T:
         session = self._session
         with session.lock:
             session.dispatch_results()  # Otherwise saved arrays could pile up undelivered.
@@ -103,7 +108,7 @@ class Recording(ABC, Generic[T]):
             self._first_call = len(session.recorded or ())
             self._begin()
             self._first_site = len(session.sites)
-            self._snapshot = Snapshot(sys._getframe(1))
+            self._snapshot = Snapshot(caller)
             if self._outermost:
                 session.block = self._snapshot.caller
         return self._value
@@ -139,6 +144,19 @@ class Loop(Recording[None]):
     def _harmful(self, rebound: list[Rebinding]) -> list[Rebinding]:
         return [] if self._runs_once else rebound
 
-    def _stale_numbers(self, snapshot: Snapshot) -> list[str]:
-        sites = self._session.sites[self._first_site :]
-        return [] if self._runs_once else snapshot.stale_numbers(sites)
+    def _stale_value(self, snapshot: Snapshot) -> str | None:
+        if self._runs_once:
+            return None
+        if stale := snapshot.stale_numbers(self._session.sites[self._first_site :]):
+            return (
+                f"the body changes the number `{stale[0]}` and its tasks depend on it, but Python "
+                "runs the body only once, so each pass would use the same value: keep the number "
+                "in a buffer, exchange buffers with gpu.swap(a, b), or use a for loop"
+            )
+        if name := snapshot.drawn_through():
+            return (
+                f"the body draws random numbers through `{name}`, but Python runs the body only "
+                "once, so each pass would use the same ones: draw them all into a buffer before "
+                "the loop, or use a for loop"
+            )
+        return None

@@ -15,6 +15,7 @@ python_sources = [
   '_module.py',
   '_native.pyi',
   '_plan.py',
+  '_randomness.py',
   '_rebinding.py',
   '_recording.py',
   '_routines.py',
