@@ -83,6 +83,8 @@ def test_a_module_from_text_with_headers_and_options(gpu):
         scale[1, 1](x.read)
     with pytest.raises(gputask.NotFoundError, match="absent.cu"):
         gpu.module("absent.cu")
+    with pytest.raises(gputask.InvalidError, match="as source="):
+        gpu.module(SCALE)
 
 
 def linked_module(folder, source, files):

@@ -218,6 +218,8 @@ class Client(Unique):
         if source is None and (path is None or headers):
             raise ArgumentError("a module needs a path, or a source with or without headers")
         name = os.fsencode(path or "source.cu")
+        if b"{" in name and b"__global__" in name and not os.path.exists(name):
+            raise ArgumentError("a module's first argument is a path: give source text as source=")
         id = self._add(
             self._native.module_create,
             name,
