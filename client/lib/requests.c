@@ -146,6 +146,8 @@ static bool keep_definition(gputask_client *client, Wire__Request type,
     case WIRE__REQUEST__REQUEST_MODULE_CREATE:
     case WIRE__REQUEST__REQUEST_MODULE_DESTROY:
     case WIRE__REQUEST__REQUEST_KERNEL_GET:
+    case WIRE__REQUEST__REQUEST_LOOP_BEGIN:
+    case WIRE__REQUEST__REQUEST_PLAN_BEGIN:
     case WIRE__REQUEST__REQUEST_LABEL:
     case WIRE__REQUEST__REQUEST_PRIORITY:
     case WIRE__REQUEST__REQUEST_TRACE: {
@@ -155,6 +157,7 @@ static bool keep_definition(gputask_client *client, Wire__Request type,
         return entry;
     }
     case WIRE__REQUEST__REQUEST_STATS:
+    case WIRE__REQUEST__REQUEST_SUBMIT: /* Its batch has no task. */
         return true;
     default:
         drop_definitions(client);

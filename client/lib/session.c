@@ -9,6 +9,7 @@
 
 #include "client/lib/area.h"
 #include "client/lib/dial/dial.h"
+#include "client/lib/dial/place.h"
 #include "client/lib/replies.h"
 #include "client/lib/wait.h"
 #include "common/util.h"
@@ -48,7 +49,7 @@ void *greet(const gputask_options *options, bool status_only, struct channel *ch
 static bool accept_welcome(gputask_client *client, const Wire__Welcome *welcome)
 {
     client->channel.sent = 0; /* The mailbox counts from here, as the worker does. */
-    client->counted_bytes = 0;
+    client->counted_bytes = client->last_done = 0;
     client->credit = welcome->credit;
     client->spin_ns = welcome->spin_us * UINT64_C(1000);
 
@@ -66,15 +67,23 @@ static bool accept_welcome(gputask_client *client, const Wire__Welcome *welcome)
     return replies_handle(client);
 }
 
+/* Finds the socket now, since the program may change its directory or its environment. */
 static bool prepare_move(gputask_client *client, const gputask_options *options)
 {
+    struct place place;
+
+    if (!place_choose(&place, options->socket, &client->error))
+        return false;
     client->move.in_job_worker = client->move.is_possible = true;
     client->move.connected_ns = now_ns();
     client->move.options = *options;
     client->move.options.flags |= GPUTASK_SHARED;
     client->move.options.device = client->device;
-    client->move.options.socket = options->socket ? strdup(options->socket) : NULL;
-    return !options->socket || client->move.options.socket || error_no_memory(&client->error);
+    client->move.options.socket =
+        *place.path == '/' ? strdup(place.path) : realpath(place.path, NULL);
+    return client->move.options.socket ||
+           error_set(&client->error, GPUTASK_UNAVAILABLE, "cannot find %s again: %s", place.path,
+                     strerror(errno));
 }
 
 bool session_open(gputask_client *client, const gputask_options *options)
@@ -117,6 +126,12 @@ static bool reconnect(gputask_client *client)
     return is_watched && accept_welcome(client, welcome);
 }
 
+static bool has_no_batch_in_flight(const gputask_client *client, const struct wait *wait)
+{
+    (void)wait;
+    return TAILQ_EMPTY(&client->ticketed) && TAILQ_EMPTY(&client->unticketed);
+}
+
 bool session_reach_named(gputask_client *client)
 {
     if (!client->move.in_job_worker)
@@ -126,6 +141,10 @@ bool session_reach_named(gputask_client *client)
                          "this program has already sent work to its job's own worker, which has no "
                          "named buffers. Use a named buffer before the first task or upload, or "
                          "connect with shared=True (in C, GPUTASK_SHARED)");
+    if (!wait_for(client,
+                  &(struct wait){.over = has_no_batch_in_flight, .stop_rule = UNTIL_OVER}) ||
+        !client_usable(client))
+        return false;
     client->move.in_job_worker = false;
     if (!reconnect(client))
         return client_end(client, client->error.status, "cannot move to the shared worker: %s",

@@ -68,6 +68,9 @@ struct workspace {
  * are lines that go between the prelude and the source. */
 bool workspace_fill(struct workspace *workspace, const struct compiler *compiler,
                     const struct source *source, const char *macros, struct error *error);
+/* Puts the source's alternative in the place of its text. */
+bool workspace_use_alternative(const struct source *source, const char *macros,
+                               struct error *error);
 
 /* cache.c: the user's compiled images, in $XDG_CACHE_HOME/gputask. Any failure is only a miss. */
 

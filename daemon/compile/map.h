@@ -30,8 +30,9 @@ struct map_definition {
     size_t operand_count;
     const struct map_operand *operands;
     const struct map_check *checks; /* One for each operand; NULL if none is on. */
-    bool may_cast;     /* It may cast `const` away, so the compiler is asked what it stores into. */
-    bool has_pointers; /* The body is that of map_scan(), with checked pointers. */
+    bool may_cast; /* It may cast `const` away, so the compiler is asked what it stores into. */
+    /* If `body` has the checked pointers of map_scan(): the body as it was written. Else NULL. */
+    const char *written_body;
 };
 
 /* Checks the operands, which come from a client. The caller has checked the map's rank, the body's

@@ -2,7 +2,10 @@
  *
  * The type `const float *` becomes `gputask::pointer<const float>`, and `&m[i][j]` becomes
  * `gputask::address_of(m, (i), (j))`. This does not parse C++. What it is not sure of stays a plain
- * pointer, which is checked only when it is made. */
+ * pointer, which is checked only when it is made.
+ *
+ * A checked pointer is larger than a plain one. So only variables, parameters and casts get the new
+ * type, and nothing whose layout the body might rely on, such as an array or a struct's member. */
 #include "daemon/compile/map_tokens.h"
 
 enum { LONGEST_DECLARATION = 256 }; /* In tokens outside brackets. */
@@ -29,13 +32,17 @@ static bool is_in_type(const struct token *token)
                             "return sizeof static typedef ");
 }
 
-/* Whether it can only be one. */
+/* Whether it is a word of C's or CUDA's own types. */
 static bool is_type_word(const struct token *token)
 {
-    return is_among(token,
-                    " auto bool char const double float int long short signed struct unsigned "
-                    "volatile size_t int8_t int16_t int32_t int64_t uint8_t uint16_t "
-                    "uint32_t uint64_t ");
+    struct token element = {.text = token->text, .length = token->length - 1};
+
+    return is_among(token, " auto bool char const double float int long short signed struct "
+                           "unsigned volatile size_t int8_t int16_t int32_t int64_t uint8_t "
+                           "uint16_t uint32_t uint64_t ") ||
+           (strchr("234", token->text[element.length]) &&
+            is_among(&element, " char uchar short ushort int uint long ulong longlong ulonglong "
+                               "float double "));
 }
 
 static bool begins_statement(const struct token *token)
@@ -57,9 +64,19 @@ static struct token *pointee_of(struct token *star)
     }
     is_type |=
         begins_statement(first) && is_name(star + 1) && is(star + 2, "=") && !is(star + 3, "=");
-    bool is_qualified = is(first - 1, ":") && is(first - 2, ":");
+    bool is_partial = is(first - 1, "*") || (is(first - 1, ":") && is(first - 2, ":"));
     bool is_measured = is(first - 1, "(") && is(first - 2, "sizeof");
-    return first < star && is_type && !is_qualified && !is_measured ? first : NULL;
+    bool is_renamed = is(first - 1, "typedef") || is(first - 3, "using");
+    return first < star && is_type && !is_partial && !is_measured && !is_renamed ? first : NULL;
+}
+
+/* Whether what follows the star makes no array of pointers, and no pointer or reference to one. */
+static bool is_single(const struct token *star)
+{
+    do
+        star++;
+    while (is_name(star));
+    return !is_one_of(star, "*&[");
 }
 
 static struct token *after(struct token *token)
@@ -86,7 +103,7 @@ static void drop_star(struct token *star, const char *instead)
 }
 
 /* In `float *p = x, *q = y;`, the new type serves both. Returns false if it would also serve a
- * variable that is no pointer. */
+ * variable that is no such pointer. */
 static bool drop_further_stars(struct token *star)
 {
     struct token *end = declaration_end(star);
@@ -94,7 +111,7 @@ static bool drop_further_stars(struct token *star)
     if (is_one_of(star + 1, "),>") || (end && !is(end, ";")))
         return true;
     for (struct token *token = star; end && token < end; token = after(token))
-        if (is(token, ",") && !is(token + 1, "*"))
+        if (is(token, ",") && !(is(token + 1, "*") && is_single(token + 1)))
             return false;
     for (struct token *token = star; end && token < end; token = after(token))
         if (is(token, ","))
@@ -106,7 +123,7 @@ static void rewrite_type(struct token *star)
 {
     struct token *first = pointee_of(star);
 
-    if (!first || !drop_further_stars(star))
+    if (!first || !is_single(star) || !drop_further_stars(star))
         return;
     if (!is(first, "auto") && !is(star - 1, "auto")) {
         first->before = " gputask::pointer<";
@@ -118,12 +135,14 @@ static void rewrite_type(struct token *star)
     drop_star(star, " ");
 }
 
-static bool takes_address(const struct token *ampersand)
+/* `end` follows its operand. */
+static bool takes_address(const struct token *ampersand, const struct token *end)
 {
     const struct token *before = ampersand - 1;
 
     /* An atomic function touches just that element, which its subscripts have checked. */
-    if (is(before, "(") && strncmp(before[-1].text, "atomic", strlen("atomic")) == 0)
+    if (is(before, "(") && strncmp(before[-1].text, "atomic", strlen("atomic")) == 0 &&
+        is_one_of(end, ",)"))
         return false;
     return is_one_of(before, "=?:{([,<>") || is(before, "return") ||
            (is_one_of(before, "+-") && !is_one_of(before - 1, "+-")) ||
@@ -132,10 +151,10 @@ static bool takes_address(const struct token *ampersand)
 
 static void rewrite_address(struct token *ampersand)
 {
-    struct token *subscripts = ampersand + 2, *end = subscripts;
-
-    if (!is_name(ampersand + 1) || !takes_address(ampersand))
+    if (!is_name(ampersand + 1) && !is(ampersand + 1, "("))
         return;
+
+    struct token *subscripts = after(ampersand + 1), *end = subscripts;
     for (;;) {
         if (is(end, "[") && end->closer)
             end = after(end);
@@ -147,8 +166,9 @@ static void rewrite_address(struct token *ampersand)
             break;
     }
     /* Both sides of a `?:` must have one type, even if one is the address of a variable. */
-    if (is(end, "(") || (is(end, ":") && is(end + 1, ":")) ||
-        (subscripts == end && !is_one_of(ampersand - 1, "?:")))
+    bool is_choice = is_one_of(ampersand - 1, "?:") && is_name(ampersand + 1);
+    if (is(end, "(") || (is(end, ":") && is(end + 1, ":")) || (subscripts == end && !is_choice) ||
+        !takes_address(ampersand, end))
         return;
     ampersand->instead = " gputask::address_of(";
     end[-1].after = ")";
@@ -168,10 +188,21 @@ static bool gives_pointer(struct token *array, uint32_t rank)
     return (rank > 0 && !is(next, ".")) || array[-1].instead;
 }
 
+/* The closing brace of the struct whose definition begins here, or NULL. */
+static struct token *struct_end(struct token *token)
+{
+    if (!is_among(token, " class struct union "))
+        return NULL;
+    while (is_name(token + 1) ? !is_among(token + 1, " class struct union ") : is(token + 1, ":"))
+        token++;
+    return is(token + 1, "{") ? token[1].closer : NULL;
+}
+
 bool scanner_check_pointers(struct scanner *scanner)
 {
     struct token *first = scanner->tokens.items + MARGIN;
     struct token *end = scanner->tokens.items + scanner->tokens.count - MARGIN;
+    struct token *in_struct_until = first;
     bool has_pointers = false;
 
     for (size_t i = 0; i < scanner->map->operand_count; i++)
@@ -179,9 +210,11 @@ bool scanner_check_pointers(struct scanner *scanner)
     for (struct token *token = first; token < end; token++) {
         int operand = scanner_array(scanner, token);
 
+        if (token >= in_struct_until && struct_end(token))
+            in_struct_until = struct_end(token);
         if (operand != NONE)
             has_pointers |= gives_pointer(token, scanner->map->operands[operand].rank);
-        else if (is(token, "*"))
+        else if (is(token, "*") && token >= in_struct_until)
             rewrite_type(token);
         else if (is(token, "&"))
             rewrite_address(token);

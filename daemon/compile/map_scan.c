@@ -86,7 +86,7 @@ void map_scan(const struct map_definition *map, struct map_scan *scan)
     scanner_read(&scanner, body);
     /* A raw string's text would be taken for code, so such a body keeps its declarations. */
     if (!scan->unchecked && scanner_check_pointers(&scanner))
-        scan->body = strstr(body, "R\"") ? must(strdup(body)) : scanner_write(&scanner, body);
+        scan->body = scanner.has_raw_string ? must(strdup(body)) : scanner_write(&scanner, body);
     scan->may_cast = scanner.opaque;
     scanner_find_redeclared(&scanner);
     for (size_t i = 0; i < map->operand_count; i++)

@@ -282,7 +282,7 @@ char *map_source(const struct map_definition *map)
     FILE *out = must_memstream(&source, &size);
     write_includes(out, map);
     fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
-    fputs(map->has_pointers ? "#include <gputask/pointer.h>\n" : "", out);
+    fputs(map->written_body ? "#include <gputask/pointer.h>\n" : "", out);
     write_each(out, map,
                (struct formats){
                    .scalar = "#undef @N\n", .buffer = "#undef @N\n", .reduced = "#undef @N\n"});

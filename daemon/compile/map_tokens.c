@@ -72,18 +72,20 @@ static void match_brackets(struct scanner *scanner)
 
 void scanner_read(struct scanner *scanner, const char *body)
 {
-    /* Joined lines, raw strings and digraphs. */
-    static const char *const unsupported[] = {"\\\n", "\\\r", "\\ ", "\\\t", "R\"", "%:", "<%"};
+    /* Joined lines and digraphs. */
+    static const char *const unsupported[] = {"\\\n", "\\\r", "\\ ", "\\\t", "%:", "<%"};
     for (size_t i = 0; i < COUNT_OF(unsupported); i++)
         scanner->opaque |= strstr(body, unsupported[i]) != NULL;
 
     add_margin(scanner);
     for (struct token token; (token = take_token(&body)).length;) {
+        scanner->has_raw_string |= *body == '"' && identifier_length(token.text) && body[-1] == 'R';
         if (is(&token, "#"))
             read_directive(scanner, &body);
         else
             VECTOR_PUSH(&scanner->tokens, token);
     }
+    scanner->opaque |= scanner->has_raw_string;
     add_margin(scanner);
     match_brackets(scanner);
 }

@@ -24,6 +24,7 @@ struct scanner {
     struct map_scan *scan;
     VECTOR(struct token) tokens; /* With MARGIN semicolons at either end, to look around safely. */
     bool opaque;                 /* The tokens may not be those that the compiler sees. */
+    bool has_raw_string;
     bool redeclared[MAP_MAX_RANK];
 };
 

@@ -26,7 +26,8 @@ struct program_source {
     const char *const *options;
     size_t header_count;
     const struct program_header *headers;
-    bool generated; /* Made by the worker, which needs no signatures for its kernels. */
+    bool generated;          /* Made by the worker, which needs no signatures for its kernels. */
+    const char *alternative; /* Source to use if `data` does not compile, or NULL. */
 };
 
 struct programs;

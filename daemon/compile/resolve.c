@@ -26,6 +26,7 @@ struct resolver {
     const struct compiler *compiler;
     struct options options;
     struct workspace workspace;
+    bool uses_alternative;
     int cache;
     struct digest base_key; /* The cache's key, without the kernels' names. */
     VECTOR(struct candidate) kernels;
@@ -104,6 +105,7 @@ static bool run_compiler(struct resolver *resolver, const char *const *names, si
                          record *compiled, struct error *error)
 {
     const struct options *options = &resolver->options;
+    const struct source *source = &resolver->request->source;
     char *log;
 
     struct compilation compilation = {
@@ -117,8 +119,15 @@ static bool run_compiler(struct resolver *resolver, const char *const *names, si
         .names = names,
         .memory_limit = resolver->limits->memory,
     };
-    gputask_status status = compilation_run(resolver->compiler, &resolver->request->source,
-                                            &compilation, compiled, &log);
+    gputask_status status =
+        compilation_run(resolver->compiler, source, &compilation, compiled, &log);
+    if (status == GPUTASK_COMPILE && source->alternative.size && !resolver->uses_alternative) {
+        free(log);
+        resolver->uses_alternative = true;
+        if (!workspace_use_alternative(source, options->macros, error))
+            return false;
+        status = compilation_run(resolver->compiler, source, &compilation, compiled, &log);
+    }
     if (status != GPUTASK_OK)
         explain(resolver, status, log, error);
     free(log);

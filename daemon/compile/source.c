@@ -34,6 +34,7 @@ record source_pack(const struct program_source *given)
     record_put_number(&packed, given->generated);
     record_put(&packed, options.items, options.count);
     record_put(&packed, given->data, given->size);
+    record_put_text(&packed, given->alternative ? given->alternative : "");
     for (size_t i = 0; i < given->header_count; i++) {
         record_put_text(&packed, given->headers[i].name);
         record_put(&packed, given->headers[i].data, given->headers[i].size);
@@ -50,6 +51,7 @@ struct source source_unpack(const char *name, struct bytes packed)
     source.generated = record_take_number(&packed);
     source.options = record_take(&packed);
     source.text = record_take(&packed);
+    source.alternative = record_take(&packed);
     source.headers = packed;
     return source;
 }

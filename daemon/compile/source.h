@@ -12,9 +12,10 @@ struct source {
     enum format format;
     bool generated;
     struct bytes text;
-    struct bytes options; /* A record of them. */
-    struct bytes headers; /* A record of pairs: name, text. */
-    struct bytes packed;  /* All but the name. */
+    struct bytes alternative; /* Empty if there is none. */
+    struct bytes options;     /* A record of them. */
+    struct bytes headers;     /* A record of pairs: name, text. */
+    struct bytes packed;      /* All but the name. */
 };
 
 /* Editors put one at the start of a text, and compilers do not all expect it. */

@@ -258,3 +258,8 @@ bool workspace_fill(struct workspace *workspace, const struct compiler *compiler
     }
     return ok && write_file(WORKSPACE_SOURCE, source->name, macros, source->text, error);
 }
+
+bool workspace_use_alternative(const struct source *source, const char *macros, struct error *error)
+{
+    return write_file(WORKSPACE_SOURCE, source->name, macros, source->alternative, error);
+}

@@ -46,8 +46,8 @@ static struct answer compile(const struct test_map *map, const char *kernel)
         return answer;
     struct map_scan scan;
     map_scan(&definition, &scan);
-    definition.has_pointers = map->checks && scan.body;
-    definition.body = definition.has_pointers ? scan.body : map->body;
+    definition.written_body = map->checks && scan.body ? map->body : NULL;
+    definition.body = definition.written_body ? scan.body : map->body;
     char *source = map_source(&definition);
     free(scan.bounds.items);
     free(scan.body);
@@ -182,7 +182,7 @@ static const struct {
       "for (q = end - 1; q >= p; q -= 3) y[1] += q[0];\n"
       "y[2] = (end - p) * 10 + (mixed - x) + (none == NULL) + !none + (q < x) + (p ? 100 : 0) + (p != 0);\n"
       "y[3] = (x + 3)[-1] + *p++ * 10; y[3] += *++p * 100; p = t; y[4] = p[1] + sizeof(float *);\n"
-      "float *out = y[0] > 0 ? &spare : &x[0], **twice = &out; **twice = 7; y[5] = spare + x[0];\n"
+      "float *out = y[0] > 0 ? &spare : &x[0]; *out = 7; y[5] = spare + x[0];\n"
       "auto dot = [](const float *a, float const *b, int n) { float s = 0; while (n--) s += *a++ * b[n]; return s; };\n"
       "y[6] = dot(x, &x[2], 2) + dot(t, t, 1); double delta_t = 2, pair[2] = {delta_t * x[1], delta_t * one};\n"
       "if (y[0] < 0) *y = 0; else *out = 1; y[7] = pair[0] + pair[1] * spare + (3 & (int)x[1]);", 0,

@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import re
 import textwrap
+import threading
 import types
 import weakref
 
@@ -260,11 +261,30 @@ DRAWING = [
     ("draw", "from random import random as draw", "a.fill(int(draw()))"),
     ("randint", "from numpy.random import randint", "a.fill(randint(9))"),
     ("noise", "", "a.fill(noise())"),
+    ("s", "s = Die()", "a.fill(s.roll())"),
+    ("np", "", "a.fill(max([np.random.randint(9) for _ in 'ab']))"),
+    ("f", "from functools import partial; f = partial(np.random.randint, 9)", "a.fill(f())"),
+    ("f", "f = lambda rng=np.random.default_rng(): rng.integers(9)", "a.fill(f())"),
 ]
 
 
 def noise():
     return np.random.randint(9)
+
+
+class Die:
+    def roll(self):
+        return sum(np.random.randint(5) for _ in range(2))
+
+
+def test_a_loop_is_not_refused_for_what_another_thread_draws(gpu):
+    x, barrier = cell(gpu), threading.Barrier(2)
+    threading.Thread(target=lambda: (barrier.wait(), np.random.rand(), barrier.wait())).start()
+    with gpu.repeat(3):
+        barrier.wait()
+        barrier.wait()
+        gpu.map("x += n;", x=x.rw, n=np.int8(1))
+    assert x.item() == 3
 
 
 @scopes

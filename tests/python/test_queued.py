@@ -83,7 +83,9 @@ def test_one_client_s_time_limit_spares_the_rest_of_its_job():
     "first_use",
     ["gpu.open(NAME)", "gpu.named()", "gpu.zeros(1, name=NAME + '+'), gpu.remove(NAME + '+')"],
 )
-def test_a_program_moves_to_the_named_buffers_with_what_it_has_defined(socket, gpu, name, first_use):
+def test_a_program_moves_to_the_named_buffers_with_what_it_has_defined(
+    socket, gpu, name, first_use
+):
     shared = cell(gpu, 5, name=name)
     program = f"""
         import asyncio
@@ -95,7 +97,8 @@ def test_a_program_moves_to_the_named_buffers_with_what_it_has_defined(socket, g
             gpu.zeros(3).close()
             own, add = gpu.zeros((), np.int64), Kernels(gpu).add
             # More than a worker takes without granting credit.
-            padded = gpu.module(source="__global__ void k(long long *p) {{ *p *= 2; }}" + " " * 2**23)
+            text = "__global__ void k(long long *p) {{ *p *= 2; }}" + " " * 2**23
+            padded = gpu.module(source=text)
             double, before = padded.kernel("k"), worker(gpu)
             {first_use}
             add[1, 1](own.write, gpu.open(NAME).read, 1)
@@ -107,6 +110,48 @@ def test_a_program_moves_to_the_named_buffers_with_what_it_has_defined(socket, g
         asyncio.run(main())"""
     assert int(finish(queue_python(socket, program))) == gpu.stats()["worker_pid"]
     assert shared.item() == 12
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "gpu.array(np.ones(1 << 20), name=NAME + '+'); gpu.remove(NAME + '+')",
+        "gpu.sync()",
+        "ticket = gpu.submit(); gpu.named(); ticket.result()",
+        "import threading; t = threading.Thread(target=gpu.named); t.start(); t.join()",
+        "with gpu.repeat(1), gpu.repeat(2):\n  gpu.open(NAME).fill(5)",
+        "with gpu.plan() as plan:\n  gpu.open(NAME).fill(5)\nplan.run()",
+        "os.chdir('/'); os.environ['GPUTASK_SOCKET'] = 'gone'",
+    ],
+)
+def test_a_program_without_a_task_can_always_move(socket, gpu, name, steps):
+    cell(gpu, 5, name=name)
+    program = f"""
+NAME = {name!r}
+os.chdir({os.path.dirname(socket)!r})
+gpu = gputask.connect("socket")
+own = gpu.zeros((), np.int64)
+{steps}
+own.copy_from(gpu.open(NAME))
+print(own.item())"""
+    assert finish(queue_python(socket, program)) == "5\n"
+
+
+@pytest.mark.parametrize("order", ["False, True", "True, False"])
+def test_a_job_s_two_workers_share_its_reservation(order):
+    program = f"""
+        first, second = (gputask.connect(shared=shared) for shared in ({order}))
+        x = first.zeros(40 << 20, np.uint8)
+        x.fill(1)
+        first.sync()
+        with second:
+            try:
+                second.zeros(40 << 20, np.uint8).fill(1)
+                second.sync()
+            except gputask.NoMemoryError as error:
+                print("larger --memory" in str(error))"""
+    with serving() as socket:
+        assert finish(queue_python(socket, program)) == "True\n"
 
 
 def test_a_time_limit_holds_over_the_move(socket):

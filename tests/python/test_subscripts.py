@@ -37,6 +37,10 @@ def apply(gpu, body):
         ("y[i] = ((const double2 *)a)->x;", "1 of 'a' is out of range"),
         ("y[i] = reinterpret_cast<const float *>(a + 0)[-1];", "-1 of 'a' is out of range"),
         ("memcpy(&y[0], a, 16);", "1 of 'a' is out of range"),
+        ("std::memcpy(&y[0], a, 16);", "1 of 'a' is out of range"),
+        ("atomicAdd(&y[0] + 9, 1.0);", "9 of 'y' is out of range"),
+        ("double2 *p; p = (double2 *)y; p[4].x = 1;", "9 of 'y' is out of range"),
+        ('const double *p = a; y[i] = p[1]; if (!n) printf("ERROR");', "1 of 'a' is out of range"),
         ("memset(y + 1, 0, 1 - n);", "of 'y' is out of range"),
         ("memset(y + 1, 0, 64);", "8 of 'y' is out of range"),
         ("double c; sincos(1.0, y + 8, &c);", "8 of 'y' is out of range"),
@@ -68,6 +72,28 @@ def test_sums_of_pointers_keep_their_meaning(gpu):
         for (const double *p = a; p < a + 1; p++)
             atomicAdd(y + i + 2 - n, *p / *(m[0] + 1));"""
     assert apply(gpu, body).numpy().tolist() == [2 * -3 + 3 * 5 + 5] * 8
+
+
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [
+        ("const double *rows[] = {m[0], m[1], a}; y[i] = sizeof rows / sizeof(double *);", 3),
+        ("typedef const double *P; P rows[] = {a, a}; y[i] = sizeof rows / sizeof(double *);", 2),
+        ("const double *p[2] = {a, m[1]}, *q[2]; memcpy(q, p, 16); y[i] = *q[1];", 4),
+        ("size_t s[2] = {0, (size_t)(m[1] + 1)}; y[i] = *((const double **)s)[1];", 5),
+        ("struct V { const double *p; long n; } v = {a + 0, 1}; y[i] = sizeof v + *v.p;", 21),
+        ("const double *p = a, **q = &p; const double *const *r = q; y[i] = **r;", 5),
+        ("const double *p = a; const double **q = &p; y[i] = **q;", 5),
+        ("double t[2] = {1, 2}; auto *p = &t[0], *e = t + 2; y[i] = e - p + *a;", 7),
+        ("double t[2] = {1, 2}; double *p = n ? t + 1 : &y[0]; y[i] = *p;", 2),
+        ("#define ONLY __restrict__\nconst double *ONLY p = a; y[i] = *p;", 5),
+        ("auto p = (const double2 *)&m[0][0]; y[i] = &((const double2 *)&m[0][0])[4] - p;", 4),
+        ("double double2 = 3; y[i] = (double2 * n) + *a;", 11),
+        ('const char *s = R"(" int *p = 0; ")"; y[i] = s[2] + *(a + 0);', ord("i") + 5),
+    ],
+)
+def test_checks_do_not_change_what_pointers_do(gpu, body, result):
+    assert apply(gpu, body).numpy().tolist() == [result] * 8
 
 
 def test_the_address_of_an_element_reaches_the_whole_array(gpu):

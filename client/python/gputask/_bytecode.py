@@ -4,6 +4,7 @@ The instructions are followed in the order in which they stand, whichever way th
 """
 
 import dis
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterator
@@ -45,10 +46,25 @@ class Stretch(NamedTuple):
     def places(self, action: str) -> set[str]:
         return {place for step in self.steps() for each, place in step.accesses if each == action}
 
+    def names(self) -> set[str]:
+        """The variables and attributes that it reads, also in its comprehensions and lambdas."""
+        found = {word for place in self.places("LOAD") for word in place.split(".")}
+        for step in self.steps():
+            if isinstance(step.instruction.argval, CodeType):
+                found.update(names_in(step.instruction.argval))
+        return found
+
     def assigns_first(self, place: str) -> bool:
         """Whether it assigns the place before it reads it."""
         actions = (each for step in self.steps() for each, name in step.accesses if name == place)
         return next(actions, "LOAD") != "LOAD"
+
+
+@functools.lru_cache(256)
+def names_in(code: CodeType) -> tuple[str, ...]:
+    """The globals and attributes that it names, also in its comprehensions and lambdas."""
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return sum((names_in(each) for each in inner if each.co_name[0] == "<"), code.co_names)
 
 
 def call_sites(frame: FrameType | None, end: FrameType | None) -> Iterator[tuple[CodeType, int]]:

@@ -11,6 +11,7 @@ found by its generator's state.
 """
 
 import contextlib
+import functools
 import inspect
 import itertools
 import sys
@@ -31,7 +32,7 @@ import numpy as np
 
 from ._arguments import Access, Struct
 from ._buffer import Buffer
-from ._bytecode import Stretch, reaches
+from ._bytecode import Stretch, names_in, reaches
 from ._module import Kernel, Module
 from ._randomness import global_generators, is_generator, state_of
 from ._session import Unique
@@ -39,6 +40,7 @@ from ._session import Unique
 # These bound the cost of a with block. The nearest objects are looked at first.
 MOST_OBJECTS = 256
 MOST_MEMBERS = 4096
+MOST_GENERATORS = 8
 SHORT = 16  # A longer list that starts with a number, a text or an array is taken for data.
 MOST_DEPTH = 6
 
@@ -81,10 +83,10 @@ def _pick(namespace: Any, names: Iterable[str]) -> Members:
 
 
 def _variables(frame: FrameType) -> Members:
-    code, local = frame.f_code, frame.f_locals
+    code, local, names = frame.f_code, frame.f_locals, names_in(frame.f_code)
     if not code.co_flags & inspect.CO_OPTIMIZED:
-        return _pick(frame.f_globals, code.co_names) | _pick(local, code.co_names)
-    variables = _pick(frame.f_globals, code.co_names) | dict(local)
+        return _pick(frame.f_globals, names) | _pick(local, names)
+    variables = _pick(frame.f_globals, names) | dict(local)
     if sys.version_info < (3, 13):  # The frame keeps this copy, which would keep buffers alive.
         for name in code.co_varnames + code.co_cellvars + code.co_freevars:
             local.pop(name, None)
@@ -108,16 +110,19 @@ def _members(value: Any, names: tuple[str, ...]) -> Members:
         return {"__self__": value.__self__, "__func__": value.__func__}
     if kind is BuiltinMethodType:
         return {"__self__": value.__self__} if is_generator(type(value.__self__)) else {}
+    if kind is functools.partial:
+        return {"func": value.func, "args": value.args}
     if kind is FunctionType:
-        members = _pick(value.__globals__, value.__code__.co_names)
-        if "random" in value.__code__.co_names:
+        members = _pick(value.__globals__, names_in(value.__code__))
+        members |= {"__defaults__": value.__defaults__}
+        if "random" in names_in(value.__code__):
             members = global_generators() | members
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # It is not yet assigned.
                 members[name] = cell.cell_contents
         return members
     # This calls none of the object's own code.
-    members = {}
+    members = {"__class__": kind} if kind.__module__ != "builtins" else {}
     if kind.__dictoffset__:
         with contextlib.suppress(AttributeError):
             members |= object.__getattribute__(value, "__dict__")
@@ -147,7 +152,7 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
 class Snapshot:
     def __init__(self, frame: FrameType) -> None:
         self._frames = [(each, each.f_lasti, _variables(each)) for each in _callers(frame)]
-        self._names = sum((each.f_code.co_names for each, _, _ in self._frames), ())
+        self._names = sum((names_in(each.f_code) for each, _, _ in self._frames), ())
         self.caller = self._frames[-1][0].f_back
         self._objects: dict[int, tuple[object, Members]] = {}  # By id.
         self._generators: dict[int, tuple[object, object]] = {}  # With their states.
@@ -169,7 +174,7 @@ class Snapshot:
                 self._objects[id(value)] = value, members
                 self._room -= len(members)
                 yield members
-            elif id(value) not in self._generators:
+            elif id(value) not in self._generators and len(self._generators) < MOST_GENERATORS:
                 self._generators[id(value)] = value, state_of(value)
 
     def _compare(
@@ -236,8 +241,11 @@ class Snapshot:
         drawn = {key for key, (each, state) in self._generators.items() if state_of(each) != state}
         seen: set[int] = set()
         for frame, start, variables in self._frames if drawn else ():
-            for name in sorted(Stretch(frame.f_code, start, frame.f_lasti).places("LOAD")):
-                if self._leads_to(variables.get(name), drawn, seen):
+            names = Stretch(frame.f_code, start, frame.f_lasti).names()
+            for name in sorted(names):
+                # Other threads may draw from NumPy's generator while the body uses the rest of it.
+                is_other_use = variables.get(name) is np and "random" not in names
+                if not is_other_use and self._leads_to(variables.get(name), drawn, seen):
                     return name
         return None
 

@@ -120,10 +120,11 @@ uint64_t ledger_unreserved(const struct device_user *owner, uint64_t bytes);
 uint64_t ledger_room(const struct server *server, const struct device_user *owner,
                      const struct reservation *own, struct memory_request request,
                      struct error *refusal);
-/* How much is left in the reservations of the commands that the worker serves. `named_bytes` are
- * not counted, because named buffers outlive those commands. */
-uint64_t ledger_reserved_room(const struct meter *meter, uint64_t named_bytes,
-                              struct memory_request request, struct error *refusal);
+/* How much is left in a command's reservation. With NULL for `own`, in all those that the shared
+ * worker draws on. `named_bytes` are not counted, because named buffers outlive those commands. */
+uint64_t ledger_reserved_room(const struct device_user *owner, const struct reservation *own,
+                              uint64_t named_bytes, struct memory_request request,
+                              struct error *refusal);
 /* Whether the user's own limit allows the request, whatever other users have. */
 bool ledger_is_within_quota(const struct server *server, const struct device_user *owner,
                             struct memory_request request);

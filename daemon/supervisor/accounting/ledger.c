@@ -360,21 +360,27 @@ uint64_t ledger_room(const struct server *server, const struct device_user *owne
                        refusal);
 }
 
-/* ledger_reserved_room(), without reclaiming. */
-static uint64_t room_in_reservations(const struct meter *meter, uint64_t named_bytes,
-                                     struct memory_request request, struct error *refusal)
+/* Whether a reservation is `own` or, if that is NULL, one that the shared worker draws on. */
+static bool is_counted(const struct reservation *reservation, const struct reservation *own)
 {
-    const struct device_user *owner = meter->owner;
+    return own ? reservation == own : reservation->is_shared;
+}
+
+/* ledger_reserved_room(), without reclaiming. */
+static uint64_t room_in_reservations(const struct device_user *owner, const struct reservation *own,
+                                     uint64_t named_bytes, struct memory_request request,
+                                     struct error *refusal)
+{
     const struct reservation *reservation;
-    const struct meter *other;
+    const struct meter *meter;
     uint64_t reserved = 0, used = 0;
 
     DL_FOREACH (owner->reservations, reservation)
-        if (meter->isolated ? reservation == meter->reservation : reservation->is_shared)
+        if (is_counted(reservation, own))
             reserved += reservation->bytes;
-    DL_FOREACH (owner->meters, other)
-        if (other == meter || (meter->isolated && other->reservation == meter->reservation))
-            used += other->granted[MEMORY_DEVICE];
+    DL_FOREACH (owner->meters, meter)
+        if (meter->reservation ? is_counted(meter->reservation, own) : !own && !meter->isolated)
+            used += meter->granted[MEMORY_DEVICE];
     used = minus(used, named_bytes);
     if (minus(reserved, used) < request.bytes)
         error_set(refusal, GPUTASK_NO_MEMORY,
@@ -386,12 +392,13 @@ static uint64_t room_in_reservations(const struct meter *meter, uint64_t named_b
     return minus(reserved, used);
 }
 
-uint64_t ledger_reserved_room(const struct meter *meter, uint64_t named_bytes,
-                              struct memory_request request, struct error *refusal)
+uint64_t ledger_reserved_room(const struct device_user *owner, const struct reservation *own,
+                              uint64_t named_bytes, struct memory_request request,
+                              struct error *refusal)
 {
-    if (room_in_reservations(meter, named_bytes, request, refusal) < request.bytes)
-        ledger_reclaim(meter->owner);
-    return room_in_reservations(meter, named_bytes, request, refusal);
+    if (room_in_reservations(owner, own, named_bytes, request, refusal) < request.bytes)
+        ledger_reclaim(owner);
+    return room_in_reservations(owner, own, named_bytes, request, refusal);
 }
 
 bool ledger_is_within_quota(const struct server *server, const struct device_user *owner,

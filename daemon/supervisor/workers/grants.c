@@ -31,20 +31,35 @@ static uint64_t grant_size(uint64_t room, uint64_t wanted)
     return MIN(room, MAX(wanted, room / 2));
 }
 
-/* A worker that serves only commands must also stay within their reservations. */
+static bool is_bound_by_commands(const struct worker *worker)
+{
+    return worker && worker->serves_only_commands && worker_clients(worker) > 0;
+}
+
+/* A worker that serves only commands must also stay within their reservations. A command's own
+ * worker and the shared one may both draw on the same. */
 static uint64_t room_for(const struct worker *worker, struct memory_request request,
                          struct error *refusal)
 {
     const struct meter *meter = &worker->meter;
-    uint64_t room =
-        ledger_room(worker->pool->server, meter->owner, meter->reservation, request, refusal);
+    const struct reservation *own = meter->reservation;
+    uint64_t room = ledger_room(worker->pool->server, meter->owner, own, request, refusal);
 
-    if (request.kind == MEMORY_HOST || !worker->serves_only_commands || worker_clients(worker) == 0)
+    if (request.kind == MEMORY_HOST || !is_bound_by_commands(worker))
         return room;
+    if (meter->isolated) {
+        /* Its command has ended, if it has no reservation. */
+        uint64_t own_room =
+            own ? ledger_reserved_room(meter->owner, own, 0, request, refusal) : room;
 
-    uint64_t named_bytes = meter->isolated ? 0 : registry_bytes(&worker->group->registry);
-    uint64_t reserved_room = ledger_reserved_room(meter, named_bytes, request, refusal);
-    return MIN(room, reserved_room);
+        room = MIN(room, own_room);
+        if (!own || !own->is_shared || !is_bound_by_commands(group_shared_worker(worker->group)))
+            return room;
+    }
+
+    uint64_t shared_room = ledger_reserved_room(
+        meter->owner, NULL, registry_bytes(&worker->group->registry), request, refusal);
+    return MIN(room, shared_room);
 }
 
 bool workers_make_room(const struct worker_group *group, struct memory_request request)

@@ -13,14 +13,22 @@ struct map_code *map_code_create(struct connection *connection, const struct map
     size_t check_bytes = map->checks ? map->operand_count * sizeof *map->checks : 0;
     struct map_code *code = must(calloc(1, sizeof *code + check_bytes));
     char *text = map_source(map);
-    const struct program_source source = {
-        .name = "map.cu", .data = text, .size = strlen(text), .generated = !map->may_cast};
+    /* Valid C can clash with the checked pointers that have replaced its own. */
+    struct map_definition as_written = *map;
+    as_written.body = map->written_body;
+    char *alternative = as_written.body ? map_source(&as_written) : NULL;
+    const struct program_source source = {.name = "map.cu",
+                                          .data = text,
+                                          .size = strlen(text),
+                                          .generated = !map->may_cast,
+                                          .alternative = alternative};
     code->program = program_create(connection->decoder->programs, &source);
     code->origin = origin;
     code->definition = *map;
-    code->definition.body = NULL;
+    code->definition.body = code->definition.written_body = NULL;
     if (map->checks)
         code->definition.checks = memcpy(code + 1, map->checks, check_bytes);
+    free(alternative);
     free(text);
     return code;
 }

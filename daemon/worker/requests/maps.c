@@ -102,9 +102,10 @@ static void compile(struct connection *connection, struct map *map)
     struct map_check checks[MAP_MAX_OPERANDS] = {0};
     name_buffers(map, checks);
     map_scan(&map->definition, &map->scan);
-    map->definition.has_pointers = map->scan.body;
-    if (map->scan.body)
+    if (map->scan.body) {
+        map->definition.written_body = map->definition.body;
         map->definition.body = map->scan.body;
+    }
     map->code = create_code(connection, map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
         map->checking_code = create_code(connection, map, checks, true);
@@ -141,7 +142,7 @@ bool serve_map_define(struct connection *connection, const void *message, struct
         }
     }
     compile(connection, map);
-    map->definition.body = NULL;
+    map->definition.body = map->definition.written_body = NULL;
     for (size_t i = 0; i < count; i++)
         seen[i].name = NULL;
     map_free(connection, handle_get(&connection->maps, wire->id));

@@ -1,7 +1,8 @@
 /* A pointer into a checked array. It carries the array's bounds, and checks each access.
  *
  * Arithmetic on an array gives one. map_pointers.c also puts one in the place of each pointer that
- * the body declares, or takes with `&`. So it has to pass for a C pointer wherever one may stand. */
+ * the body declares, or takes with `&`. So it has to pass for a C pointer wherever one may stand.
+ */
 #pragma once
 
 #include <gputask/check.h>
@@ -158,10 +159,11 @@ auto operator-(P from, Integer step)
 GPUTASK_BETWEEN_POINTERS(-)
 GPUTASK_BETWEEN_POINTERS(==) GPUTASK_BETWEEN_POINTERS(<) GPUTASK_BETWEEN_POINTERS(<=)
 GPUTASK_BETWEEN_POINTERS(!=) GPUTASK_BETWEEN_POINTERS(>) GPUTASK_BETWEEN_POINTERS(>=)
-/* clang-format on */
+    /* clang-format on */
 
-/* `address_of(m, i, j)` stands for `&m[i][j]`, which may go anywhere in `m`. */
-template <class Any> auto address_of(Any &object)
+    /* `address_of(m, i, j)` stands for `&m[i][j]`, which may go anywhere in `m`. */
+    template <class Any>
+    auto address_of(Any &object)
 {
     return as_pointer(&object);
 }
@@ -232,9 +234,10 @@ GPUTASK_TOUCHES(__ldcv) GPUTASK_TOUCHES(__ldlu)
 GPUTASK_TOUCHES(__stcg) GPUTASK_TOUCHES(__stcs) GPUTASK_TOUCHES(__stwb) GPUTASK_TOUCHES(__stwt)
 GPUTASK_TOUCHES_REAL(frexp) GPUTASK_TOUCHES_REAL(modf) GPUTASK_TOUCHES_REAL(remquo)
 GPUTASK_TOUCHES_REAL(sincos) GPUTASK_TOUCHES_REAL(sincospi) GPUTASK_TOUCHES(__sincosf)
-/* clang-format on */
+    /* clang-format on */
 
-template <class... Any, has_pointer<Any...> = 0> int gputask_printf(Any... arguments)
+    template <class... Any, has_pointer<Any...> = 0>
+    int gputask_printf(Any... arguments)
 {
     return ::gputask_printf(plain(arguments)...);
 }
@@ -254,3 +257,9 @@ GPUTASK_CAST(reinterpret_cast)
 #define reinterpret_cast gputask::pointer_reinterpret_cast
 
 } // namespace gputask
+
+namespace std
+{
+using gputask::memcpy;
+using gputask::memset;
+} // namespace std
