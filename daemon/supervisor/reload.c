@@ -65,6 +65,9 @@ void reload_review(struct reload *reload)
 
 void reload_abandon(struct reload *reload)
 {
-    if (reload->reading && background_has_ended(&reload->reading->call))
+    if (!reload->reading)
+        return;
+    background_allow_last_wait(&reload->reading->call);
+    if (background_has_ended(&reload->reading->call))
         free_reading(reload);
 }

@@ -35,12 +35,14 @@ enum { BACKGROUND_POLL_MS = 10 };
 struct background {
     pthread_t thread;
     bool is_running;
-    struct timespec quick_until;
+    struct timespec wait_until;
 };
 
 void background_start(struct background *call, void *(*work)(void *), void *argument);
 /* Waits for the call to end only during its first few milliseconds. */
 bool background_has_ended(struct background *call);
+/* Before the daemon exits: lets background_has_ended() wait until half a second from now. */
+void background_allow_last_wait(struct background *call);
 
 /* descriptors.c */
 

@@ -142,6 +142,9 @@ void users_free(struct users *users)
 {
     struct user *user = users->first;
 
+    for (struct user *each = user; each; each = each->hh.next)
+        if (each->lookup)
+            background_allow_last_wait(&each->lookup->call);
     users_collect(users);
     HASH_CLEAR(hh, users->first);
     while (user) {
