@@ -70,13 +70,13 @@ static struct token *pointee_of(struct token *star)
     return first < star && is_type && !is_partial && !is_measured && !is_renamed ? first : NULL;
 }
 
-/* Whether what follows the star makes no array of pointers, and no pointer or reference to one. */
+/* Whether what follows the star makes no array of pointers, and no pointer to one. */
 static bool is_single(const struct token *star)
 {
     do
         star++;
     while (is_name(star));
-    return !is_one_of(star, "*&[");
+    return !is_one_of(star, "*[");
 }
 
 static struct token *after(struct token *token)
@@ -93,13 +93,13 @@ static struct token *declaration_end(struct token *token)
     return NULL;
 }
 
-/* A variable's own qualifiers go too, since they would apply to its neighbours. */
+/* A variable's own qualifiers go too. They would apply to its neighbours, and would let a reference
+ * bind to a converted copy of a plain pointer. */
 static void drop_star(struct token *star, const char *instead)
 {
     star->instead = instead;
     for (struct token *word = star + 1; is_among(word, " const __restrict __restrict__ "); word++)
-        if (!is(word, "const") || is_name(word + 1))
-            word->instead = "";
+        word->instead = "";
 }
 
 /* In `float *p = x, *q = y;`, the new type serves both. Returns false if it would also serve a
