@@ -10,6 +10,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+enum { NS_PER_MS = 1000000 };
+
 static inline uint64_t now_ns(void)
 {
     struct timespec now;

@@ -113,30 +113,24 @@ static bool defer(gputask_client *client, Wire__Request type, const ProtobufCMes
     return true;
 }
 
-/* Returns NULL once there are no more. */
-static struct deferred *take_definition(gputask_client *client)
-{
-    struct deferred *entry = STAILQ_FIRST(&client->move.definitions);
-
-    client->move.is_possible = false;
-    if (entry)
-        STAILQ_REMOVE_HEAD(&client->move.definitions, link);
-    return entry;
-}
-
 static void drop_definitions(gputask_client *client)
 {
-    for (struct deferred *entry; (entry = take_definition(client));)
-        free(entry);
+    for (struct deferred *entry; (entry = STAILQ_FIRST(&client->move.definitions)); free(entry))
+        STAILQ_REMOVE_HEAD(&client->move.definitions, link);
+    client->move.is_possible = false;
 }
 
 void requests_repeat_definitions(gputask_client *client)
 {
-    for (struct deferred *entry; (entry = take_definition(client));)
+    for (struct deferred *entry; (entry = STAILQ_FIRST(&client->move.definitions));) {
+        STAILQ_REMOVE_HEAD(&client->move.definitions, link);
         append(client, entry);
+    }
+    client->move.is_possible = false;
 }
 
-/* Keeps a copy of a request that another worker could be sent too. Any other ends the copies. */
+/* Keeps a copy of a request that only defines something. After one that does work, the client can
+ * no longer move. */
 static bool keep_definition(gputask_client *client, Wire__Request type,
                             const ProtobufCMessage *message)
 {

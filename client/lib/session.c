@@ -14,8 +14,6 @@
 #include "client/lib/wait.h"
 #include "common/util.h"
 
-enum { NS_PER_MS = 1000000 };
-
 void *greet(const gputask_options *options, bool status_only, struct channel *channel,
             struct arena *arena, struct error *error)
 {

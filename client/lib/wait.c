@@ -19,7 +19,6 @@
 #include "common/util.h"
 
 enum {
-    NS_PER_MS = 1000000,
     MAX_TRIES = 16, /* Keeps a flood of replies from delaying a non-blocking call. */
 };
 

@@ -6,6 +6,7 @@
  *
  * A checked pointer is larger than a plain one. So only variables, parameters and casts get the new
  * type, and nothing whose layout the body might rely on, such as an array or a struct's member. */
+#include "common/hash.h"
 #include "daemon/compile/map_tokens.h"
 
 enum { LONGEST_DECLARATION = 256 }; /* In tokens outside brackets. */
@@ -178,6 +179,42 @@ static void rewrite_address(struct token *ampersand)
     }
 }
 
+/* The names of the variables that may be checked pointers. */
+struct declared {
+    UT_hash_handle hh;
+};
+
+static void note_variable(struct declared **variables, const struct token *name)
+{
+    const struct token *before = name - 1;
+    struct declared *variable;
+
+    if (!is(before, "auto") && !(before->instead && (is(before, "*") || is_name(before))))
+        return;
+    HASH_FIND(hh, *variables, name->text, name->length, variable);
+    if (!variable) {
+        variable = must(malloc(sizeof *variable));
+        HASH_ADD_KEYPTR(hh, *variables, name->text, name->length, variable);
+    }
+}
+
+/* Makes `sizeof p` and `sizeof(p)` the size of a plain pointer. */
+static void rewrite_size(struct token *word, const struct declared *variables)
+{
+    bool has_brackets = is(word + 1, "(");
+    struct token *name = word + 1 + has_brackets;
+    bool is_whole =
+        has_brackets ? is(name + 1, ")") : !is_one_of(name + 1, "[.(") && !is(name + 2, ">");
+    const struct declared *variable;
+
+    HASH_FIND(hh, variables, name->text, name->length, variable);
+    if (!variable || !is_whole)
+        return;
+    word->instead =
+        has_brackets ? " gputask::plain_size<decltype" : " gputask::plain_size<decltype(";
+    name[has_brackets].after = has_brackets ? "> " : ")> ";
+}
+
 /* Whether this use of an array gives a pointer or a row, and not an element or its shape. */
 static bool gives_pointer(struct token *array, uint32_t rank)
 {
@@ -203,6 +240,7 @@ bool scanner_check_pointers(struct scanner *scanner)
     struct token *first = scanner->tokens.items + MARGIN;
     struct token *end = scanner->tokens.items + scanner->tokens.count - MARGIN;
     struct token *in_struct_until = first;
+    struct declared *variables = NULL;
     bool has_pointers = false;
 
     for (size_t i = 0; i < scanner->map->operand_count; i++)
@@ -218,6 +256,15 @@ bool scanner_check_pointers(struct scanner *scanner)
             rewrite_type(token);
         else if (is(token, "&"))
             rewrite_address(token);
+        else if (is(token, "sizeof"))
+            rewrite_size(token, variables);
+        else if (is_name(token))
+            note_variable(&variables, token);
     }
+
+    struct declared *next = variables;
+    HASH_CLEAR(hh, variables);
+    for (struct declared *variable; (variable = next); free(variable))
+        next = variable->hh.next;
     return has_pointers;
 }

@@ -5,7 +5,6 @@
 #include "common/util.h"
 
 enum {
-    MS = 1000000,
     /* Abandoned work gets less time if fewer would lose by the worker's end. */
     GRACE_ALONE_MS = 1000,
     GRACE_UNUSED_MS = 100,
@@ -71,12 +70,12 @@ enum watchdog_result watchdog_check(struct watchdog *watchdog, struct server *se
     if (!work.progress)
         return WATCHDOG_IDLE;
 
-    uint64_t abandoned_ms = (now - watchdog->abandoned_ns) / MS;
+    uint64_t abandoned_ms = (now - watchdog->abandoned_ns) / NS_PER_MS;
     if (work.abandoned && abandoned_ms >= grace_ms(server, &work, watchdog->grace_ms))
         error_set(error, GPUTASK_CANCELLED,
                   "the worker was ended to stop a kernel that still ran %" PRIu64 " ms after %s",
                   abandoned_ms, work.owner ? "it was cancelled" : "its client had gone");
-    else if (limit_ms && is_overdue(&work, (now - watchdog->stalled_ns) / MS, limit_ms))
+    else if (limit_ms && is_overdue(&work, (now - watchdog->stalled_ns) / NS_PER_MS, limit_ms))
         error_set(error, GPUTASK_TIMEOUT,
                   "the worker was ended to stop a kernel that ran past the time limit of %" PRIu64
                   " ms",

@@ -14,7 +14,6 @@
 #include "daemon/worker/watchdog.h"
 
 enum {
-    MS = 1000000,
     SPIN_IN_FLIGHT_MS = 100,
     SPIN_AFTER_MS = 2,
     POLL_MS = 1,
@@ -184,7 +183,7 @@ static void service(uv_prepare_t *prepare)
         worker->last_activity_ns = now;
         worker->server.had_activity = worker->trimmed = false;
     }
-    uint64_t quiet_ms = (now - worker->last_activity_ns) / MS;
+    uint64_t quiet_ms = (now - worker->last_activity_ns) / NS_PER_MS;
     if (quiet_ms >= TRIM_MS && !worker->trimmed && !engine_has_device_work(engine))
         trim(worker);
     if (worker->pending.count > 0)

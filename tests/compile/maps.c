@@ -181,7 +181,7 @@ static const struct {
       "for (const auto *at = p; at != end; ++at) y[0] += *at * one;\n"
       "for (q = end - 1; q >= p; q -= 3) y[1] += q[0];\n"
       "y[2] = (end - p) * 10 + (mixed - x) + (none == NULL) + !none + (q < x) + (p ? 100 : 0) + (p != 0);\n"
-      "y[3] = (x + 3)[-1] + *p++ * 10; y[3] += *++p * 100; p = t; y[4] = p[1] + sizeof(float *);\n"
+      "y[3] = (x + 3)[-1] + *p++ * 10; y[3] += *++p * 100; p = t; y[4] = p[1] + sizeof(float *) * sizeof p / sizeof(end) + sizeof(int) - sizeof t / 2;\n"
       "float *out = y[0] > 0 ? &spare : &x[0]; *out = 7; y[5] = spare + x[0];\n"
       "auto dot = [](const float *a, float const *b, int n) { float s = 0; while (n--) s += *a++ * b[n]; return s; };\n"
       "y[6] = dot(x, &x[2], 2) + dot(t, t, 1); double delta_t = 2, pair[2] = {delta_t * x[1], delta_t * one};\n"

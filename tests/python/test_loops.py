@@ -228,6 +228,7 @@ COUNTING = [
     ("s, o = Box(n=0), Box(n=1)", "s.n += 1; gpu.map('a += n;', a=a.rw, n=o.n)"),
     ("s, o = dict(n=0), dict(n=a)", "s['n'] += 1; step(gpu, o['n'], a)"),
     ("s = dict(n=0)", "s['n'] = 10; a.fill(s['n'])"),
+    ("s = type('Proxy', (), {'__module__': property(id)})()", "step(gpu, a, a)"),
     ("n = [0, 1]", "n[0] += 1; gpu.map('a += n;', a=a.rw, n=n[1])"),
     ("n = [0]", "n.append(n[-1] + 1); step(gpu, a, a)"),
     ("rng = np.random.default_rng(); n = rng.integers(1, 2)", "gpu.map('a += n;', a=a.rw, n=n)"),

@@ -11,7 +11,7 @@ def is_generator(kind: type) -> bool:
     if issubclass(kind, random.Random):
         return True
     # NumPy loads its generators only when they are first asked for.
-    return kind.__module__.startswith("numpy.random") and issubclass(
+    return str(kind.__module__).startswith("numpy.random") and issubclass(
         kind, np.random.Generator | np.random.RandomState
     )
 

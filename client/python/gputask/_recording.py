@@ -87,7 +87,7 @@ class Recording(ABC, Generic[T]):
             raise InvalidError(stale)
 
     def __enter__(self) -> T:
-        """This is plain Python, or from 3.14 on a signal could come between it and the block."""
+        """After an __enter__ that is guarded in C, Ctrl-C on Python 3.14 can skip __exit__."""
         try:
             return self._enter(sys._getframe(1))
         except BaseException:

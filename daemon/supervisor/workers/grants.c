@@ -42,24 +42,21 @@ static uint64_t room_for(const struct worker *worker, struct memory_request requ
                          struct error *refusal)
 {
     const struct meter *meter = &worker->meter;
+    const struct worker_group *group = worker->group;
     const struct reservation *own = meter->reservation;
     uint64_t room = ledger_room(worker->pool->server, meter->owner, own, request, refusal);
 
     if (request.kind == MEMORY_HOST || !is_bound_by_commands(worker))
         return room;
-    if (meter->isolated) {
-        /* Its command has ended, if it has no reservation. */
-        uint64_t own_room =
-            own ? ledger_reserved_room(meter->owner, own, 0, request, refusal) : room;
 
-        room = MIN(room, own_room);
-        if (!own || !own->is_shared || !is_bound_by_commands(group_shared_worker(worker->group)))
-            return room;
-    }
-
-    uint64_t shared_room = ledger_reserved_room(
-        meter->owner, NULL, registry_bytes(&worker->group->registry), request, refusal);
-    return MIN(room, shared_room);
+    bool draws_on_shared =
+        own ? own->is_shared && is_bound_by_commands(group_shared_worker(group)) : !meter->isolated;
+    uint64_t own_room = own ? ledger_reserved_room(meter->owner, own, 0, request, refusal) : room;
+    uint64_t shared_room =
+        draws_on_shared ? ledger_reserved_room(meter->owner, NULL, registry_bytes(&group->registry),
+                                               request, refusal)
+                        : room;
+    return MIN(room, MIN(own_room, shared_room));
 }
 
 bool workers_make_room(const struct worker_group *group, struct memory_request request)

@@ -1,8 +1,7 @@
 /* A pointer into a checked array. It carries the array's bounds, and checks each access.
  *
- * Arithmetic on an array gives one. map_pointers.c also puts one in the place of each pointer that
- * the body declares, or takes with `&`. So it has to pass for a C pointer wherever one may stand.
- */
+ * Arithmetic on an array gives one, and map_pointers.c puts one in the place of the body's own
+ * pointers. If the body then does not compile, it is compiled as it was written. */
 #pragma once
 
 #include <gputask/check.h>
@@ -86,6 +85,9 @@ template <class T> struct pointer {
     {
     }
 
+    /* A store through its address would leave the bounds behind. */
+    void operator&() const = delete;
+
     T *operator->() const
     {
         within.require(sizeof(T));
@@ -159,14 +161,13 @@ auto operator-(P from, Integer step)
 GPUTASK_BETWEEN_POINTERS(-)
 GPUTASK_BETWEEN_POINTERS(==) GPUTASK_BETWEEN_POINTERS(<) GPUTASK_BETWEEN_POINTERS(<=)
 GPUTASK_BETWEEN_POINTERS(!=) GPUTASK_BETWEEN_POINTERS(>) GPUTASK_BETWEEN_POINTERS(>=)
-    /* clang-format on */
 
-    /* `address_of(m, i, j)` stands for `&m[i][j]`, which may go anywhere in `m`. */
-    template <class Any>
-    auto address_of(Any &object)
+/* `address_of(m, i, j)` stands for `&m[i][j]`, which may go anywhere in `m`. */
+template <class Any> auto address_of(Any &object)
 {
     return as_pointer(&object);
 }
+/* clang-format on */
 
 template <class Any> constexpr int checked_rank = 0;
 template <class T, int Rank> constexpr int checked_rank<checked<T, Rank>> = Rank;
@@ -234,13 +235,16 @@ GPUTASK_TOUCHES(__ldcv) GPUTASK_TOUCHES(__ldlu)
 GPUTASK_TOUCHES(__stcg) GPUTASK_TOUCHES(__stcs) GPUTASK_TOUCHES(__stwb) GPUTASK_TOUCHES(__stwt)
 GPUTASK_TOUCHES_REAL(frexp) GPUTASK_TOUCHES_REAL(modf) GPUTASK_TOUCHES_REAL(remquo)
 GPUTASK_TOUCHES_REAL(sincos) GPUTASK_TOUCHES_REAL(sincospi) GPUTASK_TOUCHES(__sincosf)
-    /* clang-format on */
 
-    template <class... Any, has_pointer<Any...> = 0>
-    int gputask_printf(Any... arguments)
+template <class... Any, has_pointer<Any...> = 0> int gputask_printf(Any... arguments)
 {
     return ::gputask_printf(plain(arguments)...);
 }
+/* clang-format on */
+
+/* `plain_size<decltype(p)>` stands for `sizeof p`. */
+template <class Any>
+constexpr size_t plain_size = is_pointer<bare<Any>> ? sizeof(void *) : sizeof(Any);
 
 /* These two casts take no class, so they become functions. */
 #define GPUTASK_CAST(cast)                                                                         \
