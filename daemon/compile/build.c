@@ -78,6 +78,13 @@ static void find_function(struct build *build, const char *name, const char *sym
     }
 }
 
+static bool connect_output(struct build *build, struct device_module *module)
+{
+    if (build->source->format == FORMAT_CUDA)
+        return output_connect(build->output, module, &build->error);
+    return output_capture(build->output, module, build->facts.has_printf, &build->error);
+}
+
 static bool load(struct build *build, struct bytes image)
 {
     struct device *device = build->device;
@@ -86,7 +93,7 @@ static bool load(struct build *build, struct bytes image)
 
     if (!module)
         return prefix_module_name(build, &build->error);
-    if (build->facts.prints && !output_connect(build->output, module, &build->error)) {
+    if (build->facts.prints && !connect_output(build, module)) {
         device->ops->module_unload(device, module);
         return prefix_module_name(build, &build->error);
     }

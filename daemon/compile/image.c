@@ -359,6 +359,19 @@ static bool entry_is_stateless(struct bytes code, bool is_cubin)
     return is_cubin && !facts_of_cubin(code).has_state;
 }
 
+static bool entry_is_no_cubin(struct bytes code, bool is_cubin)
+{
+    (void)code;
+    return !is_cubin;
+}
+
+/* A fatbin's entries come from one source, so one uncompressed cubin speaks for all. */
+static bool may_call(enum format format, struct bytes image, const char *function)
+{
+    return memmem(image.data, image.size, function, strlen(function)) ||
+           (format == FORMAT_FATBIN && fatbin_all(image, entry_is_no_cubin));
+}
+
 struct image_facts image_facts_of_binary(enum format format, struct bytes image)
 {
     struct image_facts facts = {.size = image.size};
@@ -369,6 +382,7 @@ struct image_facts image_facts_of_binary(enum format format, struct bytes image)
         facts.has_state = ptx_has_variable(image.data);
     else
         facts.has_state = !fatbin_all(image, entry_is_stateless);
-    facts.prints = false;
+    facts.has_printf = may_call(format, image, "vprintf");
+    facts.prints = facts.has_printf || may_call(format, image, "__assertfail");
     return facts;
 }

@@ -47,7 +47,8 @@ struct image_facts {
     uint64_t size;     /* Of the image and its variables. */
     char variable[64]; /* The name of one that kernels could write, or empty. */
     bool has_state;    /* Its kernels may be able to change something in it. */
-    bool prints;
+    bool prints;       /* By printf or assert. */
+    bool has_printf;   /* Known only for a binary. */
 };
 
 /* For one that image_of_binary() has passed. */

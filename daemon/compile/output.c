@@ -60,7 +60,8 @@ struct output *output_create(uv_loop_t *loop, struct device *device)
     return output;
 }
 
-static void add_text(struct output *output, bool is_error)
+/* Adds `text`, or for NULL the record being read. */
+static void add_text(struct output *output, bool is_error, const char *text, size_t size)
 {
     struct chunk *chunk = output->pending ? output->pending->prev : NULL;
     bool is_full = output->pending_bytes >= MAX_PENDING && !is_error;
@@ -72,7 +73,10 @@ static void add_text(struct output *output, bool is_error)
         DL_APPEND(output->pending, chunk);
     }
     size_t start = chunk->text.count;
-    format_record(&chunk->text, output->words.items + 1, output->words.count - 2);
+    if (text)
+        memcpy(VECTOR_EXTEND(&chunk->text, size), text, size);
+    else
+        format_record(&chunk->text, output->words.items + 1, output->words.count - 2);
     *(is_full ? &output->lost_bytes : &output->pending_bytes) += chunk->text.count - start;
     if (is_full)
         chunk->text.count = start;
@@ -94,7 +98,7 @@ static bool take_record(struct output *output, struct gputask_ring *ring)
         ring->words[at % GPUTASK_RING_WORDS] = 0;
     }
     VECTOR_PUSH(&output->words, 0);
-    add_text(output, header & GPUTASK_RECORD_IS_ERROR);
+    add_text(output, header & GPUTASK_RECORD_IS_ERROR, NULL, 0);
     __atomic_store_n(&ring->read, start + size, __ATOMIC_RELEASE);
     return true;
 }
@@ -158,13 +162,43 @@ static bool make_ring(struct output *output, struct error *error)
     return false;
 }
 
-bool output_connect(struct output *output, struct device_module *module, struct error *error)
+static bool prepare(struct output *output, struct error *error)
 {
     pthread_mutex_lock(&output->setup_lock);
     bool ok = output->ring || make_ring(output, error);
     pthread_mutex_unlock(&output->setup_lock);
-    return ok && output->device->ops->module_set(output->device, module, "gputask_client_ring",
-                                                 (device_address)output->ring, error);
+    return ok;
+}
+
+bool output_connect(struct output *output, struct device_module *module, struct error *error)
+{
+    return prepare(output, error) &&
+           output->device->ops->module_set(output->device, module, "gputask_client_ring",
+                                           (device_address)output->ring, error);
+}
+
+static void on_printed(void *context, bool is_error, const char *text, size_t size)
+{
+    struct output *output = context;
+    struct device *device = output->device;
+
+    pthread_mutex_lock(&output->lock);
+    if (!output->closed) {
+        add_text(output, is_error, text, size);
+        if (device->wake)
+            device->wake(device->wake_context);
+    }
+    pthread_mutex_unlock(&output->lock);
+}
+
+bool output_capture(struct output *output, struct device_module *module, bool has_printf,
+                    struct error *error)
+{
+    if (!prepare(output, error))
+        return false;
+    output->device->ops->module_capture(output->device, module,
+                                        &(struct device_printer){on_printed, output, has_printf});
+    return true;
 }
 
 /* Frees them, and returns the size of those that the reader has not taken. */

@@ -16,6 +16,9 @@ struct output *output_retain(struct output *output);
 void output_release(struct output *output);
 /* Blocks, and may be called from any thread. Makes the module's kernels print to it. */
 bool output_connect(struct output *output, struct device_module *module, struct error *error);
+/* The same for a binary module, whose printf and assert are the driver's. */
+bool output_capture(struct output *output, struct device_module *module, bool has_printf,
+                    struct error *error);
 /* From now on nobody reads it, and kernels no longer wait for room. */
 void output_close(struct output *output);
 

@@ -19,6 +19,13 @@ struct device_event;
 struct device_graph;
 struct device_module;
 
+/* Takes the text of a binary module's printf and assert, on any thread. */
+struct device_printer {
+    void (*print)(void *context, bool is_error, const char *text, size_t size);
+    void *context;
+    bool has_printf;
+};
+
 /* A device extends this with what it needs. It lives as long as its module. */
 struct device_function {
     uint32_t parameter_count;
@@ -30,13 +37,15 @@ struct device_function {
     bool dependent_launch; /* It begins by waiting for the kernel before it, so it may be launched
                               early. */
     bool guarded;          /* Its ops may have a guard. */
+    const struct device_printer *printer; /* If it may call the driver's printf; else NULL. */
 };
 
 enum device_op_kind {
     DEVICE_KERNEL,
     DEVICE_COPY,
     DEVICE_FILL,
-    DEVICE_CALL, /* On a stream only, as are cooperative kernels and those with clusters. */
+    DEVICE_CALL, /* On a stream only, as are cooperative kernels and those with clusters or a
+                    printer. */
     DEVICE_JOIN, /* Does nothing, in order. */
 };
 
@@ -133,6 +142,10 @@ struct device_ops {
     /* Blocks. Stores an address in a variable of a module whose kernels have not run yet. */
     bool (*module_set)(struct device *device, struct device_module *module, const char *symbol,
                        device_address address, struct error *error);
+    /* For a binary module that may print, before any of its kernels is found. What one has printed
+     * arrives before the next signal on its stream. */
+    void (*module_capture)(struct device *device, struct device_module *module,
+                           const struct device_printer *printer);
     /* Blocks. Comes after a signal has shown its kernels to be done, and after the destruction of
      * the graphs that have had them. Closing the device unloads the rest. */
     void (*module_unload)(struct device *device, struct device_module *module);

@@ -55,15 +55,17 @@ if have_nvtx
 endif
 
 if have_cuda
-  foreach format : ['ptx', 'cubin', 'fatbin']
-    library_test_files += custom_target(
-      input: 'gpu_kernels.cu',
-      output: 'gpu_kernels.' + format,
-      command: [nvcc, '-arch=sm_90', '--' + format, '@INPUT@', '-o', '@OUTPUT@'],
-      build_by_default: true,
-    )
+  foreach module : ['gpu_kernels', 'printing']
+    foreach format : ['ptx', 'cubin', 'fatbin']
+      library_test_files += custom_target(
+        input: module + '.cu',
+        output: module + '.' + format,
+        command: [nvcc, '-arch=sm_90', '--' + format, '@INPUT@', '-o', '@OUTPUT@'],
+        build_by_default: true,
+      )
+    endforeach
   endforeach
-  library_tests += {'gpu': ['cuda']}
+  library_tests += {'gpu': ['cuda'], 'printing': ['cuda']}
 endif
 
 contended_worker = executable(

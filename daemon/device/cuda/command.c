@@ -2,6 +2,7 @@
 
 #include "daemon/device/cuda/graph.h"
 #include "daemon/device/cuda/launch.h"
+#include "daemon/device/cuda/printing.h"
 
 #include <stdlib.h>
 
@@ -116,6 +117,38 @@ static void enqueue(struct device_stream *stream, const struct command *command)
                           memory_order_release);
 }
 
+static const struct device_printer *printer_of(const struct command *command)
+{
+    return command->kind == COMMAND_RUN && op_of(command)->kind == DEVICE_KERNEL
+               ? op_of(command)->kernel.function->printer
+               : NULL;
+}
+
+static bool is_idle(const struct device_stream *stream)
+{
+    return driver.cuStreamQuery(stream->watch.stream) != CUDA_ERROR_NOT_READY;
+}
+
+/* The kernel stays first in its lane until it has ended, while the launcher serves other lanes. It
+ * takes the turn to print only once nothing on its stream can hold it up. */
+static enum lane_step run_printing(struct device_stream *stream, const struct command *command)
+{
+    struct gpu *gpu = stream->gpu;
+    if (!stream->printing) {
+        if (!is_idle(stream) || !printing_begin(gpu->printing))
+            return LANE_NOT_YET;
+        stream->printing = true;
+        enqueue(stream, command);
+    }
+    if (!is_idle(stream))
+        return LANE_NOT_YET;
+    CUresult result = driver.cuStreamSynchronize(stream->watch.stream);
+    printing_end(gpu->printing, printer_of(command));
+    stream->printing = false;
+    gpu_check(gpu, result);
+    return LANE_ISSUED;
+}
+
 enum lane_step command_issue(struct lane *lane, const void *next)
 {
     struct device_stream *stream = CONTAINER_OF(lane, struct device_stream, lane);
@@ -136,6 +169,8 @@ enum lane_step command_issue(struct lane *lane, const void *next)
         return LANE_ISSUED;
     else if (command->kind == COMMAND_UPDATE_GRAPH)
         graph_update(command->graph, (uint32_t)command->number, op_of(command));
+    else if (printer_of(command))
+        return run_printing(stream, command);
     else if (is_ready(stream, command))
         enqueue(stream, command);
     else

@@ -5,6 +5,7 @@
 #include "daemon/device/cuda/libraries.h"
 #include "daemon/device/cuda/memory.h"
 #include "daemon/device/cuda/module.h"
+#include "daemon/device/cuda/printing.h"
 #include "daemon/device/cuda/stream.h"
 
 #include <stdio.h>
@@ -22,6 +23,7 @@ static void cuda_close(struct device *device)
         kernels_destroy(gpu->kernels);
     if (gpu->context)
         driver.cuDevicePrimaryCtxRelease(gpu->handle);
+    printing_destroy(gpu->printing);
     free(gpu);
 }
 
@@ -35,6 +37,7 @@ static const struct device_ops ops = {
     .host_unregister = cuda_host_unregister,
     .module_load = cuda_module_load,
     .module_set = cuda_module_set,
+    .module_capture = cuda_module_capture,
     .module_unload = cuda_module_unload,
     .function_find = cuda_function_find,
     .routines_load = cuda_routines_load,
@@ -111,6 +114,7 @@ struct device *cuda_device_open(const char *name, struct error *error)
     struct gpu *gpu = must(calloc(1, sizeof *gpu));
     gpu->device =
         (struct device){.ops = &ops, .memory_total = list[ordinal].memory_total, .polled = true};
+    gpu->printing = printing_create();
     memcpy(gpu->device.uuid, list[ordinal].uuid, sizeof gpu->device.uuid);
     if (start(gpu, (int)ordinal, &list[ordinal], error))
         return &gpu->device;

@@ -14,6 +14,7 @@ struct gpu {
     CUcontext context;
 
     struct kernels *kernels;
+    struct printing *printing;
     struct streams *streams;
 
     atomic_bool failing; /* Set by the first thread to fail, which then writes `failure`. */

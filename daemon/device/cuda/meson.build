@@ -62,6 +62,7 @@ cuda_device = declare_dependency(
     'listing.c',
     'memory.c',
     'module.c',
+    'printing.c',
     'queue.c',
     'routines.c',
     'stream.c',

@@ -1,13 +1,11 @@
 #include "daemon/device/cuda/module.h"
 
 #include "common/must.h"
+#include "daemon/device/cuda/printing.h"
 #include "daemon/device/cuda/toolkit.h"
 
-#include <elf.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <utlist.h>
 
 /* Made from builtin.cu. */
@@ -45,34 +43,13 @@ static uint32_t attribute_of(CUfunction handle, CUfunction_attribute attribute)
     return (uint32_t)value;
 }
 
-static bool mentions(const void *image, size_t size, const char *name)
-{
-    return memmem(image, size, name, strlen(name)) != NULL;
-}
-
-/* The driver's own printf and assert, which binaries use, write to this process's standard streams.
- * Those are the daemon's log, which other users may read. Only a cubin shows whether it uses them.
- */
-static bool keep_out_of_log(const void *image, size_t size, struct error *error)
-{
-    if (size >= SELFMAG && memcmp(image, ELFMAG, SELFMAG) == 0 &&
-        !mentions(image, size, "vprintf") && !mentions(image, size, "__assertfail"))
-        return true;
-    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    if (null < 0)
-        return error_set(error, GPUTASK_LIMIT, "cannot open /dev/null: %m");
-    dup2(null, STDOUT_FILENO);
-    dup2(null, STDERR_FILENO);
-    close(null);
-    return true;
-}
-
 struct device_module *cuda_module_load(struct device *device, const void *image, size_t size,
                                        struct error *error)
 {
-    gpu_enter(device);
+    if (!printing_prepare(gpu_enter(device)->printing, image, size, error))
+        return NULL;
     /* The driver goes by the image's headers, or to the NUL after PTX. */
-    return keep_out_of_log(image, size, error) ? (struct device_module *)load(image, error) : NULL;
+    return (struct device_module *)load(image, error);
 }
 
 bool cuda_module_set(struct device *device, struct device_module *module, const char *symbol,
@@ -102,6 +79,7 @@ void cuda_module_unload(struct device *device, struct device_module *module)
         }
     }
     pthread_mutex_unlock(&kernels->lock);
+    printing_forget(gpu_of(device)->printing, (CUmodule)module);
     driver.cuModuleUnload((CUmodule)module);
 }
 
@@ -285,6 +263,7 @@ const struct device_function *cuda_function_find(struct device *device,
     kernel->function.guarded =
         is_marked((CUmodule)module, GUARDED_PREFIX, symbol) && kernel->function.parameter_count > 0;
     kernel->function.parameter_count -= kernel->function.guarded;
+    kernel->function.printer = printing_find(gpu->printing, (CUmodule)module);
     kernel->module = (CUmodule)module;
     pthread_mutex_lock(&gpu->kernels->lock);
     LL_PREPEND(gpu->kernels->found, kernel);

@@ -193,7 +193,7 @@ static inline void segment_nothing(struct work *work)
 static inline bool kernel_is_graphable(const struct device_function *function,
                                        const gputask_geometry *geometry)
 {
-    return !geometry->flags && !function->cluster[0];
+    return !geometry->flags && !function->cluster[0] && !function->printer;
 }
 
 /* Notes that the last step uses touch number `index`. */
