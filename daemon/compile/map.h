@@ -82,7 +82,7 @@ size_t map_reduction_count(const struct map_definition *map);
 /* The sum of the ranks of its operands. */
 size_t map_shape_count(const struct map_definition *map);
 /* How many indices a GPU's thread takes at once from a large space. */
-uint32_t map_unroll(const struct map_definition *map);
+enum { MAP_UNROLL = 4 };
 
 /* map_scan.c */
 /* The largest plain subscript of one kind: index number `index`, if any, plus `offset`. */

@@ -14,15 +14,19 @@ enum {
     HOST_MIN_SPAN = 4096,
     HOST_MAX_BLOCKS = 1024,
 
-    /* With more operands, one index gives a thread enough loads. */
-    MAX_UNROLLED_OPERANDS = 16,
+    /* From so many times the threads that a GPU holds, each thread takes several indices. */
+    LARGE_RANGE = 2,
 
     SLOT_SIZE = 8,
 };
 
-/* gputask::space */
+/* gputask::space, which has only the extents that its rank needs. */
 struct space {
-    uint64_t count, span, columns, layers;
+    uint64_t count, span;
+    struct extent {
+        uint64_t size, multiplier;
+        uint32_t narrow_multiplier, shift;
+    } inner[MAP_MAX_RANK - 1];
 };
 
 struct division {
@@ -48,19 +52,6 @@ size_t map_shape_count(const struct map_definition *map)
     return count;
 }
 
-/* Memory runs at full speed with some tens of bytes in flight for each thread. */
-uint32_t map_unroll(const struct map_definition *map)
-{
-    size_t bytes = 0;
-
-    if (map->rank == 0 || map->operand_count > MAX_UNROLLED_OPERANDS)
-        return 1;
-    for (size_t i = 0; i < map->operand_count; i++)
-        if (map->operands[i].rank > 0)
-            bytes += type_size(map->operands[i].type);
-    return bytes <= 8 ? 8 : 4;
-}
-
 static bool is_host(const struct device *device)
 {
     return strcmp(device->target, "host") == 0;
@@ -82,28 +73,33 @@ static uint32_t threads_for(uint64_t count, const struct device *device)
     return is_host(device) ? 1 : (uint32_t)roundup(MAX(MIN(count, BLOCK), 1), WARP);
 }
 
-/* The result depends only on the map, the device and the sizes, so reductions are repeatable. */
+/* Granlund and Montgomery's constants for dividing by `size`, which is from 1 to 2^62. */
+static struct extent extent_of(uint64_t size)
+{
+    uint32_t shift = size > 1 ? 64 - (uint32_t)__builtin_clzll(size - 1) : 0;
+    uint64_t fraction = (uint64_t)(((__uint128_t)((UINT64_C(1) << shift) - size) << 64) / size);
+
+    return (struct extent){size, fraction + 1, (uint32_t)(fraction >> 32) + 1, shift};
+}
+
+/* A reduction's order follows from this, so it depends only on the device and the range. */
 static struct division divide(const struct map_definition *map, const struct device *device,
                               const uint64_t *over)
 {
-    struct space space = {.count = 1,
-                          .span = BLOCK,
-                          .columns = map->rank > 1 ? over[1] : 1,
-                          .layers = map->rank > 2 ? over[2] : 1};
+    struct space space = {.count = 1, .span = BLOCK};
     uint64_t max_blocks =
         map_reduction_count(map) ? max_reducing_blocks(device) : device->max_grid[0];
+    uint64_t resident =
+        (uint64_t)device->multiprocessors * RESIDENT_BLOCKS_PER_MULTIPROCESSOR * BLOCK;
 
     for (uint32_t axis = 0; axis < map->rank; axis++)
         space.count *= over[axis];
-    if (is_host(device)) {
+    for (uint32_t axis = 1; axis < map->rank && space.count > 0; axis++)
+        space.inner[axis - 1] = extent_of(over[axis]);
+    if (is_host(device))
         space.span = MAX(howmany(space.count, HOST_MAX_BLOCKS), HOST_MIN_SPAN);
-    } else {
-        /* Threads take several indices only where that still leaves enough to fill the device. */
-        uint64_t resident =
-            (uint64_t)device->multiprocessors * RESIDENT_BLOCKS_PER_MULTIPROCESSOR * BLOCK;
-        if (space.count > resident && space.count / map_unroll(map) >= resident)
-            space.span *= map_unroll(map);
-    }
+    else if (space.count > LARGE_RANGE * resident)
+        space.span *= MAP_UNROLL;
     return (struct division){space, (uint32_t)MIN(howmany(space.count, space.span), max_blocks),
                              threads_for(space.count, device)};
 }
@@ -150,7 +146,8 @@ void map_launch(const struct map_definition *map, const struct device *device, c
     struct division division = divide(map, device, over);
 
     begin(launch, division.blocks, division.threads);
-    pass(launch, &division.space, sizeof division.space);
+    pass(launch, &division.space,
+         offsetof(struct space, inner) + (MAX(map->rank, 2) - 1) * sizeof(struct extent));
     pass_shapes(launch, map, values);
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct map_operand *operand = &map->operands[i];

@@ -1,6 +1,6 @@
 /* A map's source is its body as a function, and kernels that hand it its operands. The kernels'
  * parameters are named by number, so that only the body sees the user's names. */
-#include "daemon/compile/map.h"
+#include "daemon/compile/map_source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -71,9 +71,6 @@ bool map_is_valid(const struct map_definition *map, struct error *error)
     return true;
 }
 
-/* In these formats, @ stands for one part of an operand: @n its number, @N its name, @r its rank,
- * @s where its shape starts among all, @o its reduction, @T its elements' type, @Q that type with
- * any const, @V the type in which the body sees a value of it, and @c the rest of its checker. */
 static void write_operand(FILE *out, const char *format, const struct map_definition *map,
                           size_t number, size_t shape_start)
 {
@@ -116,16 +113,8 @@ static void write_operand(FILE *out, const char *format, const struct map_defini
     }
 }
 
-/* What to write for each kind of operand; NULL for nothing. */
-struct formats {
-    const char *scalar, *reduced, *buffer;
-    const char *element;      /* For a buffer of rank 0, if not `buffer`. */
-    const char *read_element; /* For one that is only read, if not `element`. */
-    const char *checked;      /* For one whose subscripts are checked, if not `buffer`. */
-};
-
 static const char *format_for(const struct map_definition *map, size_t number,
-                              const struct formats *formats)
+                              const struct map_formats *formats)
 {
     const struct map_operand *operand = &map->operands[number];
 
@@ -139,7 +128,7 @@ static const char *format_for(const struct map_definition *map, size_t number,
                                                                   : formats->element;
 }
 
-static void write_each(FILE *out, const struct map_definition *map, struct formats formats)
+void map_write_each(FILE *out, const struct map_definition *map, struct map_formats formats)
 {
     for (size_t i = 0, shape_start = 0; i < map->operand_count;
          shape_start += map->operands[i++].rank) {
@@ -152,25 +141,28 @@ static void write_each(FILE *out, const struct map_definition *map, struct forma
 /* The first parameter is a dummy, so that each of the others can begin with a comma. */
 static void write_signature(FILE *out, const struct map_definition *map)
 {
-    fputs("static __forceinline__ void gputask_body(gputask::index", out);
+    fprintf(out, "static __forceinline__ void gputask_body(gputask::index<%" PRIu32 ">", map->rank);
     for (uint32_t axis = 0; axis < map->rank; axis++)
         fprintf(out, ", const long long %c", indices[axis]);
-    write_each(out, map,
-               (struct formats){.scalar = ", const @V @N",
-                                .reduced = ", @V &@N",
-                                .buffer = ", const gputask::array<@Q, @r> @N",
-                                .checked = ", const gputask::checked<@Q, @r> @N",
-                                .element = ", @T &@N",
-                                .read_element = ", const @V &@N"});
+    map_write_each(out, map,
+                   (struct map_formats){.scalar = ", const @V @N",
+                                        .reduced = ", @V &@N",
+                                        .buffer = ", const gputask::array<@Q, @r> @N",
+                                        .checked = ", const gputask::checked<@Q, @r> @N",
+                                        .element = ", @T &@N",
+                                        .read_element = ", const @V &@N"});
     fputc(')', out);
 }
 
 /* Copies of a long body would be slow to compile, and a loop covers a block's span as well. */
 static uint32_t copies_of_body(const struct map_definition *map)
 {
-    enum { LONG_BODY = 1024 };
+    enum { LONG_BODY = 1024, MANY_OPERANDS = 16 };
 
-    return strnlen(map->body, LONG_BODY) < LONG_BODY ? map_unroll(map) : 1;
+    return map->rank > 0 && map->operand_count <= MANY_OPERANDS &&
+                   strnlen(map->body, LONG_BODY) < LONG_BODY
+               ? MAP_UNROLL
+               : 1;
 }
 
 /* Whether no buffer that is written is another operand too. Operands are whole buffers, so two
@@ -190,6 +182,23 @@ static void write_no_alias_test(FILE *out, const struct map_definition *map)
 
 #define REDUCER "    gputask::reducer<gputask::reduce_@o<@V>> r@n;\n"
 
+void map_write_call(FILE *out, const struct map_definition *map)
+{
+    fputs("        gputask_body(point", out);
+    for (uint32_t axis = 0; axis < map->rank; axis++)
+        fprintf(out, ", point.at[%" PRIu32 "]", axis);
+    map_write_each(out, map,
+                   (struct map_formats){
+                       .scalar = ", a@n",
+                       .buffer = ", gputask::view<@r>(p@n, shapes.sizes + @s)",
+                       .checked =
+                           ", gputask::with_checks(gputask::view<@r>(p@n, shapes.sizes + @s), "
+                           "{check, out, @c})",
+                       .element = ", *p@n",
+                       .reduced = ", v@n"});
+    fputs(");\n", out);
+}
+
 static void write_map_kernel(FILE *out, const struct map_definition *map)
 {
     fprintf(out,
@@ -198,51 +207,43 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
             map->rank);
     if (map_shape_count(map))
         fprintf(out, ", gputask::shapes<%zu> shapes", map_shape_count(map));
-    write_each(out, map,
-               (struct formats){.scalar = ", @T a@n", .buffer = ", @Q *GPUTASK_RESTRICT a@n"});
+    map_write_each(
+        out, map,
+        (struct map_formats){.scalar = ", @T a@n", .buffer = ", @Q *GPUTASK_RESTRICT a@n"});
     fputs(map->checks ? ", gputask::check check" : "", out);
     fputs(map_reduction_count(map) ? ", gputask::slot *slots)\n{\n" : ")\n{\n", out);
+    fputs("    const gputask::block block = gputask::this_block();\n", out);
     fputs(map->checks ? "    GPUTASK_ESCAPE(out)\n" : "", out);
-    write_each(out, map, (struct formats){.reduced = REDUCER});
+    map_write_each(out, map, (struct map_formats){.reduced = REDUCER});
 
-    fputs("    auto visit = [&](gputask::index at", out);
-    write_each(out, map, (struct formats){.buffer = ", @Q *p@n"});
+    fprintf(out, "    auto visit = [&](gputask::index<%" PRIu32 "> point", map->rank);
+    map_write_each(out, map, (struct map_formats){.buffer = ", @Q *p@n"});
     fputs(") {\n", out);
-    write_each(out, map, (struct formats){.reduced = "        @V v@n = r@n.identity();\n"});
-    fputs("        gputask_body(at", out);
-    for (uint32_t axis = 0; axis < map->rank; axis++)
-        fprintf(out, ", at.%c", indices[axis]);
-    write_each(out, map,
-               (struct formats){
-                   .scalar = ", a@n",
-                   .buffer = ", gputask::view<@r>(p@n, shapes.sizes + @s)",
-                   .checked = ", gputask::with_checks(gputask::view<@r>(p@n, shapes.sizes + @s), "
-                              "{check, out, @c})",
-                   .element = ", *p@n",
-                   .reduced = ", v@n"});
-    fputs(");\n", out);
-    write_each(out, map, (struct formats){.reduced = "        r@n.add(v@n);\n"});
+    map_write_each(out, map, (struct map_formats){.reduced = "        @V v@n = r@n.identity();\n"});
+    map_write_call(out, map);
+    map_write_each(out, map, (struct map_formats){.reduced = "        r@n.add(v@n);\n"});
 
-    fprintf(out, "    };\n    gputask::each<%" PRIu32 ">(over, ", copies_of_body(map));
+    fprintf(out, "    };\n    gputask::each<%" PRIu32 ">(block, over, ", copies_of_body(map));
     write_no_alias_test(out, map);
     fputs(", visit", out);
-    write_each(out, map, (struct formats){.buffer = ", a@n"});
+    map_write_each(out, map, (struct map_formats){.buffer = ", a@n"});
     fputs(");\n", out);
-    write_each(out, map, (struct formats){.reduced = "    r@n.store(slots);\n"});
+    map_write_each(out, map, (struct map_formats){.reduced = "    r@n.store(block, slots);\n"});
     fputs("}\n", out);
 }
 
 static void write_fold_kernel(FILE *out, const struct map_definition *map)
 {
     fputs("extern \"C\" __global__ void GPUTASK_BOUNDS " MAP_FOLD_KERNEL "(int count", out);
-    write_each(out, map, (struct formats){.reduced = ", @T *a@n"});
+    map_write_each(out, map, (struct map_formats){.reduced = ", @T *a@n"});
     fputs(", const gputask::slot *slots)\n{\n", out);
-    write_each(out, map, (struct formats){.reduced = REDUCER "    r@n.fold(slots, count, a@n);\n"});
+    map_write_each(out, map,
+                   (struct map_formats){.reduced = REDUCER "    r@n.fold(slots, count, a@n);\n"});
     fputs("}\n", out);
 }
 
-/* Includes the header of each type that has one. Those include <gputask/map.h> themselves. */
-static void write_includes(FILE *out, const struct map_definition *map)
+/* The header of a type includes <gputask/map.h> itself. */
+void map_write_includes(FILE *out, const struct map_definition *map)
 {
     type_set included = 0;
 
@@ -255,6 +256,8 @@ static void write_includes(FILE *out, const struct map_definition *map)
     }
     if (!included)
         fputs("#include <gputask/map.h>\n", out);
+    fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
+    fputs(map->written_body ? "#include <gputask/pointer.h>\n" : "", out);
 }
 
 /* The number of the last line that has any text, by the body's own #line directives. */
@@ -274,29 +277,37 @@ static unsigned long last_line(const char *body)
     return last;
 }
 
+void map_write_declaration(FILE *out, const struct map_definition *map)
+{
+    map_write_each(out, map,
+                   (struct map_formats){
+                       .scalar = "#undef @N\n", .buffer = "#undef @N\n", .reduced = "#undef @N\n"});
+    write_signature(out, map);
+    fputs(";\n", out);
+}
+
+/* What is missing at the body's end is reported on its own last line. */
+void map_write_body(FILE *out, const struct map_definition *map)
+{
+    const char *body = without_byte_order_mark(map->body);
+
+    write_signature(out, map);
+    fprintf(out, "\n{{\n#line 1 \"map\"\n%s\n\n#line %lu\n}}\n", body, last_line(body));
+}
+
 char *map_source(const struct map_definition *map)
 {
     char *source;
     size_t size;
-
     FILE *out = must_memstream(&source, &size);
-    write_includes(out, map);
-    fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
-    fputs(map->written_body ? "#include <gputask/pointer.h>\n" : "", out);
-    write_each(out, map,
-               (struct formats){
-                   .scalar = "#undef @N\n", .buffer = "#undef @N\n", .reduced = "#undef @N\n"});
-    write_signature(out, map);
-    fputs(";\n", out);
+
+    map_write_includes(out, map);
+    map_write_declaration(out, map);
     write_map_kernel(out, map);
     if (map_reduction_count(map))
         write_fold_kernel(out, map);
-
-    /* The body is last, so that its macros and its stray braces touch nothing else. What is missing
-     * at its end is reported on its own last line. */
-    const char *body = without_byte_order_mark(map->body);
-    write_signature(out, map);
-    fprintf(out, "\n{{\n#line 1 \"map\"\n%s\n\n#line %lu\n}}\n", body, last_line(body));
+    /* The body is last, so that its macros and its stray braces touch nothing else. */
+    map_write_body(out, map);
     fclose(out);
     return source;
 }

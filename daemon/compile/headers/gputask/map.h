@@ -54,30 +54,59 @@ template <int Rank, class T> array<T, Rank> view(T *data, const long long *sizes
     return whole;
 }
 
-struct index {
-    long long i, j, k;
+/* One point of a range. */
+template <int Rank> struct index {
+    long long at[Rank > 0 ? Rank : 1];
+};
+
+/* One dimension of a range, and the constants that divide by its size with a multiplication. */
+struct extent {
+    long long size;
+    unsigned long long multiplier;
+    unsigned narrow_multiplier, shift;
+
+    /* These two take a number whose top bit is clear. */
+    unsigned long long divide(unsigned long long n) const
+    {
+        return (__umul64hi(n, multiplier) + n) >> shift;
+    }
+
+    unsigned divide(unsigned n) const
+    {
+        return (__umulhi(n, narrow_multiplier) + n) >> shift;
+    }
 };
 
 template <int Rank> struct space {
     long long count;
-    long long span;            /* How many indices in a row a block takes at a time. */
-    long long columns, layers; /* The sizes of j and k. */
+    long long span;                        /* How many indices in a row a block takes at a time. */
+    extent inner[Rank > 1 ? Rank - 1 : 1]; /* The dimensions after the first. */
 
-    template <class Integer> index split_as(Integer n) const
+    /* The nth point, where the last dimension varies fastest. */
+    template <class Unsigned = unsigned long long> index<Rank> split(long long number) const
     {
-        const Integer row = Rank > 2 ? n / (Integer)layers : n;
-        const Integer i = row / (Integer)columns;
-        return {(long long)i, (long long)(row - i * (Integer)columns),
-                Rank > 2 ? (long long)(n - row * (Integer)layers) : 0};
-    }
-
-    index split(long long n) const
-    {
-        if (Rank < 2)
-            return {n, 0, 0};
-        return count <= UINT_MAX ? split_as<unsigned>(n) : split_as<unsigned long long>(n);
+        index<Rank> point;
+        Unsigned n = number;
+#pragma unroll
+        for (int axis = Rank - 1; axis > 0; axis--) {
+            const Unsigned rest = inner[axis - 1].divide(n);
+            point.at[axis] = n - rest * (Unsigned)inner[axis - 1].size;
+            n = rest;
+        }
+        point.at[0] = n;
+        return point;
     }
 };
+
+/* One of the blocks that share a run. A kernel may play several in turn. */
+struct block {
+    unsigned number, count;
+};
+
+inline block this_block()
+{
+    return {blockIdx.x, gridDim.x};
+}
 
 #define GPUTASK_REDUCTION(name, start, combined)                                                   \
     template <class T> struct name {                                                               \
@@ -127,12 +156,12 @@ template <class Reduction> struct reducer : Reduction {
     }
 
     /* These two step on to the slots of the next reduction. */
-    void store(slot *&slots)
+    void store(block block, slot *&slots)
     {
         total = combine_block<Reduction>(total);
         if (threadIdx.x == 0)
-            slots[blockIdx.x] = bits<slot>(total);
-        slots += gridDim.x;
+            slots[block.number] = bits<slot>(total);
+        slots += block.count;
     }
 
     template <class T> void fold(const slot *&slots, int count, T *result)

@@ -22,11 +22,11 @@ template <class T> __forceinline__ T *unrestricted(T *data)
 /* `apart` says that no buffer that is written is another operand too. A thread has the same
  * indices in the same order either way. */
 template <int Unroll, int Rank, class Visit, class... T>
-__forceinline__ void each(space<Rank> over, bool apart, Visit visit, T *...data)
+__forceinline__ void each(block block, space<Rank> over, bool apart, Visit visit, T *...data)
 {
 #pragma unroll 1
-    for (long long first = blockIdx.x * over.span; first < over.count;
-         first += gridDim.x * over.span) {
+    for (long long first = block.number * over.span; first < over.count;
+         first += block.count * over.span) {
         const long long end = ::min(first + over.span, over.count);
 
         if (Unroll > 1 && apart && end - first == Unroll * BLOCK) {

@@ -15,20 +15,19 @@ template <class T> T *unrestricted(T *data)
 }
 
 template <int Unroll, int Rank, class Visit, class... T>
-void each(space<Rank> over, bool, Visit visit, T *...data)
+void each(block block, space<Rank> over, bool, Visit visit, T *...data)
 {
-    const long long first = blockIdx.x * over.span;
-    index at = over.split(first);
+    const long long first = block.number * over.span;
+    index<Rank> point = over.split(first);
 
     for (long long left = ::min(over.span, over.count - first); left > 0; left--) {
-        visit(at, data...);
-        if (Rank > 2 && ++at.k < over.layers)
-            continue;
-        at.k = 0;
-        if (Rank > 1 && ++at.j < over.columns)
-            continue;
-        at.j = 0;
-        at.i++;
+        visit(point, data...);
+        int axis = Rank > 0 ? Rank - 1 : 0;
+#pragma GCC unroll 8
+        for (; axis > 0; point.at[axis--] = 0)
+            if (++point.at[axis] < over.inner[axis - 1].size)
+                break;
+        point.at[0] += axis == 0;
     }
 }
 
