@@ -51,6 +51,7 @@ START_TEST(clients_that_print_at_once_get_their_own_text)
 {
     static struct listener listeners[COUNT_OF(files)];
     gputask_buffer counts[COUNT_OF(files)];
+    gputask_ticket tickets[COUNT_OF(files)];
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         listen_to(&listeners[i], files[i]);
         counts[i] = cell(0);
@@ -60,10 +61,10 @@ START_TEST(clients_that_print_at_once_get_their_own_text)
             for (int n = 0; n < EACH_ROUND; n++)
                 run_in(&listeners[i], "say",
                        GPUTASK_ARGS(gputask_rw(counts[i]), gputask_i8((int8_t)('a' + i))));
-            submit();
+            tickets[i] = submit();
         }
         for (size_t i = 0; i < COUNT_OF(files); i++) {
-            OK(gputask_sync(listeners[i].client));
+            OK(gputask_wait(listeners[i].client, tickets[i], -1));
             expect_said(&listeners[i], (char)('a' + i), round * EACH_ROUND);
         }
     }
