@@ -137,7 +137,8 @@ def members_of(owner):
 
 def python():
     package = Path(ROOT, "client/python/gputask")
-    nodes = [node for path in package.glob("*.py") for node in ast.parse(path.read_text()).body]
+    paths = [*package.glob("*.py"), package / "_native.pyi"]  # That has the base of Buffer.
+    nodes = [node for path in paths for node in ast.parse(path.read_text()).body]
     listing = next(node for node in nodes if ast.unparse(node).startswith("__all__"))
     public = ast.literal_eval(listing.value)
     yield from public

@@ -13,14 +13,14 @@ from rig import PATIENCE, blocked, cell, interrupted
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
-def at_each_point(prepare):
+def at_each_point(prepare, least=4):
     """prepare() yields a call to interrupt, and goes on to check what that has left."""
     for point in itertools.count():
         trial = prepare()
         error = interrupted(point, next(trial))
         assert next(trial, None) is None
         if not error:
-            assert point > 3
+            assert point >= least
             return
 
 
@@ -97,17 +97,18 @@ def test_a_request_is_withdrawn(gpu, socket, name):
         at_each_point(trial)
 
 
-def test_a_buffer_is_freed(gpu):
+@pytest.mark.parametrize(("timeout", "points"), [(PATIENCE, 4), (None, 2)], ids=["general", "in C"])
+def test_a_buffer_is_freed(gpu, timeout, points):
     def trial():
         before = gpu.stats()["memory_used"]
         x = gpu.zeros(2**17)
         x.fill(1)
-        gpu.sync()
+        gpu.sync(timeout)
         yield x.close
         gpu.sync()
         assert gpu.stats()["memory_used"] <= before
 
-    at_each_point(trial)
+    at_each_point(trial, points)
 
 
 @pytest.mark.parametrize("ending", ["close", "with"])

@@ -8,8 +8,7 @@ import numpy as np
 
 from . import _native
 from ._errors import ArgumentError, InvalidError
-from ._handle import Handle
-from ._values import KIND_ACCESS, KIND_FIELD, MODES
+from ._values import KIND_ACCESS, KIND_FIELD
 
 Reduction = Literal["sum", "product", "min", "max", "and", "or", "xor"]
 Scalar = bool | int | float | np.bool_ | np.integer[Any] | np.floating[Any]
@@ -18,24 +17,18 @@ Scalar = bool | int | float | np.bool_ | np.integer[Any] | np.floating[Any]
 class Access(_native.Argument):
     """A buffer and what a task does with it: x.read, x.write, x.rw, x.accumulate, x.reduce()."""
 
-    __slots__ = ("_first", "_handle", "_mode")
-
-    def __init__(self, handle: Handle, mode: str, first: int = 0, **more: Any) -> None:
-        super().__init__(handle.id, MODES[mode], first=first, **more)
-        self._handle = handle
-        self._mode = mode
-        self._first = first
+    __slots__ = ()
 
     def at(self, first: int) -> "Access":
         """Passes a kernel the address of that element. The access covers the whole buffer."""
-        return Access(self._handle, self._mode, first)
+        return Access(self._handle, self._mode, first=first)
 
     def also(self) -> "Access":
         """Declares the access without passing the buffer."""
         return Access(self._handle, self._mode, kind=KIND_ACCESS)
 
     def _as_field(self, offset: int) -> "Access":
-        return Access(self._handle, self._mode, self._first, kind=KIND_FIELD, offset=offset)
+        return Access(self._handle, self._mode, first=self._first, kind=KIND_FIELD, offset=offset)
 
 
 class Struct(_native.Argument):

@@ -8,14 +8,24 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from . import _native
 from ._arguments import Access, Reduction, Scalar
 from ._errors import ArgumentError, InvalidError
 from ._handle import Handle
 from ._interrupts import completes, on_exception
 from ._session import Session, Unique
 from ._ticket import Ticket
-from ._values import DTYPES, REDUCTIONS, TOKEN, Array, check_receiver, choose, converted
-from ._work import Batch, Work
+from ._values import (
+    DTYPES,
+    REDUCTIONS,
+    TOKEN,
+    USUAL_TYPES,
+    Array,
+    check_receiver,
+    choose,
+    converted,
+)
+from ._work import Batch, Work, current_caller
 
 if TYPE_CHECKING:
     from ._acquisition import Acquisition
@@ -24,18 +34,17 @@ if TYPE_CHECKING:
 Mode = Literal["read", "write", "rw"]
 
 
-class Buffer(Unique):
+class Buffer(_native.Buffer, Unique):
     """A row-major array in the daemon, or a token. It is freed when it is closed or collected."""
 
-    def __init__(self, session: Session, id: int, name: str | None = None) -> None:
-        # Accesses refer to the handle and not to this, which would make a cycle.
-        self._handle = Handle(session, id, session.native.buffer_destroy)
-        self._session = session
-        # A reader's and a writer's, each with the id of its memory:
-        self._mappings: dict[bool, tuple[int, Mapping]] = {}
-        with session.lock:
-            self._type, self._shape = session.native.buffer_layout(id)
-        self._name = name
+    _handle: Handle
+    _session: Session
+    _name: str | None = None
+
+    @cached_property
+    def _mappings(self) -> "dict[bool, tuple[int, Mapping]]":
+        """A reader's and a writer's, each with the id of its memory."""
+        return {}
 
     def __repr__(self) -> str:
         what = "token" if self._type == TOKEN else f"{self.dtype} {self.shape}"
@@ -49,14 +58,6 @@ class Buffer(Unique):
         return self._name
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return DTYPES[self._type]
-
-    @property
     def ndim(self) -> int:
         return len(self.shape)
 
@@ -68,27 +69,9 @@ class Buffer(Unique):
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    @cached_property
-    def read(self) -> Access:
-        return Access(self._handle, "read")
-
-    @cached_property
-    def write(self) -> Access:
-        """Elements that the task does not store keep their value."""
-        return Access(self._handle, "write")
-
-    @cached_property
-    def rw(self) -> Access:
-        return Access(self._handle, "rw")
-
-    @cached_property
-    def accumulate(self) -> Access:
-        """Atomic updates, in any order among such tasks."""
-        return Access(self._handle, "accumulate")
-
     def reduce(self, reduction: Reduction) -> Access:
         """A map combines into this scalar, and the result replaces it."""
-        return Access(self._handle, "reduce", reduction=choose("reduction", reduction, REDUCTIONS))
+        return self._reduction(choose("reduction", reduction, REDUCTIONS))
 
     def _converted(self, data: ArrayLike) -> Array:
         if self._type == TOKEN:
@@ -103,8 +86,12 @@ class Buffer(Unique):
         array = self._converted(data)
         if first is None and array.shape != self.shape:
             raise InvalidError(f"an array of shape {array.shape} cannot replace {self!r}")
-        self._session.add(self._session.native.upload, self._handle.id, first or 0, array)
-        self._session.flush()
+        self._send(array, first or 0)
+
+    def _send(self, array: Array, first: int) -> None:
+        session = self._session
+        if not session.add(session.native.upload, self._handle.id, first, array):
+            session.flush()
 
     def download(self, first: int | None = None, count: int | None = None) -> Ticket[Array]:
         """Submits a copy to a new array: of everything, or of `count` elements, counted flat."""
@@ -124,7 +111,18 @@ class Buffer(Unique):
 
     def numpy(self, timeout: float | None = None) -> Array:
         """A copy of the contents. It waits only for the tasks that they depend on."""
-        return self.download().result(timeout)
+        if timeout is not None:
+            return self.download().result(timeout)
+        array, session = np.empty(self.shape, self.dtype), self._session
+        read = session.read(self, array)
+        if read is True:
+            session.dispatch_if_due()
+            return array
+        if read is False:
+            return self.download().result()
+        work = Work()
+        work.running[read] = None
+        return Ticket(session, work, session.caller_state(), array, read).result()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -178,6 +176,8 @@ class Buffer(Unique):
     def close(self) -> None:
         """Tasks added earlier still finish. A named buffer loses only this handle."""
         session, handle = self._session, self._handle
+        if not session.leases and not self._name and handle.try_close():
+            return
         with session.lock:
             if lease := session.leases.get(handle.id):
                 lease.end()
@@ -197,7 +197,17 @@ class Buffer(Unique):
         self.close()
 
 
+def buffer_of(session: Session, id: int, name: str | None = None) -> Buffer:
+    with session.lock:
+        buffer = Buffer(session, id)
+    buffer._name = name
+    return buffer
+
+
 def id_of(buffer: Buffer) -> int:
     if not isinstance(buffer, Buffer):
         raise ArgumentError(f"a Buffer is needed, not {type(buffer).__name__}")
     return buffer._handle.id
+
+
+_native.register(Handle, Access, Buffer, current_caller, DTYPES, USUAL_TYPES)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _fork, _native, _routines
 from ._arguments import Access, Argument
-from ._buffer import Buffer, id_of
+from ._buffer import Buffer, buffer_of, id_of
 from ._errors import Again, ArgumentError, InvalidError
 from ._handle import Handle
 from ._interrupts import completes, on_exception
@@ -33,6 +33,7 @@ from ._values import (
     check_receiver,
     choose,
     converted,
+    is_plain_array,
     shape_of,
     type_of,
 )
@@ -146,11 +147,13 @@ class Client(Unique):
         exist_ok: bool = False,
     ) -> Buffer:
         """With a `name`, the buffer is shared by your clients, and is kept until it is removed."""
+        if name is None and (buffer := self._session.try_zeros(shape, dtype)) is not None:
+            return buffer
         layout = type_of(dtype), shape_of(shape)
         if name is None:
-            return Buffer(self._session, self._add(self._native.buffer_create, *layout))
+            return buffer_of(self._session, self._add(self._native.buffer_create, *layout))
         id = self._add(self._native.named_create, name, *layout, None, exist_ok)
-        return Buffer(self._session, id, name)
+        return buffer_of(self._session, id, name)
 
     def array(
         self,
@@ -161,6 +164,10 @@ class Client(Unique):
         exist_ok: bool = False,
     ) -> Buffer:
         """A copy of `data`. With `exist_ok`, opens a buffer of that name that was made from it."""
+        if name is None and is_plain_array(data, dtype):
+            buffer = self.zeros(data.shape, data.dtype)
+            buffer._send(data, 0)
+            return buffer
         if dtype is None:
             data = as_array(data)
             dtype = data.dtype
@@ -172,14 +179,14 @@ class Client(Unique):
             return buffer
         create = self._native.named_create
         id = self._session.add_alone((), create, name, type, array.shape, array.data, exist_ok)
-        return Buffer(self._session, id, name)
+        return buffer_of(self._session, id, name)
 
     def token(self) -> Buffer:
         """A buffer without data, which only orders tasks."""
-        return Buffer(self._session, self._add(self._native.buffer_create, TOKEN, ()))
+        return buffer_of(self._session, self._add(self._native.buffer_create, TOKEN, ()))
 
     def open(self, name: str) -> Buffer:
-        return Buffer(self._session, self._add(self._native.named_open, name), name)
+        return buffer_of(self._session, self._add(self._native.named_open, name), name)
 
     def remove(self, name: str) -> None:
         """Frees the name at once, and the memory when the last handle is gone."""

@@ -1,21 +1,18 @@
 """Ties the lifetime of an object in the daemon to Python's references."""
 
-from collections.abc import Callable
-
+from . import _native
 from ._interrupts import completes
-from ._session import Session, Unique
+from ._session import Unique
 from ._work import current_caller
 
 
-class Handle(Unique):
-    """Something in the daemon, which is destroyed once nothing in Python refers to it."""
+class Handle(_native.Handle, Unique):
+    """Something in the daemon, which is destroyed once nothing in Python refers to it.
 
-    _destroy: Callable[[int], None] | None = None
+    The finalizer is the base's. It calls close() unless it can destroy a buffer at once.
+    """
 
-    def __init__(self, session: Session, id: int, destroy: Callable[[int], None]) -> None:
-        self.session = session
-        self.id = id
-        self._destroy = destroy
+    __slots__ = ()
 
     @completes
     def close(self) -> None:
@@ -24,5 +21,3 @@ class Handle(Unique):
             self._destroy = None
             self.session.garbage.append(garbage)
         self.session.try_destroy_garbage()
-
-    __del__ = close

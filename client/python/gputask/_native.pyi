@@ -1,11 +1,18 @@
-from collections.abc import Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar, TypeVarTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
+from . import _arguments, _buffer, _session
+from . import _handle as _handles
 from ._errors import Outcome
+from ._interrupts import RLock
 
 _Shape = tuple[int, ...]
+_T = TypeVar("_T")
+_Ts = TypeVarTuple("_Ts")
 
 version: str
 # For each element type, its NumPy code and its DLPack code.
@@ -17,6 +24,15 @@ routines: tuple[
 ]
 
 def daemon_status(socket: bytes, /) -> str: ...
+def register(
+    handle: type[Handle],
+    access: type[Argument],
+    buffer: type[Buffer],
+    current_caller: Callable[[], object],
+    dtypes: list[np.dtype[Any]],
+    types: Mapping[Any, int],
+    /,
+) -> None: ...
 def dlpack(
     owner: object,
     address: int,
@@ -29,6 +45,10 @@ def dlpack(
 ) -> object: ...
 
 class Argument:
+    # Of an access:
+    _handle: _handles.Handle
+    _mode: int
+    _first: int
     def __init__(
         self,
         value: object,
@@ -49,6 +69,50 @@ class Batch:
     @property
     def export(self) -> tuple[int, int, str, int]: ...
 
+class Session:
+    native: Connection
+    lock: RLock
+    garbage: deque[Any]
+    open: Any
+    _adding: object  # The caller that may add to the open batch as it is.
+    _spare: Batch | None
+    def __init__(
+        self, native: Connection, lock: RLock, garbage: object, open: Batch, /
+    ) -> None: ...
+    def add(self, call: Callable[[*_Ts], _T], /, *arguments: *_Ts) -> _T:
+        """Makes a call in a batch of this caller's, once the daemon has room for it."""
+
+    def seal(self) -> None:
+        """Closes the open batch to new calls. It is submitted later, since that may block."""
+
+    def try_zeros(self, shape: object, dtype: object, /) -> _buffer.Buffer | None: ...
+    def read_now(self, buffer: Buffer, array: NDArray[Any], timeout_ms: int, /) -> Any: ...
+    def finish_now(self, timeout_ms: int, /) -> bool: ...
+
+class Handle:
+    session: _session.Session
+    id: int
+    _destroy: Callable[[int], None] | None
+    def __new__(cls, session: Session, id: int, destroy: Callable[[int], None], /) -> Self: ...
+    def try_close(self) -> bool: ...
+
+class Buffer:
+    _type: int
+    def __new__(cls, session: Session, id: int, /) -> Self: ...
+    def _reduction(self, reduction: int, /) -> _arguments.Access: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def read(self) -> _arguments.Access: ...
+    @property
+    def write(self) -> _arguments.Access: ...
+    @property
+    def rw(self) -> _arguments.Access: ...
+    @property
+    def accumulate(self) -> _arguments.Access: ...
+
 class Guarded:
     def __new__(cls, method: object, recover: object, /) -> Any: ...
     def __call__(self, *arguments: object) -> object: ...
@@ -61,6 +125,7 @@ class Region:
 class Connection:
     completed: list[Any]
     depth: int
+    has_results: bool
     def __new__(
         cls,
         socket: bytes,
@@ -86,8 +151,7 @@ class Connection:
     def cancel_all(self) -> None: ...
     def buffer_create(self, type: int, shape: _Shape, /) -> int: ...
     def buffer_destroy(self, buffer: int, /) -> None: ...
-    def buffer_layout(self, buffer: int, /) -> tuple[int, _Shape]: ...
-    def upload(self, buffer: int, first: int, data: NDArray[Any], /) -> None: ...
+    def upload(self, buffer: int, first: int, data: NDArray[Any], /) -> bool: ...
     def download(self, buffer: int, first: int, data: NDArray[Any], /) -> None: ...
     def copy(self, to: int, source: int, /) -> None: ...
     def swap(self, a: int, b: int, /) -> None: ...

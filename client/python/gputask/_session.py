@@ -8,8 +8,11 @@ The library has one open batch, but each caller (a thread or an asyncio task) mu
 failures. So the session starts a new batch whenever the caller changes. _work.py keeps track of
 whose each batch is, and _waiting.py waits for them.
 
-Finalizers can run on any thread, in the middle of any call. So they only queue what is to be
-destroyed in `garbage`, and the session destroys it when that is safe.
+The commonest cases are written in C, in the base class: a call that joins its caller's open batch,
+and a read or a sync that soon succeeds.
+
+Finalizers can run on any thread, in the middle of any call. Unless they may add to the open batch,
+they queue what is to be destroyed in `garbage`, and the session destroys it when that is safe.
 """
 
 import sys
@@ -27,11 +30,13 @@ from . import _native
 from ._bytecode import call_sites
 from ._errors import Again, ArgumentError, Error, InvalidError, Outcome
 from ._interrupts import RLock
+from ._values import Array
 from ._work import CANCELLED, Batch, CallerState, Identity, Saver, Work, current_caller
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
+SPIN_MS = 10  # How long a wait stays in the library, which learns of a completion soonest.
 SLICE_MS = 20  # How long a wait keeps the lock.
 LONGEST_SLICE_MS = 1000
 PAUSE = 0.0005  # Seconds between slices, in which another thread can take it.
@@ -61,6 +66,8 @@ class Lease(Protocol):
 class Unique:
     """An object that cannot be pickled or copied."""
 
+    __slots__ = ()
+
     def __reduce__(self) -> NoReturn:
         raise ArgumentError(
             "a client and what it owns cannot be pickled or copied: "
@@ -68,26 +75,25 @@ class Unique:
         )
 
 
-class Session(Unique):
+class Session(_native.Session, Unique):
+    open: Batch  # The latest batch. Once it is submitted, the next call starts one.
+    # Who dropped it, a function that destroys it, and that function's argument:
+    garbage: deque[tuple[object, Callable[[Any], None], object]]
+
     def __init__(self, native: _native.Connection) -> None:
-        self.native = native
-        self.lock = RLock()
+        super().__init__(native, RLock(), deque(), Batch(0))
         self.fd = native.fd()
         self.shared = False  # Whether a second thread has added tasks.
         self.closed = False
         self.leases: dict[int, Lease] = {}  # By buffer.
         self._creator = get_ident()
 
-        self.open = Batch(0)  # The latest batch. Once it is submitted, the next call starts one.
-        self._adding: object = None  # The caller that may add to it without _prepare().
         self._collected_at = 0
         self.unreported = Work()  # All work, minus the failures reported to any caller.
         self._caller_states: weakref.WeakKeyDictionary[object, CallerState] = (
             weakref.WeakKeyDictionary()
         )
         self._last_caller: tuple[object, CallerState] = None, CallerState()
-        # Who dropped it, a function that destroys it, and that function's argument:
-        self.garbage: deque[tuple[object, Callable[[Any], None], object]] = deque()
 
         self.recorded: list[object] | None = None  # The arguments of a loop's or a plan's calls.
         self.sites: list[tuple[CodeType, int]] = []  # The user's calls that led to those.
@@ -104,8 +110,8 @@ class Session(Unique):
 
     # Adding work
 
-    def add(self, call: Callable[[*Ts], T], *arguments: *Ts) -> T:
-        """Makes a call in a batch of this caller's, once the daemon has room for it."""
+    def _prepare_and_add(self, call: Callable[[*Ts], T], arguments: tuple[*Ts]) -> T:
+        """What add() does unless the open batch is this caller's, and the daemon has room."""
         while True:
             with self.lock:
                 try:
@@ -114,7 +120,7 @@ class Session(Unique):
                     try:
                         return call(*arguments)
                     except Error as error:
-                        self.note_raised((error.code, str(error)))
+                        self.note_error(error)
                         raise
                 except Again:
                     pass
@@ -209,10 +215,6 @@ class Session(Unique):
         finally:
             self.open.works = works
 
-    def seal(self) -> None:
-        """Closes the open batch to new calls. It is submitted later, since that may block."""
-        self._adding = self.open.caller = None
-
     def _submit_if_sealed(self) -> None:
         batch = self.open
         if batch.caller is None and batch.number and not batch.submitted and not self.native.depth:
@@ -227,6 +229,43 @@ class Session(Unique):
             return self.open.number
 
         return self.add(submit_open)
+
+    def read(self, buffer: _native.Buffer, array: Array) -> Batch | bool:
+        """Fills the array and returns True, if that succeeds within a short wait.
+
+        Otherwise it returns the batch of that read, or False if it has not begun one.
+        """
+        if self.shared or self.leases or self.recorded is not None:
+            return False
+        return self.add(self._read, buffer, array)
+
+    def _read(self, buffer: _native.Buffer, array: Array) -> Batch | bool:
+        if self.shared or self.open.savers:
+            return False
+        if not self._spare:
+            self._spare = Batch(0)
+        read: Batch | bool = self.read_now(buffer, array, SPIN_MS)
+        return read
+
+    def finish(self) -> Batch | bool:
+        """Returns True if all work succeeds within a short wait, and no failure is left to raise.
+
+        Otherwise it returns the batch that it has submitted, or False if it has submitted none.
+        """
+        return not (self.shared or self.leases or self.recorded is not None) and self.add(
+            self._finish
+        )
+
+    def _finish(self) -> Batch | bool:
+        if self.shared or self.open.savers or self.saver_errors or len(self.unreported.running) > 1:
+            return False
+        for work in self.open.works:
+            if work.failures:
+                return False
+        return self.finish_now(SPIN_MS) or (self.open.submitted and self.open)
+
+    def note_error(self, error: Error) -> None:
+        self.note_raised((error.code, str(error)))
 
     def note_raised(self, failure: Outcome) -> None:
         """Notes a failure that a call has raised, so that its batch does not raise it again.
@@ -331,6 +370,11 @@ class Session(Unique):
             while self.native.poll():
                 pass
             self.dispatch_results()
+
+    def dispatch_if_due(self) -> None:
+        if self.native.has_results:
+            with self.lock:
+                self.dispatch_results()
 
     def dispatch_results(self) -> None:
         """Delivers the saved arrays that have arrived, and then retires completed batches."""

@@ -137,7 +137,11 @@ def submit(session: Session) -> Ticket[None]:
 
 def sync(session: Session, timeout: float | None) -> None:
     """Raises the failures reported to nobody, and the caller's own not yet reported to it."""
-    last = session.submit()
+    submitted = timeout is None and session.finish()
+    if submitted is True:
+        session.dispatch_if_due()
+        return
+    last = submitted.number if submitted else session.submit()
     with session.lock:
         batches = [batch for batch in session.unreported.running if batch.number <= last]
     _wait_for_all(session, None, batches, timeout)

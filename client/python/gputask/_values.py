@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -26,6 +26,18 @@ KIND_FIELD, KIND_ACCESS = 4, 5
 TRANSPOSE_A, TRANSPOSE_B, RIGHT = 1, 2, 4
 
 _TYPES = {(dtype.kind, dtype.itemsize): i for i, dtype in enumerate(DTYPES) if i != TOKEN}
+# The usual ways to give each type, which need no call of NumPy.
+USUAL_TYPES = {
+    spelling: _TYPES[dtype.kind, dtype.itemsize]
+    for spelling, dtype in [
+        *((each, np.dtype(each)) for each in (bool, int, float)),
+        *(
+            (each, dtype)
+            for dtype in DTYPES[TOKEN + 1 :]
+            for each in (dtype, dtype.type, dtype.name, dtype.str[1:])
+        ),
+    ]
+}
 
 
 def choose(what: str, word: str, choices: Mapping[str, int]) -> int:
@@ -52,11 +64,22 @@ def type_of(dtype: DTypeLike) -> int:
 
 
 def shape_of(shape: Any) -> tuple[int, ...]:
-    return tuple(shape) if np.iterable(shape) else (shape,)
+    if type(shape) is int:
+        return (shape,)
+    return tuple(shape) if type(shape) is tuple or np.iterable(shape) else (shape,)
+
+
+def is_plain_array(data: object, dtype: object) -> TypeGuard[Array]:
+    """Whether it can be sent as it is, to a buffer of that type, or with None of its own."""
+    return (
+        type(data) is np.ndarray
+        and (data.dtype in USUAL_TYPES if dtype is None else data.dtype is dtype)
+        and data.flags.c_contiguous
+    )
 
 
 def as_array(data: ArrayLike) -> Array:
-    if isinstance(data, np.ndarray) and np.any(getattr(data, "mask", False)):
+    if isinstance(data, np.ndarray) and hasattr(data, "mask") and np.any(data.mask):
         raise ArgumentError("a buffer has no mask: say what masked elements become, with filled()")
     return np.asarray(data)
 
@@ -78,6 +101,8 @@ def _from_objects(given: Array, dtype: np.dtype[Any]) -> Array:
 
 def converted(data: ArrayLike, dtype: np.dtype[Any]) -> Array:
     """A row-major array of that type. Floats round; integers and bools take only exact values."""
+    if is_plain_array(data, dtype):
+        return data
     given = as_array(data)
     if given.dtype == dtype:
         return np.asarray(given, order="C")

@@ -12,13 +12,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from ._session import PAUSE, Session, growing_slices
+from ._session import PAUSE, SPIN_MS, Session, growing_slices
 from ._work import Batch
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
 
-SPIN_MS = 10  # In the library, which learns of a completion soonest.
 LONGEST_SLEEP_MS = 1000  # In case an exception kept another thread from waking this one.
 
 

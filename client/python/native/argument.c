@@ -1,5 +1,7 @@
 #include "client/python/native/argument.h"
 
+#include <structmember.h>
+
 #include "common/types.h"
 
 struct argument {
@@ -125,7 +127,21 @@ bool arguments_add_all(struct arguments *list, PyObject *tuple)
     return count >= 0;
 }
 
-/* With a `mode`, `value` is a buffer's handle. */
+PyObject *access_create(struct handle *handle, uint8_t mode, uint8_t reduction)
+{
+    struct argument *self = (struct argument *)PyType_GenericAlloc(registered.access, 0);
+
+    if (self) {
+        self->arg = gputask_arg_of(GPUTASK_ARG_BUFFER);
+        self->arg.buffer.id = handle->id;
+        self->arg.mode = mode;
+        self->arg.reduction = reduction;
+        self->value = Py_NewRef(&handle->base);
+    }
+    return (PyObject *)self;
+}
+
+/* With a `mode`, `value` is a buffer's Handle. */
 static int argument_init(PyObject *object, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"value",  "mode",     "kind",   "reduction", "first",
@@ -139,8 +155,9 @@ static int argument_init(PyObject *object, PyObject *args, PyObject *keywords)
                                      &arg.kind, &arg.reduction, to_u64, &arg.first, to_u64,
                                      &arg.extent, to_u32, &variable, &PyTuple_Type, &fields))
         return -1;
-    if (arg.mode ? !to_u64(value, &arg.buffer.id)
-                 : !convert_value(value, &arg) && !refuse(value, "value", 0))
+    if (arg.mode && PyObject_TypeCheck(value, handle_type))
+        arg.buffer.id = ((struct handle *)value)->id;
+    else if (!convert_value(value, &arg) && !refuse(value, "value", 0))
         return -1;
     if (self->value) {
         raise_error("InvalidError", "an argument cannot be changed");
@@ -153,18 +170,41 @@ static int argument_init(PyObject *object, PyObject *args, PyObject *keywords)
     return 0;
 }
 
+static int argument_traverse(PyObject *object, visitproc visit, void *arg)
+{
+    const struct argument *self = (struct argument *)object;
+    PyObject *const held[] = {(PyObject *)Py_TYPE(object), self->value, self->fields};
+
+    return visit_all(held, COUNT_OF(held), visit, arg);
+}
+
 static void argument_dealloc(PyObject *object)
 {
     struct argument *self = (struct argument *)object;
 
+    PyObject_GC_UnTrack(object);
     Py_XDECREF(self->value);
     Py_XDECREF(self->fields);
     free_object(object);
 }
 
+static PyMemberDef members[] = {
+    {"_handle", T_OBJECT_EX, offsetof(struct argument, value), READONLY, NULL},
+    {"_mode", T_UBYTE, offsetof(struct argument, arg.mode), READONLY, NULL},
+    {"_first", T_ULONGLONG, offsetof(struct argument, arg.first), READONLY, NULL},
+    {0},
+};
+
 PyType_Spec argument_spec = {
     .name = "gputask._native.Argument",
     .basicsize = sizeof(struct argument),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .slots = (PyType_Slot[]){{Py_tp_init, argument_init}, {Py_tp_dealloc, argument_dealloc}, {0}},
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots =
+        (PyType_Slot[]){
+            {Py_tp_init, argument_init},
+            {Py_tp_traverse, argument_traverse},
+            {Py_tp_dealloc, argument_dealloc},
+            {Py_tp_members, members},
+            {0},
+        },
 };

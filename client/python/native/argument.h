@@ -2,11 +2,14 @@
 #ifndef NATIVE_ARGUMENT_H
 #define NATIVE_ARGUMENT_H
 
-#include "client/python/native/native.h"
+#include "client/python/native/handle.h"
 
 /* A gputask_arg made in advance: an access, a struct with its fields, or a variable. */
 extern PyType_Spec argument_spec;
 extern PyTypeObject *argument_type;
+
+/* An instance of the package's Access. */
+PyObject *access_create(struct handle *handle, uint8_t mode, uint8_t reduction);
 
 /* A struct's bytes are borrowed from the object that was added. */
 struct arguments {

@@ -1,10 +1,13 @@
 #include "client/python/native/connection.h"
 
+PyTypeObject *connection_type;
+
 static _Thread_local struct connection *current;
 
 gputask_client *client_of(struct connection *self)
 {
     current = self;
+    self->was_used = true;
     return self->client;
 }
 

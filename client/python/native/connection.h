@@ -25,6 +25,7 @@ struct connection {
      * kept here: */
     PyObject *completed; /* A list of batches, for Python to empty. */
     int depth;           /* Of the loops and plans that have begun. */
+    bool was_used;       /* If not, the library's open batch is empty. */
 
     PyObject *uploads;   /* Arrays that the library may still read. */
     PyObject *downloads; /* Those of the open batch. */
@@ -55,11 +56,11 @@ PyObject *handle_if(const struct connection *self, gputask_status status, const 
 typedef PyObject *method(struct connection *self, PyObject *args);
 
 extern PyType_Spec connection_spec;
+extern PyTypeObject *connection_type;
 
 /* data.c: buffers and their contents. */
-method do_buffer_create, do_buffer_destroy, do_buffer_layout, do_upload, do_download, do_copy,
-    do_swap, do_fill, do_save, do_trace, do_snapshot, do_named_create, do_named_open,
-    do_named_remove, do_named_list;
+method do_buffer_create, do_buffer_destroy, do_upload, do_download, do_copy, do_swap, do_fill,
+    do_save, do_trace, do_snapshot, do_named_create, do_named_open, do_named_remove, do_named_list;
 /* Keeps the text as a snapshot, under one of the two highest keys. _session.py has them too. */
 gputask_printer keep_output;
 
@@ -70,5 +71,18 @@ method do_module_create, do_module_destroy, do_kernel_get, do_launch, do_map, do
 
 /* tickets.c: submitting, acquiring, and learning of completions. */
 method do_submit, do_acquire, do_release, do_wait, do_poll, do_flush, do_cancel, do_cancel_all;
+struct batch;
+/* Keeps a batch that has a ticket alive until it completes. */
+bool connection_add_pending(struct connection *self, struct batch *batch);
+/* Gives the result of a ticket that was just taken to its batch. */
+bool connection_complete(struct connection *self, gputask_ticket ticket, gputask_status status);
+/* Returns whether the daemon has taken everything, and then lets go of the arrays of uploads. */
+PyObject *connection_flush(struct connection *self, int timeout_ms, bool sliced);
+
+/* Python runs its signal handlers once the call is back, and then decides whether to go on. */
+static inline bool is_not_yet(gputask_status status)
+{
+    return status == GPUTASK_AGAIN || status == GPUTASK_INTERRUPTED;
+}
 
 #endif

@@ -168,7 +168,6 @@ static PyMethodDef methods[] = {
     METHOD(cancel_all),
     METHOD(buffer_create),
     METHOD(buffer_destroy),
-    METHOD(buffer_layout),
     METHOD(upload),
     METHOD(download),
     METHOD(copy),
@@ -200,6 +199,18 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyObject *get_has_results(PyObject *object, void *Py_UNUSED(closure))
+{
+    const struct connection *self = (struct connection *)object;
+
+    /* Without its client, another thread may be adding a snapshot, and will deliver that. */
+    return PyBool_FromLong(
+        PyList_Size(self->completed) > 0 ||
+        (self->client && (!STAILQ_EMPTY(&self->snapshots) || self->snapshot_lost)));
+}
+
+static PyGetSetDef attributes[] = {{.name = "has_results", .get = get_has_results}, {0}};
+
 static PyMemberDef members[] = {
     {"completed", T_OBJECT, offsetof(struct connection, completed), READONLY, NULL},
     {"depth", T_INT, offsetof(struct connection, depth), READONLY, NULL},
@@ -216,6 +227,7 @@ PyType_Spec connection_spec = {
             {Py_tp_dealloc, connection_dealloc},
             {Py_tp_methods, methods},
             {Py_tp_members, members},
+            {Py_tp_getset, attributes},
             {0},
         },
 };

@@ -23,17 +23,6 @@ PyObject *do_buffer_destroy(struct connection *self, PyObject *args)
     return none_if(self, gputask_buffer_destroy(client_of(self), buffer));
 }
 
-PyObject *do_buffer_layout(struct connection *self, PyObject *args)
-{
-    gputask_buffer buffer;
-    gputask_layout layout;
-
-    if (!PyArg_ParseTuple(args, "O&", to_u64, &buffer.id) ||
-        !succeeded(self, gputask_buffer_layout(client_of(self), buffer, &layout)))
-        return NULL;
-    return from_layout(&layout);
-}
-
 /* 0 for a handle that the library is about to refuse. */
 static uint64_t elements_in(struct connection *self, gputask_buffer buffer, const Py_buffer *view)
 {
@@ -69,9 +58,13 @@ static PyObject *transfer(struct connection *self, PyObject *args, PyObject *kep
     return result;
 }
 
+/* Returns whether the daemon has taken the data. */
 PyObject *do_upload(struct connection *self, PyObject *args)
 {
-    return transfer(self, args, self->uploads, true);
+    PyObject *none = transfer(self, args, self->uploads, true);
+
+    Py_XDECREF(none);
+    return none ? connection_flush(self, 0, false) : NULL;
 }
 
 PyObject *do_download(struct connection *self, PyObject *args)

@@ -2,7 +2,7 @@
 #include "client/python/native/module.h"
 #include "client/python/native/argument.h"
 #include "client/python/native/batch.h"
-#include "client/python/native/connection.h"
+#include "client/python/native/buffer.h"
 
 static PyObject *daemon_status(PyObject *Py_UNUSED(module), PyObject *args)
 {
@@ -24,8 +24,30 @@ static PyObject *daemon_status(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+static bool is_subclass(PyTypeObject *type, PyTypeObject *base)
+{
+    return PyType_IsSubtype(type, base) || PyErr_Format(PyExc_TypeError, "%R is no %R", type, base);
+}
+
+/* Takes the fields of `struct package`. Like the module, they last as long as the process. */
+static PyObject *do_register(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct package given;
+
+    if (!PyArg_ParseTuple(args, "O!O!O!OO!O!", &PyType_Type, &given.handle, &PyType_Type,
+                          &given.access, &PyType_Type, &given.buffer, &given.current_caller,
+                          &PyList_Type, &given.dtypes, &PyDict_Type, &given.types) ||
+        !is_subclass(given.handle, handle_type) || !is_subclass(given.access, argument_type) ||
+        !is_subclass(given.buffer, buffer_type))
+        return NULL;
+    Py_INCREF(args);
+    registered = given;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"daemon_status", daemon_status, METH_VARARGS, NULL},
+    {"register", do_register, METH_VARARGS, NULL},
     {"dlpack", dlpack_export, METH_VARARGS, NULL},
     {0},
 };
@@ -53,8 +75,12 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = errors_import() ? PyModule_Create(&definition) : NULL;
 
     if (module && (argument_type = add_type(module, &argument_spec)) &&
-        (batch_type = add_type(module, &batch_spec)) && add_type(module, &connection_spec) &&
-        add_type(module, &region_spec) && add_type(module, &guarded_spec) && tables_add(module) &&
+        (batch_type = add_type(module, &batch_spec)) &&
+        (connection_type = add_type(module, &connection_spec)) &&
+        (session_type = add_type(module, &session_spec)) &&
+        (handle_type = add_type(module, &handle_spec)) &&
+        (buffer_type = add_type(module, &buffer_spec)) && add_type(module, &region_spec) &&
+        add_type(module, &guarded_spec) && tables_add(module) &&
         PyModule_AddStringConstant(module, "version", gputask_version()) == 0)
         return module;
     Py_XDECREF(module);

@@ -2,6 +2,15 @@
 
 static PyObject *errors; /* The module gputask._errors. */
 
+struct package registered;
+
+bool has_arguments(Py_ssize_t count, Py_ssize_t wanted)
+{
+    if (count != wanted)
+        PyErr_Format(PyExc_TypeError, "it takes %zd arguments, not %zd", wanted, count);
+    return count == wanted;
+}
+
 bool errors_import(void)
 {
     return (errors = PyImport_ImportModule("gputask._errors"));
@@ -19,6 +28,13 @@ PyObject *raise_error(const char *class_name, const char *format, ...)
     va_end(arguments);
     Py_DECREF(class);
     return NULL;
+}
+
+bool error_matches(const char *class_name)
+{
+    PyObject *class = PyDict_GetItemString(PyModule_GetDict(errors), class_name);
+
+    return class && PyErr_ExceptionMatches(class);
 }
 
 PyObject *raise_outcome(PyObject *outcome)
@@ -100,7 +116,7 @@ int to_shape(PyObject *tuple, void *result)
     return rank >= 0;
 }
 
-PyObject *from_layout(const gputask_layout *layout)
+PyObject *from_shape(const gputask_layout *layout)
 {
     PyObject *shape = PyTuple_New(layout->rank);
 
@@ -109,7 +125,12 @@ PyObject *from_layout(const gputask_layout *layout)
         if (!size || PyTuple_SetItem(shape, i, size) < 0)
             Py_CLEAR(shape);
     }
-    return Py_BuildValue("iN", layout->type, shape);
+    return shape;
+}
+
+PyObject *from_layout(const gputask_layout *layout)
+{
+    return Py_BuildValue("iN", layout->type, from_shape(layout));
 }
 
 sigset_t signals_block(void)
@@ -126,6 +147,13 @@ sigset_t signals_block(void)
 void signals_restore(const sigset_t *mask)
 {
     pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+int visit_all(PyObject *const *objects, size_t count, visitproc visit, void *arg)
+{
+    for (size_t i = 0; i < count; i++)
+        Py_VISIT(objects[i]);
+    return 0;
 }
 
 void free_object(PyObject *self)

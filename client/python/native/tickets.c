@@ -2,23 +2,26 @@
 
 #include "client/python/native/batch.h"
 
-/* Keeps the batch alive until it completes. Otherwise the library would write to freed memory,
- * so a failure here closes the connection. */
-static PyObject *add_pending(struct connection *self, struct batch *batch)
+/* Otherwise the library would write to freed memory, so a failure here closes the connection. */
+bool connection_add_pending(struct connection *self, struct batch *batch)
 {
     PyObject *key = PyLong_FromUnsignedLongLong(batch->ticket.id);
     bool added = key && PyDict_SetItem(self->pending, key, &batch->base) == 0;
 
     Py_XDECREF(key);
     if (added)
-        Py_RETURN_NONE;
+        return true;
     gputask_disconnect(self->client);
     self->client = NULL;
-    return NULL;
+    return false;
 }
 
-/* Gives the result of a ticket that was just taken to its batch. Returns True. */
-static PyObject *complete(struct connection *self, gputask_ticket ticket, gputask_status status)
+static PyObject *add_pending(struct connection *self, struct batch *batch)
+{
+    return connection_add_pending(self, batch) ? Py_NewRef(Py_None) : NULL;
+}
+
+bool connection_complete(struct connection *self, gputask_ticket ticket, gputask_status status)
 {
     PyObject *outcome = from_status(status, status ? gputask_error(self->client) : "");
     PyObject *key = outcome ? PyLong_FromUnsignedLongLong(ticket.id) : NULL;
@@ -34,7 +37,12 @@ static PyObject *complete(struct connection *self, gputask_ticket ticket, gputas
     }
     Py_XDECREF(key);
     Py_XDECREF(outcome);
-    return listed ? Py_NewRef(Py_True) : NULL;
+    return listed;
+}
+
+static PyObject *complete(struct connection *self, gputask_ticket ticket, gputask_status status)
+{
+    return connection_complete(self, ticket, status) ? Py_NewRef(Py_True) : NULL;
 }
 
 PyObject *do_submit(struct connection *self, PyObject *args)
@@ -80,12 +88,6 @@ PyObject *do_release(struct connection *self, PyObject *args)
     return none_if(self, gputask_release(client_of(self), buffer));
 }
 
-/* Python runs its signal handlers once the call is back, and then decides whether to go on. */
-static bool is_not_yet(gputask_status status)
-{
-    return status == GPUTASK_AGAIN || status == GPUTASK_INTERRUPTED;
-}
-
 /* Returns whether the batch has completed. */
 PyObject *do_wait(struct connection *self, PyObject *args)
 {
@@ -117,13 +119,8 @@ PyObject *do_poll(struct connection *self, PyObject *Py_UNUSED(args))
     return ticket.id ? complete(self, ticket, status) : Py_NewRef(Py_False);
 }
 
-/* Returns whether the daemon has taken everything. */
-PyObject *do_flush(struct connection *self, PyObject *args)
+PyObject *connection_flush(struct connection *self, int timeout_ms, bool sliced)
 {
-    int timeout_ms, sliced;
-
-    if (!PyArg_ParseTuple(args, "ip", &timeout_ms, &sliced))
-        return NULL;
     struct unlocked unlocked = connection_release_gil(self);
     gputask_waits_sliced(unlocked.client, sliced);
     gputask_status status = gputask_flush(unlocked.client, timeout_ms);
@@ -134,6 +131,15 @@ PyObject *do_flush(struct connection *self, PyObject *args)
     if (!succeeded(self, status) || PyList_SetSlice(self->uploads, 0, PY_SSIZE_T_MAX, NULL) < 0)
         return NULL;
     Py_RETURN_TRUE;
+}
+
+PyObject *do_flush(struct connection *self, PyObject *args)
+{
+    int timeout_ms, sliced;
+
+    if (!PyArg_ParseTuple(args, "ip", &timeout_ms, &sliced))
+        return NULL;
+    return connection_flush(self, timeout_ms, sliced);
 }
 
 PyObject *do_cancel(struct connection *self, PyObject *args)

@@ -1,0 +1,304 @@
+#include "client/python/native/session.h"
+
+#include <structmember.h>
+
+#include "client/python/native/buffer.h"
+
+PyTypeObject *session_type;
+
+/* Returns 1 or 0, or -1 with an exception. */
+static int call_for_truth(PyObject *function, PyObject *argument)
+{
+    PyObject *result = PyObject_CallFunctionObjArgs(function, argument, NULL);
+    bool is_true = result && result != Py_False && result != Py_None;
+
+    Py_XDECREF(result);
+    return result ? is_true : -1;
+}
+
+/* Whether an event loop is running in this thread, or -1. Most programs never import asyncio, and
+ * it may be half imported. */
+static int is_in_loop(void)
+{
+    static PyObject *name, *get_loop;
+
+    if (!get_loop) {
+        if (!name && !(name = PyUnicode_InternFromString("asyncio")))
+            return -1;
+        PyObject *asyncio = PyDict_GetItem(PyImport_GetModuleDict(), name);
+        if (!asyncio || !PyObject_HasAttrString(asyncio, "_get_running_loop"))
+            return 0;
+        if (!(get_loop = PyObject_GetAttrString(asyncio, "_get_running_loop")))
+            return -1;
+    }
+    return call_for_truth(get_loop, NULL);
+}
+
+/* Unlike a thread's number, this is never reused. */
+static uint64_t this_thread(void)
+{
+    return PyThreadState_GetID(PyThreadState_Get());
+}
+
+static int is_adding(const struct session *self)
+{
+    if (!self->adding || self->adding_thread != this_thread())
+        return 0;
+    int in_loop = is_in_loop();
+    if (in_loop <= 0)
+        return in_loop < 0 ? -1 : !self->adding_in_loop;
+
+    PyObject *caller = PyObject_CallNoArgs(registered.current_caller);
+    bool is_same = caller == self->adding;
+    Py_XDECREF(caller);
+    return caller ? is_same : -1;
+}
+
+/* Keeps the exception that is set, if one is. */
+static bool unlock(const struct session *self)
+{
+    PyObject *type, *value, *traceback;
+
+    if (!PyErr_Occurred())
+        return call_for_truth(self->release, NULL) >= 0;
+    PyErr_Fetch(&type, &value, &traceback);
+    call_for_truth(self->release, NULL);
+    PyErr_Restore(type, value, traceback);
+    return false;
+}
+
+enum entry session_enter(struct session *self, bool is_finalizer)
+{
+    if (!self->adding)
+        return ENTRY_DENIED;
+
+    int interrupts = is_finalizer ? call_for_truth(self->is_owned, NULL) : 0;
+    int locked = interrupts ? 0 : call_for_truth(self->acquire, is_finalizer ? Py_False : NULL);
+    if (locked <= 0)
+        return locked < 0 || interrupts < 0 ? ENTRY_FAILED : ENTRY_DENIED;
+    if (is_adding(self) > 0 && self->adding && PyObject_Size(self->garbage) == 0)
+        return ENTRY_MADE;
+    return unlock(self) ? ENTRY_DENIED : ENTRY_FAILED;
+}
+
+static enum entry note_failure(struct session *self)
+{
+    PyObject *type, *value, *traceback;
+
+    if (error_matches("Again")) {
+        PyErr_Clear();
+        return ENTRY_DENIED;
+    }
+    if (!error_matches("Error"))
+        return ENTRY_FAILED;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject *result = PyObject_CallMethod(&self->base, "note_error", "(O)", value);
+    if (result) {
+        Py_DECREF(result);
+        PyErr_Restore(type, value, traceback);
+    } else { /* Ctrl-C is raised in its place. */
+        Py_DECREF(type);
+        Py_DECREF(value);
+        Py_XDECREF(traceback);
+    }
+    return ENTRY_FAILED;
+}
+
+enum entry session_leave(struct session *self, bool failed)
+{
+    enum entry entry = failed ? note_failure(self) : ENTRY_MADE;
+
+    return unlock(self) ? entry : ENTRY_FAILED;
+}
+
+bool session_seal(struct session *self)
+{
+    PyObject *caller = self->adding;
+
+    self->adding = NULL;
+    bool sealed = PyObject_SetAttrString(self->open, "caller", Py_None) == 0;
+    Py_XDECREF(caller);
+    return sealed;
+}
+
+static PyObject *tuple_of(PyObject *const *items, Py_ssize_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+
+    for (Py_ssize_t i = 0; tuple && i < count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
+/* add(call, *arguments) */
+static PyObject *do_add(struct session *self, PyObject *const *args, Py_ssize_t count)
+{
+    if (count < 1)
+        return PyErr_Format(PyExc_TypeError, "add() needs a call");
+    PyObject *arguments = tuple_of(args + 1, count - 1), *result = NULL;
+    enum entry entry = arguments ? session_enter(self, false) : ENTRY_FAILED;
+
+    if (entry == ENTRY_MADE) {
+        result = PyObject_Call(args[0], arguments, NULL);
+        entry = session_leave(self, !result);
+    }
+    if (entry != ENTRY_MADE)
+        Py_CLEAR(result);
+    if (entry == ENTRY_DENIED)
+        result = PyObject_CallMethod(&self->base, "_prepare_and_add", "OO", args[0], arguments);
+    Py_XDECREF(arguments);
+    return result;
+}
+
+static PyObject *do_seal(struct session *self, PyObject *Py_UNUSED(args))
+{
+    return session_seal(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+static void replace(PyObject **place, PyObject *value)
+{
+    PyObject *old = *place;
+
+    *place = Py_XNewRef(value);
+    Py_XDECREF(old);
+}
+
+static PyObject *get_adding(PyObject *object, void *Py_UNUSED(closure))
+{
+    const struct session *self = (struct session *)object;
+
+    return Py_NewRef(self->adding ? self->adding : Py_None);
+}
+
+/* To None, or to the caller that is running. */
+static int set_adding(PyObject *object, PyObject *caller, void *Py_UNUSED(closure))
+{
+    struct session *self = (struct session *)object;
+    int in_loop = is_in_loop();
+
+    self->adding_thread = this_thread();
+    self->adding_in_loop = in_loop > 0;
+    replace(&self->adding, in_loop < 0 || caller == Py_None ? NULL : caller);
+    return in_loop < 0 ? -1 : 0;
+}
+
+static PyObject *get_lock(PyObject *object, void *Py_UNUSED(closure))
+{
+    const struct session *self = (struct session *)object;
+
+    return Py_NewRef(self->lock ? self->lock : Py_None);
+}
+
+static bool take_method(PyObject **place, PyObject *owner, const char *name)
+{
+    PyObject *bound = PyObject_GetAttrString(owner, name);
+
+    if (bound)
+        replace(place, bound);
+    Py_XDECREF(bound);
+    return bound;
+}
+
+static int set_lock(PyObject *object, PyObject *lock, void *Py_UNUSED(closure))
+{
+    struct session *self = (struct session *)object;
+
+    if (!lock)
+        lock = Py_None;
+    if (!take_method(&self->acquire, lock, "acquire") ||
+        !take_method(&self->release, lock, "release") ||
+        !take_method(&self->is_owned, lock, "_is_owned"))
+        return -1;
+    replace(&self->lock, lock);
+    return 0;
+}
+
+/* (connection, lock, garbage, open batch) */
+static int session_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    struct session *self = (struct session *)object;
+    PyObject *connection, *lock, *garbage, *open;
+
+    if (!PyArg_ParseTuple(args, "O!OOO", connection_type, &connection, &lock, &garbage, &open))
+        return -1;
+    self->connection = (struct connection *)Py_NewRef(connection);
+    replace(&self->garbage, garbage);
+    replace(&self->open, open);
+    if (!take_method(&self->buffer_destroy, connection, "buffer_destroy"))
+        return -1;
+    return set_lock(object, lock, NULL);
+}
+
+static int session_traverse(PyObject *object, visitproc visit, void *arg)
+{
+    const struct session *self = (struct session *)object;
+    PyObject *const held[] = {(PyObject *)Py_TYPE(object),
+                              self->lock,
+                              self->acquire,
+                              self->release,
+                              self->is_owned,
+                              self->garbage,
+                              self->open,
+                              self->spare,
+                              self->adding};
+
+    return visit_all(held, COUNT_OF(held), visit, arg);
+}
+
+static void session_dealloc(PyObject *object)
+{
+    struct session *self = (struct session *)object;
+
+    PyObject_GC_UnTrack(object);
+    Py_XDECREF(self->adding);
+    Py_XDECREF(self->spare);
+    Py_XDECREF(self->open);
+    Py_XDECREF(self->garbage);
+    Py_XDECREF(self->buffer_destroy);
+    Py_XDECREF(self->is_owned);
+    Py_XDECREF(self->release);
+    Py_XDECREF(self->acquire);
+    Py_XDECREF(self->lock);
+    Py_XDECREF((PyObject *)self->connection);
+    free_object(object);
+}
+
+static PyMethodDef methods[] = {
+    FAST_METHOD("add", do_add),
+    FAST_METHOD("try_zeros", session_try_zeros),
+    FAST_METHOD("read_now", session_read_now),
+    FAST_METHOD("finish_now", session_finish_now),
+    {"seal", (PyCFunction)do_seal, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"native", T_OBJECT_EX, offsetof(struct session, connection), READONLY, NULL},
+    {"garbage", T_OBJECT_EX, offsetof(struct session, garbage), READONLY, NULL},
+    {"open", T_OBJECT_EX, offsetof(struct session, open), 0, NULL},
+    {"_spare", T_OBJECT, offsetof(struct session, spare), 0, NULL},
+    {0},
+};
+
+static PyGetSetDef attributes[] = {
+    {.name = "lock", .get = get_lock, .set = set_lock},
+    {.name = "_adding", .get = get_adding, .set = set_adding},
+    {0},
+};
+
+PyType_Spec session_spec = {
+    .name = "gputask._native.Session",
+    .basicsize = sizeof(struct session),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots =
+        (PyType_Slot[]){
+            {Py_tp_init, session_init},
+            {Py_tp_traverse, session_traverse},
+            {Py_tp_dealloc, session_dealloc},
+            {Py_tp_methods, methods},
+            {Py_tp_members, members},
+            {Py_tp_getset, attributes},
+            {0},
+        },
+};
