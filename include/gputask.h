@@ -169,6 +169,8 @@ typedef struct gputask_stats {
     uint64_t events;
     uint64_t memory_used;   /* Device bytes in live buffers. */
     uint64_t memory_pooled; /* Device bytes in the pool. */
+    /* Of this client: */
+    uint64_t loop_kernel_passes; /* Passes of loops that ran within one kernel. */
 } gputask_stats;
 
 gputask_status gputask_stats_get(gputask_client *client, gputask_stats *stats);

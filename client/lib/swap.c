@@ -1,9 +1,8 @@
 /* A swap is implemented as a map. So it is allowed wherever a map is, and needs no extra memory. */
-#include <stdio.h>
+#include "common/swap.h"
 
 #include "client/lib/buffer.h"
 #include "client/lib/task.h"
-#include "common/types.h"
 
 static const gputask_layout *common_layout(gputask_client *client, const gputask_arg *args)
 {
@@ -32,19 +31,5 @@ gputask_status gputask_swap(gputask_client *client, gputask_buffer a, gputask_bu
     if (!layout)
         return refuse_task_with(client, "swap", args, 2);
 
-    /* The body walks both buffers from their first element, whatever their rank. It moves integers
-     * of the element's size, which keeps every bit of a NaN. */
-    static const char subscripts[] = "[0][0][0][0][0][0][0][0]";
-    _Static_assert(sizeof subscripts > 3 * (size_t)GPUTASK_MAX_RANK, "one for each dimension");
-    int length = 3 * (int)layout->rank;
-    char body[256];
-    snprintf(body, sizeof body,
-             "#pragma gputask unchecked\n"
-             "typedef uint%zu_t word;\n"
-             "word *p = (word *)&a%.*s + i, *q = (word *)&b%.*s + i;\n"
-             "const word first = *p, second = *q;\n"
-             "*p = second;\n"
-             "*q = first;",
-             8 * type_size(layout->type), length, subscripts, length, subscripts);
-    return gputask_map_over(client, 1, &layout->elements, body, args, 2);
+    return gputask_map_over(client, 1, &layout->elements, swap_body(layout).text, args, 2);
 }

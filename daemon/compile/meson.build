@@ -8,10 +8,12 @@ endif
 common_headers = custom_target(
   input: files(
     '../device/headers/gputask/parameter.h',
+    '../device/headers/gputask/passes.h',
     'headers/assert.h',
     'headers/gputask/describe.h',
     'headers/gputask/check.h',
     'headers/gputask/f16.h',
+    'headers/gputask/loop.h',
     'headers/gputask/map.h',
     'headers/gputask/pointer.h',
     'headers/gputask/print.h',
@@ -37,6 +39,9 @@ compile = declare_dependency(
     'format.c',
     'image.c',
     'instances.c',
+    'loop_barriers.c',
+    'loop_layout.c',
+    'loop_source.c',
     'map_launch.c',
     'map_mistakes.c',
     'map_pointers.c',

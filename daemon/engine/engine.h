@@ -7,6 +7,7 @@
 
 #include <uv.h>
 
+#include "daemon/device/headers/gputask/passes.h"
 #include "daemon/engine/code.h"
 #include "proto/account.h"
 
@@ -118,6 +119,7 @@ struct client_stats {
     uint64_t tasks, edges, joins;
     uint64_t graphs_built, graphs_reused, graphs_refilled;
     uint64_t events_created, evictions;
+    uint64_t loop_kernel_passes;
 };
 
 /* Its work runs on streams, unless client_choose_executor() is called before its first task. */
@@ -312,6 +314,37 @@ enum { ENGINE_MAX_DEPTH = 16 }; /* Of loops, in a plan or not. */
 /* `condition` is NULL for a repeat. */
 void loop_begin(struct client *client, uint64_t count, struct buffer *condition, uint32_t flags);
 void loop_end(struct client *client);
+
+/* A kernel that runs the passes of any loop of one form. gputask/passes.h has its parameters. */
+struct loop_code {
+    size_t references;
+    /* Called at most once, when such loops have proved long or frequent. Neither of these two may
+     * call the engine. */
+    void (*want)(struct loop_code *code);
+    void (*destroy)(struct loop_code *code);
+    struct code *code; /* Set once it has loaded. */
+    gputask_geometry geometry;
+    uint64_t state_size;
+    uint64_t steps; /* How many such loops have had without it. The engine counts them. */
+    bool failed;    /* The engine sets this if the kernel has run and done nothing. */
+};
+
+void loop_code_release(struct loop_code *code);
+
+enum { LOOP_MAX_VALUES = 256 }; /* Buffers and scalars together. */
+
+struct loop_launch {
+    struct loop_code *code;
+    uint64_t task_count; /* That it stands for, with inner loops and their tasks. */
+    uint32_t buffer_count, scalar_count, variable_count;
+    struct buffer *const *buffers; /* Each is one that the loop's tasks use. */
+    const uint64_t *scalars;
+    const struct variable *variables; /* Their positions are in `scalars`. */
+};
+
+/* Just before loop_end(): gives the loop a kernel, unless it has other tasks too. */
+void loop_offer(struct client *client, const struct loop_launch *launch);
+
 void plan_begin(struct client *client);
 struct plan *plan_end(struct client *client);
 void plan_release(struct plan *plan, struct client *client);

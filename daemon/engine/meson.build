@@ -45,6 +45,7 @@ engine_sources = files(
   'task/launch.c',
   'task/lookahead.c',
   'task/loop.c',
+  'task/loop_kernel.c',
   'task/named.c',
   'task/plan.c',
   'task/plan_run.c',

@@ -18,6 +18,8 @@ worker_core = declare_dependency(
     'requests/decoder.c',
     'requests/handles.c',
     'requests/kernels.c',
+    'requests/loop_code.c',
+    'requests/loop_notes.c',
     'requests/loops.c',
     'requests/map_code.c',
     'requests/maps.c',

@@ -12,6 +12,7 @@ host_headers = custom_target(
     'headers/gputask/refused.h',
     'headers/gputask/rounding.h',
     'headers/gputask/special.h',
+    'headers/gputask/team.h',
   ),
   output: 'headers.c',
   command: [embed, '@OUTPUT@', 'host_headers', '@INPUT@'],

@@ -14,6 +14,7 @@ struct cursor {
         uint64_t passes; /* Begun. */
         size_t index;    /* Of the next task in this pass. */
         bool tested;     /* The condition holds for the next pass. */
+        bool stepwise;   /* There was no memory for its loop kernel. */
     } frames[ENGINE_MAX_DEPTH + 1];
     struct lookahead *lookahead; /* Of the innermost loop, while it has passes launched ahead. */
 
@@ -63,6 +64,8 @@ enum outcome loop_step(struct turn *turn, const struct task *loop)
         return OUTCOME_DONE;
     cursor->frames[cursor->depth++] = (struct frame){loop, .index = body_of(loop)->tasks.count};
     cursor->has_looped = true;
+    if (!body_of(loop)->test)
+        loop_kernel_count(turn, loop, body_of(loop)->count);
     return OUTCOME_DONE;
 }
 
@@ -81,6 +84,7 @@ static enum outcome judge_condition(struct turn *turn, const struct task *loop,
         return turn_fail(turn, loop, &error);
     }
     cursor->depth -= !frame->tested;
+    loop_kernel_count(turn, loop, frame->tested);
     return OUTCOME_DONE;
 }
 
@@ -109,6 +113,34 @@ static enum outcome go_round(struct turn *turn, struct cursor *cursor, struct fr
     return ended ? OUTCOME_DONE : test_on_host(turn, frame->loop);
 }
 
+static enum outcome judge_passes(struct turn *turn, const struct task *loop,
+                                 const union verdict *verdict)
+{
+    struct cursor *cursor = turn->task->cursor;
+    struct frame *frame = &cursor->frames[cursor->depth - 1];
+    const struct gputask_passes_run run = verdict->run;
+    frame->passes += loop_kernel_finish(turn, loop, body_of(loop)->count - frame->passes, run);
+    frame->tested = false;
+    cursor->depth -= run.ended != 0;
+    return OUTCOME_DONE;
+}
+
+static enum outcome run_in_kernel(struct turn *turn, struct frame *frame, uint64_t left)
+{
+    union verdict *verdict = NULL;
+    if (submission_is_full(turn->submission))
+        return OUTCOME_UNFINISHED;
+    enum outcome outcome = cursor_verdict(turn, frame->loop, &verdict);
+    if (outcome == OUTCOME_DONE)
+        outcome = loop_kernel_launch(turn, frame->loop, left, &verdict->run);
+    if (outcome != OUTCOME_FAILED)
+        return cursor_await(turn, outcome, frame->loop, judge_passes);
+    /* There may still be memory for each task. */
+    failure_replace(&turn->task->failure, NULL);
+    frame->stepwise = true;
+    return OUTCOME_DONE;
+}
+
 /* Moves on in the innermost loop. */
 static enum outcome move_on(struct turn *turn, struct cursor *cursor)
 {
@@ -118,9 +150,12 @@ static enum outcome move_on(struct turn *turn, struct cursor *cursor)
         cursor->next = body->tasks.items[frame->index++];
         return OUTCOME_DONE;
     }
+    uint64_t left = body->count - frame->passes;
+    if (!cursor->lookahead && !frame->stepwise && loop_kernel_suits(turn, frame->loop, left))
+        return run_in_kernel(turn, frame, left);
     if (body->test && !frame->tested)
         return go_round(turn, cursor, frame);
-    if (frame->passes == body->count) {
+    if (left == 0) {
         cursor->depth--;
         return OUTCOME_DONE;
     }

@@ -144,6 +144,9 @@ bool task_may_weaken(const struct task *task);
 
 struct failure *launch_check(const struct task *task);
 void launch_emit(struct turn *turn, const struct task *task);
+/* Stores in `values` those of the variables that the turn's task sets, if that is a plan's run. */
+void variables_set(const struct turn *turn, unsigned char *values, const struct variable *variables,
+                   size_t count);
 
 /* ---- step.c: tasks that are one step ---- */
 
@@ -183,7 +186,8 @@ struct body {
     struct task *test; /* Places a while loop's condition; NULL for a repeat. */
     uint64_t count;
     bool limit_fails;
-    uint64_t counted; /* Of `tasks`, those that count in the statistics. */
+    uint64_t counted;           /* Of `tasks`, those that count in the statistics. */
+    struct loop_kernel *kernel; /* NULL if its passes cannot run as one. */
 
     /* Known once its kernels have been checked. */
     bool checked;
@@ -207,6 +211,12 @@ struct task *recording_close(struct client *client);
 /* Checks every task in a loop, once, and fills in the rest of its body. */
 struct failure *loop_check(const struct task *loop);
 void loop_release(struct task *loop);
+/* What one pass counts for in the statistics. Its inner loops must all be repeats. */
+uint64_t body_pass_tasks(const struct body *body);
+/* A task to place, and never to run. It has the loop's accesses, and last one to a new buffer of
+ * `size` bytes, which is zeroed unless the task `replaces` it. */
+struct task *loop_placement(struct client *client, const struct task *loop, uint64_t size,
+                            bool replaces);
 
 struct plan {
     size_t references;
@@ -259,10 +269,12 @@ enum outcome plan_run(struct turn *turn, const struct task *run);
 
 /* ---- cursor.c and lookahead.c ---- */
 
-/* A result that the device writes and the host reads: a routine's status or a loop's condition. */
+/* A result that the device writes and the host reads: a routine's status, a loop's condition, or
+ * how far a loop kernel has come. */
 union verdict {
     int32_t status;
     uint64_t condition;
+    struct gputask_passes_run run;
 };
 
 /* Looks at the verdict on `task`, once the device has given it. */
@@ -289,6 +301,19 @@ struct lookahead;
 enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
                                struct lookahead **lookahead, uint64_t *passes, bool *ended);
 void lookahead_release(struct lookahead *lookahead);
+
+/* ---- loop_kernel.c ---- */
+
+/* Notes that the loop is to run so many passes step by step, which may get its kernel compiled. */
+void loop_kernel_count(const struct turn *turn, const struct task *loop, uint64_t passes);
+/* Whether its kernel should run the `left` passes. */
+bool loop_kernel_suits(const struct turn *turn, const struct task *loop, uint64_t left);
+enum outcome loop_kernel_launch(struct turn *turn, const struct task *loop, uint64_t most,
+                                struct gputask_passes_run *result);
+/* Takes the result of that launch, and returns how many passes it ran. */
+uint64_t loop_kernel_finish(struct turn *turn, const struct task *loop, uint64_t most,
+                            struct gputask_passes_run result);
+void loop_kernel_free(struct loop_kernel *kernel);
 
 /* ---- subscripts.c ---- */
 

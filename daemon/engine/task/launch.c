@@ -144,11 +144,12 @@ struct failure *launch_check(const struct task *task)
                : task_failure(task, error.status, error.text);
 }
 
-static void set_variables(unsigned char *values, const struct launch_task *launch,
-                          const struct plan_task *run)
+void variables_set(const struct turn *turn, unsigned char *values, const struct variable *variables,
+                   size_t count)
 {
-    for (uint32_t i = 0; i < launch->variable_count; i++) {
-        const struct variable *slot = &launch->variables[i];
+    for (size_t i = 0; i < count && task_is(turn->task, TASK_PLAN_RUN); i++) {
+        const struct plan_task *run = plan_task_of(turn->task);
+        const struct variable *slot = &variables[i];
         const struct variable *given =
             variable_find(run->variables, run->variable_count, slot->number);
         if (!given)
@@ -183,8 +184,7 @@ static void add_kernel(struct turn *turn, const struct task *task, uint64_t bloc
                                   task->number - task_outermost(turn->task)->number};
         memcpy(values + launch->check_position, check, sizeof check);
     }
-    if (launch->variable_count && task_is(turn->task, TASK_PLAN_RUN))
-        set_variables(values, launch, plan_task_of(turn->task));
+    variables_set(turn, values, launch->variables, launch->variable_count);
 }
 
 void launch_emit(struct turn *turn, const struct task *task)

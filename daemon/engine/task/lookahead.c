@@ -83,21 +83,14 @@ static uint64_t group_size(const struct turn *turn, const struct task *loop, uin
 static struct lookahead *create(struct client *client, const struct task *loop,
                                 struct block *report)
 {
-    const gputask_layout layout = {
-        GPUTASK_U8, 1, {sizeof(struct device_loop_state)}, sizeof(struct device_loop_state)};
+    struct task *placement = loop_placement(client, loop, sizeof(struct device_loop_state), true);
     struct lookahead *lookahead = must(malloc(sizeof *lookahead));
-    *lookahead = (struct lookahead){
-        .references = 1, .state = buffer_create(client->engine, &layout, 0), .report = report};
+    *lookahead = (struct lookahead){.references = 1,
+                                    .placement = placement,
+                                    .state = placement->accesses[loop->access_count].buffer,
+                                    .report = report,
+                                    .pass_tasks = body_pass_tasks(body_of(loop))};
     atomic_store((_Atomic uint64_t *)host_pointer(report), 0);
-
-    struct use *uses = must(calloc(loop->access_count + 1, sizeof *uses));
-    for (uint32_t i = 0; i < loop->access_count; i++)
-        uses[i] = (struct use){loop->accesses[i].buffer, loop->accesses[i].mode, NOT_PASSED, false};
-    uses[loop->access_count] = (struct use){lookahead->state, GPUTASK_WRITE, NOT_PASSED, true};
-    lookahead->placement =
-        task_create(client, &task_kinds[TASK_PLACEMENT], NULL, uses, loop->access_count + 1, 0);
-    buffer_release(lookahead->state, NULL);
-    free(uses);
     return lookahead;
 }
 
@@ -110,19 +103,16 @@ void lookahead_release(struct lookahead *lookahead)
     free(lookahead);
 }
 
-/* Returns what the body counts for in the statistics. */
-static uint64_t emit_body(struct turn *turn, const struct body *body)
+static void emit_body(struct turn *turn, const struct body *body)
 {
-    uint64_t tasks = body->counted;
     for (size_t i = 0; i < body->tasks.count; i++) {
         const struct task *task = body->tasks.items[i];
         if (!task_is(task, TASK_LOOP))
             task->kind->emit(turn, task);
         else if (!body_does_nothing(body_of(task)))
             for (uint64_t pass = 0; pass < body_of(task)->count; pass++)
-                tasks += emit_body(turn, body_of(task));
+                emit_body(turn, body_of(task));
     }
-    return tasks;
 }
 
 static void emit_test(struct turn *turn, struct storage *condition, struct lookahead *lookahead)
@@ -165,7 +155,7 @@ static void emit_passes(struct turn *turn, const struct task *loop, struct looka
     turn->guard = lookahead->state;
     for (uint64_t i = 0; i < count; i++) {
         emit_test(turn, &task_buffer(body_of(loop)->test, 0)->storage, lookahead);
-        lookahead->pass_tasks = emit_body(turn, body_of(loop));
+        emit_body(turn, body_of(loop));
     }
     turn->guard = NULL;
 }
@@ -191,6 +181,7 @@ static enum outcome launch_group(struct turn *turn, const struct task *loop,
     if (outcome != OUTCOME_DONE)
         return outcome;
     emit_passes(turn, loop, lookahead, count);
+    loop_kernel_count(turn, loop, count);
     /* Many loops end within their first submission, so the second waits for that. */
     return lookahead->confirmed && lookahead->submissions < MAX_SUBMISSIONS
                ? OUTCOME_UNFINISHED
@@ -202,8 +193,9 @@ enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
 {
     uint64_t launched = *lookahead ? (*lookahead)->launched : 0;
     uint64_t report = *lookahead ? read_report(*lookahead) : 0;
+    uint64_t left = body_of(loop)->count - *passes - launched;
     uint64_t count =
-        report ? 0 : group_size(turn, loop, launched, body_of(loop)->count - *passes - launched);
+        report || loop_kernel_suits(turn, loop, left) ? 0 : group_size(turn, loop, launched, left);
     if (count) {
         enum outcome outcome = submission_is_full(turn->submission)
                                    ? OUTCOME_UNFINISHED

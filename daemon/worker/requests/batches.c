@@ -121,10 +121,19 @@ bool serve_stats(struct connection *connection, const void *message, struct erro
 {
     const struct client_stats *own = client_stats(connection->client);
     struct engine_usage usage = engine_usage(connection->decoder->engine);
-    uint64_t values[] = {own->tasks,          own->edges,         own->joins,
-                         own->graphs_built,   own->graphs_reused, own->graphs_refilled,
-                         own->events_created, own->evictions,     (uint64_t)getpid(),
-                         usage.events,        usage.memory_used,  usage.memory_pooled};
+    uint64_t values[] = {own->tasks,
+                         own->edges,
+                         own->joins,
+                         own->graphs_built,
+                         own->graphs_reused,
+                         own->graphs_refilled,
+                         own->events_created,
+                         own->evictions,
+                         (uint64_t)getpid(),
+                         usage.events,
+                         usage.memory_used,
+                         usage.memory_pooled,
+                         own->loop_kernel_passes};
     Wire__Stats stats = WIRE__STATS__INIT;
     stats.n_values = COUNT_OF(values);
     stats.values = values;

@@ -41,18 +41,24 @@ bool serve_copy(struct connection *connection, const void *message, struct error
     const Wire__Copy *copy = message;
     struct buffer *to = request_buffer(connection, copy->to, error);
     struct buffer *from = request_buffer(connection, copy->from, error);
-    if (to && from)
-        add_copy(connection->client, to, from);
-    return to && from;
+    if (!to || !from)
+        return false;
+    if (connection->loop_notes)
+        loop_note_copy(connection, to, from);
+    add_copy(connection->client, to, from);
+    return true;
 }
 
 bool serve_fill(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__Fill *fill = message;
     struct buffer *buffer = request_buffer(connection, fill->buffer, error);
-    if (buffer)
-        add_fill(connection->client, buffer, fill->element);
-    return buffer;
+    if (!buffer)
+        return false;
+    if (connection->loop_notes)
+        loop_note_fill(connection, buffer, fill->element);
+    add_fill(connection->client, buffer, fill->element);
+    return true;
 }
 
 bool serve_call(struct connection *connection, const void *message, struct error *error)

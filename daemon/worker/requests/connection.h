@@ -50,6 +50,8 @@ struct connection {
     } wait;         /* From its last WAITING. */
     unsigned loops; /* How many are open. */
     bool planning;
+    struct loop_notes *loop_notes;  /* Of the innermost open loop. */
+    struct known_loop *known_loops; /* Least recently used first. */
     /* A transfer that has promised another part. The buffer is NULL if there is none. */
     struct buffer *transfer_buffer;
     uint64_t transfer_end;

@@ -2,7 +2,7 @@
 #ifndef WORKER_REQUESTS_HANDLERS_H
 #define WORKER_REQUESTS_HANDLERS_H
 
-#include "daemon/compile/map.h"
+#include "daemon/compile/loop.h"
 #include "daemon/worker/requests/connection.h"
 #include "daemon/worker/requests/decoder.h"
 
@@ -60,6 +60,33 @@ request_handler serve_loop_begin, serve_loop_end, serve_plan_begin, serve_plan_e
     serve_plan_destroy;
 void plans_release(struct connection *connection);
 
+/* loop_notes.c. Steps are noted only while the connection has `loop_notes`. */
+void loop_note_begin(struct connection *connection, uint64_t count, struct buffer *condition);
+/* Offers the engine a kernel for the loop, if there can be one. */
+void loop_note_end(struct connection *connection);
+void loop_note_copy(struct connection *connection, struct buffer *to, struct buffer *from);
+void loop_note_fill(struct connection *connection, struct buffer *buffer, uint64_t element);
+
+/* A run of a map. The lists have an entry for each operand of the definition. */
+struct noted_map {
+    const struct map_definition *definition; /* These two must stay: see below. */
+    const struct map_scan *scan;
+    const uint64_t *over;
+    const union map_value *values;
+    struct buffer *buffers[MAP_MAX_OPERANDS];
+    struct variable variables[MAP_MAX_OPERANDS]; /* With the type 0 for what is no variable. */
+};
+
+void loop_note_map(struct connection *connection, const struct noted_map *run);
+/* Call it before a map is freed. The open loops get no kernel, and earlier ones keep theirs. */
+void loop_notes_forget_maps(struct connection *connection);
+void loop_notes_release(struct connection *connection);
+
+/* loop_code.c */
+/* NULL if the loop cannot be one kernel. It may take the definition, leaving it empty. */
+struct loop_code *loop_code_find(struct connection *connection, struct loop_definition *definition);
+void loop_codes_forget(struct connection *connection);
+
 /* batches.c */
 request_handler serve_refuse, serve_label, serve_priority, serve_trace, serve_submit, serve_cancel,
     serve_waiting, serve_stats;
@@ -81,7 +108,7 @@ void named_check_deadlock(struct connection *connection);
 /* map_code.c: one compiled form of a map. Its kernels are asked for when it is run, and given up
  * again if its client has used many other maps since. */
 struct map_code {
-    struct map_definition definition; /* Without any text. It owns the checks. */
+    struct map_definition definition; /* It owns the checks. */
     const char *origin;
     struct program *program;
     struct kernel *kernel, *fold; /* NULL while they are not loaded. */
@@ -90,7 +117,7 @@ struct map_code {
     struct map_code *prev, *next; /* Among the connection's `loaded_maps`. */
 };
 
-/* For a valid map, whose operands and origin must outlive the code. Copies its checks. */
+/* For a valid map, whose operands, text and origin must outlive the code. Copies its checks. */
 struct map_code *map_code_create(struct connection *connection, const struct map_definition *map,
                                  const char *origin);
 /* Takes NULL. */

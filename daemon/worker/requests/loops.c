@@ -14,6 +14,7 @@ bool serve_loop_begin(struct connection *connection, const void *message, struct
     if (connection->loops == WIRE_MAX_LOOP_DEPTH)
         return malformed(error, "it is past the limit of %d nested loops", WIRE_MAX_LOOP_DEPTH);
     connection->loops++;
+    loop_note_begin(connection, begin->count, condition);
     loop_begin(connection->client, begin->count, condition, begin->flags);
     return true;
 }
@@ -23,6 +24,7 @@ bool serve_loop_end(struct connection *connection, const void *message, struct e
     if (connection->loops == 0)
         return malformed(error, "no loop is open");
     connection->loops--;
+    loop_note_end(connection);
     loop_end(connection->client);
     return true;
 }
@@ -95,4 +97,5 @@ void plans_release(struct connection *connection)
         if (connection->plans.items[id])
             plan_release(connection->plans.items[id], NULL);
     free(connection->plans.items);
+    loop_notes_release(connection);
 }

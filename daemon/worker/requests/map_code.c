@@ -25,7 +25,6 @@ struct map_code *map_code_create(struct connection *connection, const struct map
     code->program = program_create(connection->decoder->programs, &source);
     code->origin = origin;
     code->definition = *map;
-    code->definition.body = code->definition.written_body = NULL;
     if (map->checks)
         code->definition.checks = memcpy(code + 1, map->checks, check_bytes);
     free(alternative);

@@ -8,7 +8,8 @@
 #define UNNAMED UINT32_MAX
 
 struct map {
-    struct map_definition definition; /* Of the operands that the body sees, without any text. */
+    struct map_definition definition; /* Of the operands that the body sees. */
+    char *body;                       /* As it was written. */
     struct map_scan scan;
     /* `code` checks only the subscripts that shapes cannot prove safe. `checking_code` checks all,
      * for runs whose shapes do not prove the rest. It is NULL if there is no such rest. */
@@ -33,9 +34,14 @@ static void map_free(struct connection *connection, struct map *map)
 {
     if (!map)
         return;
+    loop_notes_forget_maps(connection);
     map_code_free(connection, map->code);
     map_code_free(connection, map->checking_code);
+    for (size_t i = 0; i < map->definition.operand_count; i++)
+        free((void *)map->definition.operands[i].name);
     free((void *)map->definition.operands);
+    free(map->body);
+    free(map->scan.body);
     free(map->scan.bounds.items);
     free(map->names.items);
     free(map->refusal);
@@ -109,8 +115,6 @@ static void compile(struct connection *connection, struct map *map)
     map->code = create_code(connection, map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
         map->checking_code = create_code(connection, map, checks, true);
-    free(map->scan.body);
-    map->scan.body = NULL;
 }
 
 bool serve_map_define(struct connection *connection, const void *message, struct error *error)
@@ -126,8 +130,9 @@ bool serve_map_define(struct connection *connection, const void *message, struct
 
     struct map *map = must(calloc(1, sizeof *map + count * sizeof *map->operands));
     struct map_operand *seen = must(calloc(count + 1, sizeof *seen));
+    map->body = must(strdup(wire->body));
     map->definition =
-        (struct map_definition){.body = wire->body, .rank = wire->rank, .operands = seen};
+        (struct map_definition){.body = map->body, .rank = wire->rank, .operands = seen};
     map->origin = must(strndup(wire->origin, WIRE_MAX_ORIGIN));
     map->operand_count = count;
     for (size_t i = 0; i < count; i++) {
@@ -138,13 +143,10 @@ bool serve_map_define(struct connection *connection, const void *message, struct
         operand->seen = *from->name ? (uint32_t)map->definition.operand_count++ : UNNAMED;
         if (operand->seen != UNNAMED) {
             seen[operand->seen] = operand->declared;
-            seen[operand->seen].name = from->name;
+            seen[operand->seen].name = must(strdup(from->name));
         }
     }
     compile(connection, map);
-    map->definition.body = map->definition.written_body = NULL;
-    for (size_t i = 0; i < count; i++)
-        seen[i].name = NULL;
     map_free(connection, handle_get(&connection->maps, wire->id));
     handle_set(&connection->maps, wire->id, map);
     return true;
@@ -248,6 +250,22 @@ static void add_half(struct connection *connection, const struct map *map, const
                });
 }
 
+static void note_in_loop(struct connection *connection, const struct map *map,
+                         const Wire__Map *wire, struct noted_map *run)
+{
+    for (size_t i = 0; i < map->operand_count; i++)
+        if (map->operands[i].seen != UNNAMED && map->operands[i].declared.mode)
+            run->buffers[map->operands[i].seen] =
+                handle_get(&connection->buffers, wire->operands[i]);
+    for (size_t i = 0; i < wire->n_variables; i += 2) {
+        const struct operand *operand = &map->operands[wire->variables[i + 1]];
+        if (operand->seen != UNNAMED)
+            run->variables[operand->seen] =
+                (struct variable){.number = wire->variables[i], .type = operand->declared.type};
+    }
+    loop_note_map(connection, run);
+}
+
 bool serve_map(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__Map *wire = message;
@@ -273,6 +291,12 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
     struct map_code *code = proved ? map->code : map->checking_code;
     map_code_use(connection, code);
+    if (connection->loop_notes)
+        note_in_loop(connection, map, wire,
+                     &(struct noted_map){.definition = &code->definition,
+                                         .scan = &map->scan,
+                                         .over = wire->over,
+                                         .values = values});
 
     struct buffer *scratch = code->fold ? buffer_create(decoder->engine, &map->scratch, 0) : NULL;
     map_launch(&code->definition, decoder->device, wire->over, values, &decoder->map_launch);

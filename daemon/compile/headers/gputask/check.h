@@ -24,6 +24,9 @@ struct check {
 #ifdef __CUDA_ARCH__
 /* Barriers and shuffles do not wait for threads that have exited. */
 struct escape {
+    enum : unsigned { ESCAPED = 1U << 30 };
+    unsigned *barrier; /* That of a loop kernel, which does wait unless it has this bit; or null. */
+
     /* Memory on the host is far away, so one thread speaks for those of its warp. */
     static bool speaks()
     {
@@ -34,10 +37,12 @@ struct escape {
      * return. */
     __forceinline__ void leave() const
     {
+        if (barrier)
+            atomicOr(barrier, ESCAPED);
         asm volatile("exit;");
     }
 };
-#define GPUTASK_ESCAPE(name) gputask::escape name;
+#define GPUTASK_ESCAPE(name) const gputask::escape name = {};
 #else
 struct escape {
     void **jump;
