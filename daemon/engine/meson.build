@@ -47,6 +47,7 @@ engine_sources = files(
   'task/loop.c',
   'task/loop_kernel.c',
   'task/named.c',
+  'task/passes.c',
   'task/plan.c',
   'task/plan_run.c',
   'task/save.c',
