@@ -14,6 +14,7 @@ measures = declare_dependency(
 )
 
 programs = {
+  'command': gputask_cli,
   'daemon': gputaskd,
   'worker': gputask_worker,
   'ours': executable(
@@ -58,7 +59,8 @@ if check.found() and have_python
     args: [
       '-B', meson.current_source_dir() / 'driver',
       '--build', meson.project_build_root(),
-      '--trial',
+      '--trial', 'tasks', 'scale', 'usage', 'host-cost',
+      'solver-small', 'stencil-small', 'formula-small', 'scatter', 'transpose', 'request', 'compile',
     ],
     env: {'XDG_CACHE_HOME': meson.project_build_root() / 'cache'},
     suite: 'bench',

@@ -3,7 +3,8 @@
 from statistics import median
 
 from machine import Failure, Machine, Samples
-from rows import Row, Side
+from rows import Row, Side, Target
+from unserved import measure_unserved
 
 
 def figure(value: float) -> str:
@@ -14,8 +15,19 @@ def spread(samples: list[float]) -> str:
     return f"{figure(median(samples))} ({figure(min(samples))}-{figure(max(samples))})"
 
 
-def verdict(row: Row, ratio: float) -> str:
+def verdict(row: Target, ratio: float) -> str:
     return "aim" if ratio >= row.aim else "must" if ratio >= row.must else "MISSED"
+
+
+def describe(ours: list[float], peers: Samples, shown: Samples) -> str:
+    """One case's microseconds: gputask's, the fastest peer's with the ratio, then the others'."""
+    line, others = f"gputask {spread(ours):21} ", peers | shown
+    if peers:
+        best = min(peers, key=lambda label: median(peers[label]))
+        ratio = median(peers[best]) / median(ours)
+        line += f"x{figure(ratio):5} {best} {spread(others.pop(best))}"
+    line += "".join(f"; {label} {figure(median(times))}" for label, times in others.items())
+    return line.rstrip()
 
 
 def measure_peers(
@@ -37,7 +49,7 @@ def compare(machine: Machine, row: Row, with_peers: bool) -> float | None:
     """Prints each case's microseconds, even if a peer then fails the row."""
     if row.memory:
         machine.stop_daemon()  # So that the worker's context counts.
-    ours = machine.measure(row.ours, row.work)
+    ours = measure_unserved(machine) if row.unserved else machine.measure(row.ours, row.work)
     problems: list[str] = []
     peers = measure_peers(machine, row, row.peers if with_peers else (), problems)
     shown = measure_peers(machine, row, row.shown if with_peers else (), problems)
@@ -47,14 +59,10 @@ def compare(machine: Machine, row: Row, with_peers: bool) -> float | None:
         print("  device memory: " + ", ".join(used))
     pairs = []
     for case, samples in ours.items():
-        line = f"  {case:12}gputask {spread(samples):21} "
-        others = {label: results[case] for label, results in (peers | shown).items()}
+        counted, others = ({label: of[label][case] for label in of} for of in (peers, shown))
+        print(f"  {case:12}{describe(samples, counted, others)}")
         if peers:
-            best = min(peers, key=lambda label: median(others[label]))
-            pairs.append((median(others[best]), median(samples)))
-            line += f"x{figure(pairs[-1][0] / pairs[-1][1]):5} {best} {spread(others.pop(best))}"
-        line += "".join(f"; {label} {figure(median(times))}" for label, times in others.items())
-        print(line.rstrip())
+            pairs.append((min(map(median, counted.values())), median(samples)))
     if problems:
         raise Failure("\n  ".join(problems))
     if not pairs:

@@ -71,6 +71,9 @@ class Machine:
             raise Failure(f"{name} is not built")
         return str(path)
 
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0)
+
     def show(self, command: list[str]) -> None:
         if self.verbose:
             print("$", shlex.join(command), flush=True)
@@ -149,7 +152,7 @@ class Machine:
                 start_new_session=True,
             )
         try:
-            if process.wait(max(self.deadline - time.monotonic(), 0)) != 0:
+            if process.wait(self.seconds_left()) != 0:
                 raise Failure(f"status {process.returncode}: {last_lines(errors)}")
         except subprocess.TimeoutExpired:
             raise Failure(f"timed out after: {last_lines(output) or 'no sample'}") from None
@@ -162,10 +165,15 @@ class Machine:
             samples.setdefault(case, []).append(float(value))
         return samples
 
-    def python_variables(self) -> dict[str, str]:
-        variables = {"PYTHONPATH": str(Path(self.program("python-package")).parent.parent)}
-        if runtime := self.find("python-sanitizer"):
-            variables |= {"LD_PRELOAD": str(runtime), "ASAN_OPTIONS": "detect_leaks=0"}
+    def client_variables(self, python: bool) -> dict[str, str]:
+        """What a client needs to reach our daemon, which this starts if need be."""
+        if not self.daemon:
+            self.start_daemon()
+        variables = {"GPUTASK_SOCKET": str(self.scratch / "socket")}
+        if python:
+            variables["PYTHONPATH"] = str(Path(self.program("python-package")).parent.parent)
+            if runtime := self.find("python-sanitizer"):
+                variables |= {"LD_PRELOAD": str(runtime), "ASAN_OPTIONS": "detect_leaks=0"}
         return variables
 
     def measure(self, side: Side, work: Work) -> Samples:
@@ -179,11 +187,7 @@ class Machine:
         command += [f"--{name}={number}" for name, number in numbers.items()]
         command += [f"--variant={side.variant}"] if side.variant else []
         if ours:
-            if not self.daemon:
-                self.start_daemon()
-            variables = self.python_variables() if python else {}
-            variables["GPUTASK_SOCKET"] = str(self.scratch / "socket")
-            return self.execute(command, variables, killable=True)
+            return self.execute(command, self.client_variables(python), killable=True)
         if side.mps:
             # Killing a process under MPS can harm the GPU. Its kernels are finite, so it ends.
             with self.mps() as variables:

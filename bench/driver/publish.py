@@ -2,9 +2,12 @@
 
 import math
 from html import escape
+from statistics import geometric_mean, median
 
-from compare import figure, verdict
-from rows import ROWS
+from compare import figure, spread, verdict
+from machine import Samples
+from programs import OURS, SIDES, ratio_of
+from rows import TARGETS
 
 WIDTH, LEFT, RIGHT, TOP, PITCH, BOTTOM = 820, 330, 60, 64, 26, 34
 TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
@@ -16,10 +19,33 @@ def table(ratios: dict[str, float]) -> str:
     lines += [
         f"| `{row.name}` | {row.against} | {figure(ratios[row.name])} | {row.must:g} "
         f"| {row.aim:g} | {verdict(row, ratios[row.name])} |"
-        for row in ROWS
+        for row in TARGETS.values()
         if row.name in ratios
     ]
     return "\n".join(lines)
+
+
+def program_table(programs: dict[str, dict[str, Samples]]) -> str:
+    """Each program's microseconds, and the geometric mean of the ratios. Empty without peers."""
+    lines = [
+        f"| Row | Program | Ratio | {' | '.join(SIDES)} |",
+        "|---|---|--:|" + "--:|" * len(SIDES),
+    ]
+    ratios = []
+    for row, results in programs.items():
+        for name, times in results.items():
+            if not (ratio := ratio_of(times)):
+                continue
+            ratios.append(ratio)
+            cells = {label: figure(median(samples)) for label, samples in times.items()}
+            best = min(times.keys() - {OURS}, key=lambda label: median(times[label]))
+            cells |= {OURS: spread(times[OURS]), best: f"**{spread(times[best])}**"}
+            columns = " | ".join(cells.get(label, "") for label in SIDES)
+            lines.append(f"| `{row}` | {name} | {figure(ratio)} | {columns} |")
+    if not ratios:
+        return ""
+    mean = f"The geometric mean of these {len(ratios)} ratios is {figure(geometric_mean(ratios))}."
+    return "\n".join([*lines, "", mean])
 
 
 def text(x: float, y: float, words: str, colour: str = INK, more: str = "") -> str:
@@ -32,7 +58,7 @@ def upright(x: float, top: float, bottom: float, colour: str, width: float = 1) 
 
 def chart(ratios: dict[str, float]) -> str:
     """Bars start at 1, where gputask and its peer are equal."""
-    rows = [row for row in ROWS if row.name in ratios]
+    rows = [row for row in TARGETS.values() if row.name in ratios]
     values = [0.5, 2.0, *(ratios[row.name] for row in rows), *(row.must for row in rows)]
     low, high = min(values) / 1.1, max(values)
     floor = TOP + PITCH * len(rows)

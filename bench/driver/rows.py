@@ -46,19 +46,26 @@ GRAPHS = tuple(
 
 
 @dataclass(frozen=True)
-class Row:
+class Target:
     """In each case the fastest peer counts. The row's ratio is that of its worst case."""
 
     name: str
     must: float
     aim: float
     against: str
+
+
+@dataclass(frozen=True)
+class Row(Target):
+    """A row of tasks, with the programs that measure it."""
+
     work: Work
     peers: tuple[Side, ...]
     ours: Side = OURS
     summed: bool = False  # The cases are parts of one job, whose whole time counts.
     shown: tuple[Side, ...] = ()  # Measured beside the peers, but not counted.
     memory: bool = False  # The sides also report the device memory that they take.
+    unserved: bool = False  # Our side finds no daemon, and starts its own.
 
 
 def crowd(batch: int) -> Work:
@@ -71,42 +78,43 @@ AGAIN = Work("again", {"size": 4096}, {"size": 128}, SHAPES)
 COPY = Work("copy", {"size": GIBIBYTE_OF_WORDS}, {"size": 100_000})
 
 ROWS = (
-    Row("fresh", 3, 6, "CUDASTF", FRESH, CUDASTF),
-    Row("fresh-bare", 2, 4.5, "a cuLaunchKernel loop", replace(FRESH, shapes=("chain",)), (BARE,)),
-    Row("again", 4, 10, "CUDASTF", AGAIN, CUDASTF),
-    Row("plan", 0.87, 1, "a CUDA graph built by hand", replace(AGAIN, measure="plan"), GRAPHS),
+    Row("fresh", 3, 8, "CUDASTF", FRESH, CUDASTF),
+    Row("fresh-bare", 4.5, 10, "a cuLaunchKernel loop", replace(FRESH, shapes=("chain",)), (BARE,)),
+    Row("again", 4, 12, "CUDASTF", AGAIN, CUDASTF),
+    Row("plan", 0.9, 2, "a CUDA graph built by hand", replace(AGAIN, measure="plan"), GRAPHS),
     Row(
         "overlap",
-        1,
-        2,
+        1.2,
+        2.5,
         "CUDASTF",
         Work("fresh", {"size": 10240}, {"size": 64}, ("slow-chains",)),
         CUDASTF,
     ),
     Row(
         "round-trip",
-        0.67,
-        0.9,
+        0.75,
+        2,
         "launch and synchronize",
         Work("clients", {"clients": 1, "batch": 1, "size": 2000}, {"size": 20}),
         (BARE,),
     ),
-    Row("cold", 50, 150, "a new CUDA process", Work("cold"), (BARE,)),
+    Row("cold", 90, 200, "a new CUDA process", Work("cold"), (BARE,)),
+    Row("no-daemon", 0.7, 1, "a new CUDA process", Work("cold"), (BARE,), unserved=True),
     Row(
         "clients",
-        20,
-        40,
+        25,
+        45,
         "12 CUDA processes",
         crowd(batch=1),
         # They take turns on the GPU, so that the full count would take seconds.
         (replace(BARE, numbers={"size": 100}),),
     ),
-    Row("clients-mps", 0.7, 1, "12 processes under MPS", crowd(batch=1), (MPS,)),
-    Row("clients-batched", 0.85, 1.2, "12 processes under MPS", crowd(batch=50), (MPS,)),
+    Row("clients-mps", 0.85, 1.2, "12 processes under MPS", crowd(batch=1), (MPS,)),
+    Row("clients-batched", 0.95, 1.2, "12 processes under MPS", crowd(batch=50), (MPS,)),
     Row(
         "urgent",
-        0.67,
         0.9,
+        1,
         "a high-priority stream",
         Work("urgent", {"size": 200}, {"size": 2}),
         (BARE,),
@@ -121,10 +129,10 @@ ROWS = (
         ours=replace(OURS, variant="acquired"),
         summed=True,
     ),
-    Row("copy-plain", 1, 2, "cuMemcpy, ordinary memory", COPY, (BARE,), summed=True),
+    Row("copy-plain", 1.5, 3, "cuMemcpy, ordinary memory", COPY, (BARE,), summed=True),
     Row(
         "map",
-        0.9,
+        0.95,
         1,
         "cuBLAS",
         Work("map", {"size": GIBIBYTE_OF_WORDS}, {"size": 10_003}),
@@ -133,8 +141,8 @@ ROWS = (
     ),
     Row(
         "loop",
-        0.85,
-        1,
+        1.3,
+        5,
         "a conditional graph built by hand",
         Work("loop", {"size": 10_000}, {"size": 100}),
         (
@@ -144,8 +152,8 @@ ROWS = (
     ),
     Row(
         "cholesky",
-        0.97,
-        1.1,
+        1,
+        1.15,
         "cusolverDnXpotrf",
         Work("cholesky", {"size": MATRIX_ROWS, "tile": 2048}, {"size": 128, "tile": 32}),
         (Side("cuSOLVER", "libraries", numbers={"tile": MATRIX_ROWS}),),
@@ -153,8 +161,8 @@ ROWS = (
     ),
     Row(
         "python-launch",
-        1,
-        2,
+        3,
+        8,
         "CuPy's RawKernel",
         Work("launches", {"size": 30_000}, {"size": 300}),
         (CUPY,),
@@ -162,8 +170,8 @@ ROWS = (
     ),
     Row(
         "python-pool",
-        5,
-        20,
+        45,
+        100,
         "16 CuPy processes",
         Work("pool", {"clients": 16, "size": 16}, {"clients": 2, "size": 2, "host": 1}),
         (CUPY,),
@@ -171,3 +179,20 @@ ROWS = (
         memory=True,
     ),
 )
+
+# bench/programs/catalog.py has the programs of these rows.
+LIBRARIES = "CuPy, PyTorch or JAX"
+PROGRAM_ROWS = (
+    Target("solver-small", 3.5, 6, LIBRARIES),
+    Target("solver-large", 0.97, 1.3, LIBRARIES),
+    Target("stencil-small", 4, 10, LIBRARIES),
+    Target("stencil-large", 0.97, 2, LIBRARIES),
+    Target("formula-small", 1.5, 3, LIBRARIES),
+    Target("formula-large", 0.95, 1.25, LIBRARIES),
+    Target("axis", 0.95, 1.2, LIBRARIES),
+    Target("scatter", 2, 4, LIBRARIES),
+    Target("transpose", 2, 2.8, LIBRARIES),
+    Target("request", 1.3, 3, LIBRARIES),
+    Target("compile", 2, 4, LIBRARIES),
+)
+TARGETS = {row.name: row for row in (*ROWS, *PROGRAM_ROWS)}
