@@ -1,10 +1,8 @@
-/* Slow steps run on the thread pool. No thread waits for the compiler: the loop polls for its exit.
+/* Slow steps run on the thread pool. No thread waits for the compiler: the loop polls for its
+ * reply.
  */
 #include "daemon/compile/build.h"
 
-#include <errno.h>
-#include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <sysexits.h>
@@ -201,13 +199,13 @@ static void read_reply(struct build *build, struct bytes reply)
 static void collect(uv_work_t *work)
 {
     struct build *build = CONTAINER_OF(work, struct build, work);
-    int status = -1;
+    const struct compiler_child *child = build->child;
+    int status = compiler_child_await(build->child);
+    struct bytes file = bytes_map(child->exchange_file);
 
-    TEMP_FAILURE_RETRY(waitpid(build->child, &status, 0));
-    struct bytes file = bytes_map(build->exchange_file);
-    if (status == 0 && file.size > build->request_size)
-        read_reply(build, (struct bytes){file.data + build->request_size,
-                                         file.size - build->request_size});
+    if (status == 0 && file.size > child->request_size)
+        read_reply(build, (struct bytes){file.data + child->request_size,
+                                         file.size - child->request_size});
     else if (status == 0 || (WIFEXITED(status) && WEXITSTATUS(status) == EX_OSERR))
         error_set(&build->error, GPUTASK_NO_MEMORY, "%s: there is no host memory to compile it",
                   build->source->name);
@@ -217,11 +215,9 @@ static void collect(uv_work_t *work)
     bytes_unmap(file);
 }
 
-static void reap(uv_work_t *work)
+static void abandon(uv_work_t *work)
 {
-    struct build *build = CONTAINER_OF(work, struct build, work);
-
-    TEMP_FAILURE_RETRY(waitpid(build->child, NULL, 0));
+    compiler_child_end(CONTAINER_OF(work, struct build, work)->child);
 }
 
 static void finish(uv_work_t *work, int status)
@@ -229,114 +225,67 @@ static void finish(uv_work_t *work, int status)
     struct build *build = CONTAINER_OF(work, struct build, work);
 
     (void)status;
-    if (build->child_socket >= 0)
-        close(build->child_socket);
-    if (build->exchange_file >= 0)
-        close(build->exchange_file);
+    if (build->child)
+        compiler_pool_put(build->compilers, build->child);
     build->done(build);
 }
 
 static void on_watch_closed(uv_handle_t *handle)
 {
-    struct build *build = CONTAINER_OF(handle, struct build, exit_watch);
+    struct build *build = CONTAINER_OF(handle, struct build, reply_watch);
 
-    uv_queue_work(handle->loop, &build->work, build->cancelled ? reap : collect, finish);
+    uv_queue_work(handle->loop, &build->work, build->cancelled ? abandon : collect, finish);
 }
 
-static void on_child_ended(uv_poll_t *watch, int status, int events)
+static void on_reply(uv_poll_t *watch, int status, int events)
 {
     (void)status, (void)events;
     uv_close((uv_handle_t *)watch, on_watch_closed);
 }
 
-static bool write_request(struct build *build)
+static void send_request(uv_work_t *work)
 {
+    struct build *build = CONTAINER_OF(work, struct build, work);
     record head = {0};
 
     record_put_text(&head, build->device->target);
     record_put_text(&head, build->source->name);
     record_put(&head, build->names.items, build->names.count);
-    build->request_size = head.count + build->source->packed.size;
-    build->exchange_file = memfd_create("gputask-compile", MFD_CLOEXEC);
-    bool ok = build->exchange_file >= 0 && bytes_write(build->exchange_file, record_bytes(&head)) &&
-              bytes_write(build->exchange_file, build->source->packed);
-    free(head.items);
-    return ok;
-}
-
-/* Not uv_spawn(), whose fork() would copy the page tables of a worker with gigabytes mapped.
- * Returns an errno. */
-static int spawn(struct build *build, int child_socket)
-{
-    char *arguments[] = {"gputask-worker", "--compile", NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-
-    sigemptyset(&none);
-    sigfillset(&all);
-    if (posix_spawn_file_actions_init(&actions) || posix_spawnattr_init(&attributes) ||
-        posix_spawn_file_actions_adddup2(&actions, child_socket, STDIN_FILENO) ||
-        posix_spawn_file_actions_adddup2(&actions, build->exchange_file, STDOUT_FILENO))
-        out_of_memory();
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    /* In a group of its own, it outlives a signal to the worker's and can clean up. */
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              POSIX_SPAWN_SETPGROUP);
-    int failure =
-        posix_spawn(&build->child, "/proc/self/exe", &actions, &attributes, arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
-}
-
-static void start_child(uv_work_t *work)
-{
-    struct build *build = CONTAINER_OF(work, struct build, work);
-    int ends[2], failure;
-
-    if (write_request(build) && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        build->child_socket = ends[0];
-        failure = spawn(build, ends[1]);
-        close(ends[1]);
-    } else {
-        failure = errno;
-    }
-    if (failure) {
-        build->child = 0;
+    int failure = compiler_child_ask(build->child, record_bytes(&head), build->source->packed);
+    if (failure)
         error_set(&build->error, GPUTASK_FAILED, "%s: cannot start the compiler: %s",
                   build->source->name, strerror(failure));
-    }
+    free(head.items);
 }
 
-static void on_child_started(uv_work_t *work, int status)
+static void on_request_sent(uv_work_t *work, int status)
 {
     struct build *build = CONTAINER_OF(work, struct build, work);
 
-    if (!build->child) {
+    if (!build->child->pid) {
         finish(work, status);
         return;
     }
-    if (uv_poll_init(work->loop, &build->exit_watch, build->child_socket) != 0)
+    if (uv_poll_init(work->loop, &build->reply_watch, build->child->socket) != 0)
         out_of_memory();
-    uv_poll_start(&build->exit_watch, UV_READABLE, on_child_ended);
+    uv_poll_start(&build->reply_watch, UV_READABLE, on_reply);
     if (build->cancelled)
         build_cancel(build);
 }
 
 void build_start(struct build *build, uv_loop_t *loop)
 {
-    build->child_socket = build->exchange_file = -1;
-    if (build->source->format == FORMAT_CUDA)
-        uv_queue_work(loop, &build->work, start_child, on_child_started);
-    else
+    if (build->source->format == FORMAT_CUDA) {
+        build->child = compiler_pool_take(build->compilers);
+        uv_queue_work(loop, &build->work, send_request, on_request_sent);
+    } else {
         uv_queue_work(loop, &build->work, find_in_binary, finish);
+    }
 }
 
 void build_cancel(struct build *build)
 {
     build->cancelled = true;
-    if (uv_is_active((uv_handle_t *)&build->exit_watch))
-        shutdown(build->child_socket, SHUT_WR);
+    if (uv_is_active((uv_handle_t *)&build->reply_watch))
+        shutdown(build->child->socket, SHUT_WR);
 }

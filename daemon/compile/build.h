@@ -3,6 +3,7 @@
 #define WORKER_BUILD_H
 
 #include "common/hash.h"
+#include "daemon/compile/children.h"
 #include "daemon/compile/inspect.h"
 #include "daemon/compile/output.h"
 
@@ -19,6 +20,7 @@ struct lookup {
 struct build {
     /* Set before the start, and left alone until `done`: */
     struct device *device;
+    struct compiler_pool *compilers;
     const struct source *source;
     record names;
     struct output *output; /* Of the client that it is for. */
@@ -37,10 +39,8 @@ struct build {
     struct error error;
 
     uv_work_t work;
-    uv_poll_t exit_watch;
-    pid_t child;
-    int child_socket, exchange_file;
-    size_t request_size;
+    uv_poll_t reply_watch;
+    struct compiler_child *child;
     bool cancelled;
 };
 

@@ -16,6 +16,7 @@ enum {
     KEY_LENGTH = BASE16_ENCODE_LENGTH(SHA256_DIGEST_SIZE),
     MAX_FILES = 4096,
     MAX_FILE_BYTES = 1 << 30,
+    TRIM_PERIOD = 64,
 };
 
 struct file_name {
@@ -132,6 +133,15 @@ static void trim(int cache, uint64_t limit)
     free(entries);
 }
 
+/* Trimming a full cache takes as long as a compile. So the key, which is as good as random, picks
+ * about one store in TRIM_PERIOD, or one for each such part of the limit that is stored. */
+static bool is_trim_due(const struct digest *key, uint64_t size, uint64_t limit)
+{
+    uint64_t lot = key->bytes[0] % TRIM_PERIOD;
+
+    return lot * (limit / TRIM_PERIOD / TRIM_PERIOD) <= size;
+}
+
 void cache_store(int cache, const struct digest *key, struct bytes entry, uint64_t limit)
 {
     struct file_name name = name_of(key), partial = name;
@@ -147,5 +157,6 @@ void cache_store(int cache, const struct digest *key, struct bytes entry, uint64
         bytes_write(fd, (struct bytes){(const char *)&sum, sizeof sum}) && bytes_write(fd, entry);
     if (close(fd) != 0 || !written || renameat(cache, partial.text, cache, name.text) != 0)
         unlinkat(cache, partial.text, 0);
-    trim(cache, limit);
+    if (is_trim_due(key, entry.size, limit))
+        trim(cache, limit);
 }

@@ -28,6 +28,8 @@ struct compilation {
     /* The source ends with descriptions of kernels, from describe.h. A compiler that needs names
      * then also writes `stores`. Any other writes only the listing. */
     bool described;
+    /* The source begins with gputask's headers for a map, and `include` outlasts the request. */
+    bool is_map;
 };
 
 /* Goes before a line that has a kernel's name, so that its errors can be told from the source's. */
@@ -55,8 +57,10 @@ struct compiler {
     const struct embedded_file *headers;
     /* An image has only the kernels that were named, and not every plain one too. */
     bool needs_names;
-    /* Called first. Writes what identifies this compiler, for the cache's key. */
+    /* Called once, first. Writes what identifies this compiler, for the cache's key. */
     bool (*open)(const char *target, FILE *identity, struct error *error);
+    /* Optional. Does what it can ahead of a map like this one, which has no source yet. */
+    void (*prepare)(const struct compilation *map);
     /* GPUTASK_COMPILE for a fault in the source, and GPUTASK_NO_MEMORY at the memory limit. */
     gputask_status (*compile)(const struct compilation *compilation,
                               const struct compiler_output *output);

@@ -57,6 +57,7 @@ struct programs {
     struct program_request *admitted; /* Since the last programs_start(). */
     struct program_request *waiting;  /* All other unanswered requests. */
     struct queued_build *queue;
+    struct compiler_pool compilers;
     unsigned free_compilers;
 };
 
@@ -79,6 +80,7 @@ void programs_release(struct programs *programs)
 {
     if (--programs->references > 0)
         return;
+    compiler_pool_clear(&programs->compilers);
     instances_destroy(programs->instances);
     free(programs);
 }
@@ -239,6 +241,7 @@ static void join_build(struct program_request *request, struct program_group *gr
         queued->program = program;
         program->references++;
         queued->build.device = program->programs->device;
+        queued->build.compilers = &program->programs->compilers;
         queued->build.source = &program->source;
         queued->build.done = on_built;
         DL_APPEND(program->programs->queue, queued);

@@ -22,43 +22,17 @@ struct candidate {
 
 struct resolver {
     const struct child_request *request;
-    const struct child_limits *limits;
-    const struct compiler *compiler;
+    struct session *session;
     struct options options;
-    struct workspace workspace;
+    struct error fill_error;
     bool uses_alternative;
     int cache;
-    struct digest base_key; /* The cache's key, without the kernels' names. */
+    struct digest source_digest;
     VECTOR(struct candidate) kernels;
     record compiled; /* The last success of compilation_run(). */
 };
 
 typedef VECTOR(size_t) selection; /* Indices into `kernels`. */
-
-static bool choose_compiler(struct resolver *resolver, struct error *error)
-{
-    const struct child_request *request = resolver->request;
-    char *identity = NULL;
-    size_t size = 0;
-
-    resolver->compiler = &host_compiler;
-#if HAVE_CUDA
-    if (strcmp(request->target, "host") != 0)
-        resolver->compiler = &cuda_compiler;
-#endif
-    FILE *stream = must_memstream(&identity, &size);
-    bool ok = resolver->compiler->open(request->target, stream, error);
-    const struct embedded_file *lists[] = {common_headers, resolver->compiler->headers};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (const struct embedded_file *file = lists[i]; file->name; file++)
-            fprintf(stream, "\n%s\n%s", file->name, file->text);
-    fprintf(stream, "\n%s\n%s\n", GPUTASK_VERSION, request->target);
-    fwrite(bytes_digest(request->source.packed).bytes, sizeof(struct digest), 1, stream);
-    fclose(stream);
-    resolver->base_key = bytes_digest((struct bytes){identity, size});
-    free(identity);
-    return ok;
-}
 
 static bool has_host_code(const struct source *source)
 {
@@ -90,9 +64,9 @@ static bool explain(const struct resolver *resolver, gputask_status status, char
         return error_set(error, GPUTASK_LIMIT,
                          "%s: compiling is past the memory limit of %" PRIu64
                          " MiB (GPUTASK_COMPILE_MIB)",
-                         source->name, resolver->limits->memory >> 20);
+                         source->name, resolver->session->limits.memory >> 20);
     log[strnlen(log, MAX_LOG + PATH_MAX)] = '\0';
-    shorten_paths(log, resolver->workspace.include);
+    shorten_paths(log, resolver->session->workspace.include);
     int length = (int)strnlen(log, MAX_LOG);
     while (length > 0 && log[length - 1] == '\n')
         length--;
@@ -101,33 +75,51 @@ static bool explain(const struct resolver *resolver, gputask_status status, char
     return error_set(error, status, "%.*s", length, log);
 }
 
+static bool is_map(const struct source *source, const struct options *options)
+{
+    return source->generated && !*options->macros &&
+           starts_with(source->text.data, "#include <gputask/");
+}
+
+/* Not before it is needed, since the cache may have all. */
+static bool fill_workspace(struct resolver *resolver, struct error *error)
+{
+    struct session *session = resolver->session;
+
+    if (!session->workspace.is_filled && !resolver->fill_error.status)
+        workspace_fill(&session->workspace, session->compiler, &resolver->request->source,
+                       resolver->options.macros, &resolver->fill_error);
+    if (!resolver->fill_error.status)
+        return true;
+    session->is_spent = true;
+    *error = resolver->fill_error;
+    return false;
+}
+
 static bool run_compiler(struct resolver *resolver, const char *const *names, size_t count,
                          record *compiled, struct error *error)
 {
     const struct options *options = &resolver->options;
     const struct source *source = &resolver->request->source;
+    struct session *session = resolver->session;
     char *log;
 
-    struct compilation compilation = {
-        .target = resolver->request->target,
-        .source = WORKSPACE_SOURCE,
-        .include = resolver->workspace.include,
-        .standard = options->standard,
-        .tuning_count = options->tuning.count,
-        .tuning = options->tuning.items,
-        .name_count = count,
-        .names = names,
-        .memory_limit = resolver->limits->memory,
-    };
+    if (!fill_workspace(resolver, error))
+        return false;
+    struct compilation compilation = session_compilation(session, options);
+    compilation.name_count = count;
+    compilation.names = names;
+    compilation.is_map = is_map(source, options) && !session->workspace.is_nested;
     gputask_status status =
-        compilation_run(resolver->compiler, source, &compilation, compiled, &log);
+        compilation_run(resolver->session->compiler, source, &compilation, compiled, &log);
     if (status == GPUTASK_COMPILE && source->alternative.size && !resolver->uses_alternative) {
         free(log);
         resolver->uses_alternative = true;
         if (!workspace_use_alternative(source, options->macros, error))
             return false;
-        status = compilation_run(resolver->compiler, source, &compilation, compiled, &log);
+        status = compilation_run(resolver->session->compiler, source, &compilation, compiled, &log);
     }
+    session->is_spent |= status == GPUTASK_NO_MEMORY || status == GPUTASK_FAILED;
     if (status != GPUTASK_OK)
         explain(resolver, status, log, error);
     free(log);
@@ -184,7 +176,7 @@ static void take_symbols(struct resolver *resolver, const char *const *names, si
         for (size_t j = 0; plain.items[i] && j < plain.count; j++)
             uses += plain.items[j] && strcmp(plain.items[i], plain.items[j]) == 0;
         struct candidate *kernel = uses == 1 ? find_or_add(resolver, plain.items[i]) : NULL;
-        if (kernel && !kernel->symbol && !resolver->compiler->needs_names)
+        if (kernel && !kernel->symbol && !resolver->session->compiler->needs_names)
             kernel->symbol = must(strdup(contents.kernels.items[i]));
     }
     for (size_t i = 0; i < plain.count; i++)
@@ -206,14 +198,16 @@ static bool build(struct resolver *resolver, const size_t *more, size_t count, s
         VECTOR_PUSH(&names, resolver->kernels.items[more[i]].name);
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, compare_names);
-    record_put(&key_parts, &resolver->base_key, sizeof resolver->base_key);
+    record_put(&key_parts, &resolver->session->identity, sizeof(struct digest));
+    record_put(&key_parts, &resolver->source_digest, sizeof(struct digest));
     for (size_t i = 0; i < names.count; i++)
         record_put_text(&key_parts, names.items[i]);
     struct digest key = bytes_digest(record_bytes(&key_parts));
 
     bool ok = cache_load(resolver->cache, &key, &compiled);
     if (!ok && (ok = run_compiler(resolver, names.items, names.count, &compiled, error)))
-        cache_store(resolver->cache, &key, record_bytes(&compiled), resolver->limits->cache);
+        cache_store(resolver->cache, &key, record_bytes(&compiled),
+                    resolver->session->limits.cache);
     if (ok) {
         free(resolver->compiled.items);
         resolver->compiled = compiled;
@@ -276,8 +270,8 @@ static bool all_are_asked_for(const struct resolver *resolver)
 static bool compile_all(struct resolver *resolver, struct error *error)
 {
     const struct source *source = &resolver->request->source;
-    selection first =
-        select_missing(resolver, resolver->compiler->needs_names && all_are_asked_for(resolver));
+    selection first = select_missing(resolver, resolver->session->compiler->needs_names &&
+                                                   all_are_asked_for(resolver));
     bool ok = build(resolver, first.items, first.count, error);
 
     if (!ok && first.count && error->status == GPUTASK_COMPILE)
@@ -351,9 +345,12 @@ static void put_success(const struct resolver *resolver, record *reply)
     }
 }
 
-record resolve(const struct child_request *request, const struct child_limits *limits)
+record resolve(struct session *session, const struct child_request *request)
 {
-    struct resolver resolver = {.request = request, .limits = limits, .cache = cache_open()};
+    struct resolver resolver = {.request = request,
+                                .session = session,
+                                .cache = cache_open(),
+                                .source_digest = bytes_digest(request->source.packed)};
     struct error error;
     record reply = {0};
 
@@ -368,10 +365,9 @@ record resolve(const struct child_request *request, const struct child_limits *l
     }
     bool ok = options_parse(&resolver.options, request->source.options, &error) ||
               error_set(&error, error.status, "%s: %s", request->source.name, error.text);
-    if (ok && choose_compiler(&resolver, &error) &&
-        workspace_fill(&resolver.workspace, resolver.compiler, &request->source,
-                       resolver.options.macros, &error) &&
-        compile_all(&resolver, &error)) {
+    if (ok && is_map(&request->source, &resolver.options))
+        session_expect_options(session, request->source.options);
+    if (ok && session_open(session, request->target, &error) && compile_all(&resolver, &error)) {
         put_success(&resolver, &reply);
     } else {
         record_put_number(&reply, error.status);

@@ -5,6 +5,7 @@
 #include "daemon/compile/child.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,7 +13,11 @@
 
 #include "common/util.h"
 
-enum { MAX_LEVELS_UP = 64 };
+#define INCLUDE_FOLDER "gputask-include"
+#define SOURCE_FOLDER "gputask-source"
+#define NESTING_FOLDER "+" /* Short, and no likely name of a header's folder. */
+
+enum { MAX_LEVELS_UP = 64, FTW_DESCRIPTORS = 16 };
 
 /* Headers whose contents every source has from its prelude. */
 static const char *const empty_headers[] = {
@@ -90,6 +95,7 @@ static bool enter(const char *directory, struct error *error)
     return (mkdir(directory, 0700) == 0 && chdir(directory) == 0) || cannot_write(directory, error);
 }
 
+/* Into the working directory, unless that is the root and has them. */
 static bool write_includes(struct workspace *workspace, const struct compiler *compiler,
                            struct error *error)
 {
@@ -97,11 +103,15 @@ static bool write_includes(struct workspace *workspace, const struct compiler *c
 
     for (size_t i = 0; i < COUNT_OF(empty_headers); i++)
         empty[i] = (struct embedded_file){empty_headers[i], ""};
-    return enter("gputask-include", error) && write_embedded(empty, error) &&
-           write_embedded(forwarding_headers, error) && write_embedded(common_headers, error) &&
-           write_embedded(compiler->headers, error) &&
-           ((getcwd(workspace->include, sizeof workspace->include) && chdir("..") == 0) ||
-            cannot_write("the headers", error));
+    bool ok = workspace->has_includes && !workspace->is_nested
+                  ? chdir(INCLUDE_FOLDER) == 0 || cannot_write("the headers", error)
+                  : enter(INCLUDE_FOLDER, error) && write_embedded(empty, error) &&
+                        write_embedded(forwarding_headers, error) &&
+                        write_embedded(common_headers, error) &&
+                        write_embedded(compiler->headers, error);
+    workspace->has_includes |= ok && !workspace->is_nested;
+    return ok && ((getcwd(workspace->include, sizeof workspace->include) && chdir("..") == 0) ||
+                  cannot_write("the headers", error));
 }
 
 /* If the line includes a file by an absolute path or by a macro, returns what follows `include`. */
@@ -228,12 +238,11 @@ static bool write_header(const struct source *source, time_t number, const char 
 
 /* An #include of "../" whose file was not sent must not find one in $TMPDIR, which others can write
  * to. It is also searched for from the embedded headers, so both lie this deep. */
-static bool descend(const struct source *source, struct error *error)
+static bool descend(struct workspace *workspace, const struct source *source, struct error *error)
 {
-    bool goes_up = memmem(source->packed.data, source->packed.size, "../", strlen("../"));
-
-    for (int level = 0; goes_up && level < MAX_LEVELS_UP; level++)
-        if (!enter("+", error)) /* Short, and no likely name of a header's folder. */
+    workspace->is_nested = memmem(source->packed.data, source->packed.size, "../", strlen("../"));
+    for (int level = 0; workspace->is_nested && level < MAX_LEVELS_UP; level++)
+        if (!enter(NESTING_FOLDER, error))
             return false;
     return true;
 }
@@ -249,8 +258,9 @@ bool workspace_fill(struct workspace *workspace, const struct compiler *compiler
                              "directories up",
                              source->name, path, MAX_LEVELS_UP);
     }
-    bool ok = descend(source, error) && write_includes(workspace, compiler, error) &&
-              enter("gputask-source", error);
+    workspace->is_filled = true;
+    bool ok = descend(workspace, source, error) && write_includes(workspace, compiler, error) &&
+              enter(SOURCE_FOLDER, error);
     time_t number = 0;
     for (struct bytes rest = source->headers; ok && rest.size;) {
         const char *path = record_take(&rest).data;
@@ -262,4 +272,28 @@ bool workspace_fill(struct workspace *workspace, const struct compiler *compiler
 bool workspace_use_alternative(const struct source *source, const char *macros, struct error *error)
 {
     return write_file(WORKSPACE_SOURCE, source->name, macros, source->alternative, error);
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)file, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void remove_tree(const char *path)
+{
+    nftw(path, remove_entry, FTW_DESCRIPTORS, FTW_DEPTH | FTW_PHYS);
+}
+
+bool workspace_clear(struct workspace *workspace, const struct compiler *compiler)
+{
+    const char *folder = workspace->is_nested ? NESTING_FOLDER : SOURCE_FOLDER;
+    struct error unused;
+
+    if (chdir(workspace->root) != 0)
+        return false;
+    remove_tree(folder);
+    workspace->is_filled = workspace->is_nested = false;
+    return access(folder, F_OK) != 0 && write_includes(workspace, compiler, &unused);
 }

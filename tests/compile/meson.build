@@ -1,6 +1,7 @@
 compile_test = executable(
   'test-compile',
   'binaries.c',
+  'children.c',
   'limits.c',
   'main.c',
   'maps.c',

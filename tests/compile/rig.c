@@ -99,6 +99,11 @@ static struct device_module *take_any_image(struct device *device, const void *i
     return (struct device_module *)device;
 }
 
+struct digest rig_last_image(void)
+{
+    return bytes_digest((struct bytes){last_image.data, last_image.size});
+}
+
 static bool is_marked(const char *prefix, const char *symbol)
 {
     char marker[256];

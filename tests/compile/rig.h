@@ -6,6 +6,7 @@
 #include <check.h>
 
 #include "daemon/compile/program.h"
+#include "daemon/compile/record.h"
 
 struct answer {
     bool given;
@@ -29,6 +30,8 @@ bool rig_on_gpu(void);
 void rig_setup(void);
 /* On a stand-in for an H100, which takes any image and runs nothing. */
 void rig_setup_stand_in(void);
+/* The digest of what that stand-in has loaded last. */
+struct digest rig_last_image(void);
 /* Compiles for the host and can load nothing. It is for tests that fork: a device's threads could
  * leave the child a lock of AddressSanitizer's allocator, held for good. */
 void rig_setup_threadless(void);
@@ -67,6 +70,7 @@ char *read_file(const char *path, size_t *size);
 
 TCase *add_case(Suite *suite, const char *name, void (*setup)(void));
 void add_binary_tests(Suite *suite);
+void add_child_tests(Suite *suite, void (*setup)(void));
 void add_limit_tests(Suite *suite);
 void add_map_tests(Suite *suite);
 void add_module_tests(Suite *suite, void (*setup)(void));

@@ -1,110 +1,17 @@
 /* Compiles with NVRTC, which needs no GPU. The driver, if there is one, decides which NVRTC. */
 #include "daemon/compile/compiler.h"
 
-#include <dlfcn.h>
-#include <libgen.h>
-#include <limits.h>
-#include <nvrtc.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/must.h"
 #include "common/util.h"
+#include "daemon/compile/cuda/head_start.h"
 #include "daemon/compile/cuda/prologue.h"
-#include "daemon/device/cuda/driver.h"
-#include "daemon/device/cuda/toolkit.h"
 
-#define NVRTC_FUNCTIONS(X)                                                                         \
-    X(AddNameExpression)                                                                           \
-    X(CompileProgram)                                                                              \
-    X(CreateProgram)                                                                               \
-    X(DestroyProgram)                                                                              \
-    X(GetCUBIN)                                                                                    \
-    X(GetCUBINSize)                                                                                \
-    X(GetErrorString)                                                                              \
-    X(GetLoweredName)                                                                              \
-    X(GetNumSupportedArchs)                                                                        \
-    X(GetPTX)                                                                                      \
-    X(GetPTXSize)                                                                                  \
-    X(GetProgramLog)                                                                               \
-    X(GetProgramLogSize)                                                                           \
-    X(GetSupportedArchs)                                                                           \
-    X(Version)
+enum product { PTX, MACHINE_CODE };
 
 extern const struct embedded_file nvrtc_headers[];
-
-static struct {
-#define MEMBER(name) __typeof__(nvrtc##name) *(name);
-    NVRTC_FUNCTIONS(MEMBER)
-    int major, minor;
-    char directory[PATH_MAX]; /* Of the library. The toolkit's headers are in ../include. */
-} nvrtc;
-
-static bool knows_target(const char *target)
-{
-    int count = 0;
-    bool known = false;
-
-    nvrtc.GetNumSupportedArchs(&count);
-    int *architectures = must(calloc((size_t)count + 1, sizeof *architectures));
-    nvrtc.GetSupportedArchs(architectures);
-    for (int i = 0; i < count; i++)
-        known |= architectures[i] == architecture_of(target);
-    free(architectures);
-    return known;
-}
-
-/* Adds the reason for a failure to the error's text. */
-static bool load(int toolkit, const char *target, struct error *error)
-{
-    char name[32];
-
-    snprintf(name, sizeof name, "libnvrtc.so.%d", toolkit);
-    void *library = dlopen(name, RTLD_NOW);
-    bool loaded = library;
-#define LOAD(name) loaded = loaded && (nvrtc.name = dlsym(library, "nvrtc" #name));
-    NVRTC_FUNCTIONS(LOAD)
-    if (!loaded)
-        return error_set(error, error->status, "%s; %s", error->text, dlerror());
-    nvrtc.Version(&nvrtc.major, &nvrtc.minor);
-    return knows_target(target) ||
-           error_set(error, error->status, "%s; NVRTC %d.%d is too old for this GPU", error->text,
-                     nvrtc.major, nvrtc.minor);
-}
-
-static bool load_newest(const char *target, struct error *error)
-{
-    const int version = driver_find(error) ? driver.version : CUDA_VERSION;
-    const int newest = newest_toolkit(version, target);
-
-    error_set(error, GPUTASK_UNSUPPORTED,
-              "source needs an NVRTC that suits %s and a driver for CUDA %d.%d: install the newest "
-              "CUDA %d Toolkit, and put its libraries on the daemon's library path",
-              target, version / 1000, version % 1000 / 10, newest);
-    for (int toolkit = newest; toolkit >= OLDEST_TOOLKIT; toolkit--)
-        if (load(toolkit, target, error))
-            return true;
-    return false;
-}
-
-static bool cuda_open(const char *target, FILE *identity, struct error *error)
-{
-    Dl_info place;
-    struct stat file;
-
-    if (!load_newest(target, error))
-        return false;
-    if (!dladdr(nvrtc.Version, &place) || !realpath(place.dli_fname, nvrtc.directory) ||
-        stat(nvrtc.directory, &file) != 0)
-        return error_set(error, GPUTASK_UNSUPPORTED, "cannot tell where NVRTC is");
-
-    fprintf(identity, "%s %d.%d %jd %jd", nvrtc.directory, nvrtc.major, nvrtc.minor,
-            (intmax_t)file.st_size, (intmax_t)file.st_mtime);
-    dirname(nvrtc.directory);
-    return true;
-}
 
 /* Allows `bytes` beyond the address space that the process has now. */
 static void limit_memory(uint64_t bytes)
@@ -156,12 +63,12 @@ static gputask_status report(nvrtcProgram program, nvrtcResult result, FILE *log
     return exhausted ? GPUTASK_NO_MEMORY : GPUTASK_COMPILE;
 }
 
-static nvrtcResult run(nvrtcProgram program, const struct compilation *compilation)
+static record options_for(const struct compilation *compilation, enum product product)
 {
     char target[64], toolkit[PATH_MAX + 32], cccl[PATH_MAX + 32];
-    VECTOR(const char *) options = {0};
+    record options = {0};
 
-    snprintf(target, sizeof target, compilation->described ? "-arch=compute_%s" : "-arch=sm_%s",
+    snprintf(target, sizeof target, product == PTX ? "-arch=compute_%s" : "-arch=sm_%s",
              compilation->target + strlen("sm_"));
     snprintf(toolkit, sizeof toolkit, "-I%s/../include", nvrtc.directory);
     snprintf(cccl, sizeof cccl, "-I%s/../include/cccl", nvrtc.directory);
@@ -175,16 +82,25 @@ static nvrtcResult run(nvrtcProgram program, const struct compilation *compilati
                            toolkit,
                            cccl,
                            "-I."};
-    memcpy(VECTOR_EXTEND(&options, COUNT_OF(fixed)), fixed, sizeof fixed);
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        record_put_text(&options, fixed[i]);
+    /* From CUDA 12.9 on, NVRTC would start the driver in order to use the driver's cache. */
+    if (nvrtc.major > 12 || nvrtc.minor >= 9)
+        record_put_text(&options, "-no-cache");
     for (size_t i = 0; i < compilation->tuning_count; i++)
-        VECTOR_PUSH(&options, compilation->tuning[i]);
+        record_put_text(&options, compilation->tuning[i]);
+    return options;
+}
 
-    for (size_t i = 0; i < compilation->name_count; i++)
-        nvrtc.AddNameExpression(program, compilation->names[i]);
-    limit_memory(compilation->memory_limit);
-    nvrtcResult result = nvrtc.CompileProgram(program, (int)options.count, options.items);
+static void cuda_prepare(const struct compilation *map)
+{
+    if (!prologue_is_available(nvrtc.major))
+        return;
+    record options = options_for(map, PTX);
+    /* Leaves out textures and the runtime's API. A map that uses them is compiled again. */
+    record_put_text(&options, "-minimal");
+    head_start_begin(record_bytes(&options), map->include);
     free(options.items);
-    return result;
 }
 
 /* To free(). A NUL follows it. */
@@ -198,50 +114,101 @@ static char *fetch(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, s
     return data;
 }
 
-static nvrtcResult collect(nvrtcProgram program, const struct compilation *compilation,
-                           const struct compiler_output *output)
+/* False, having written nothing, if it has only PTX and the prologue cannot be added to that. */
+static bool write_code(nvrtcProgram program, const struct compilation *compilation,
+                       enum product product, const struct compiler_output *output)
 {
-    nvrtcResult result = NVRTC_SUCCESS;
     size_t size;
     char *ptx = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX, &size);
+    bool written = true;
 
-    if (compilation->described) {
-        fputs(ptx, output->listing);
-    } else if (!prologue_assemble(compilation, nvrtc.major, ptx, output)) {
+    if (product == MACHINE_CODE) {
         char *cubin = fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN, &size);
         fwrite(cubin, 1, size, output->image);
-        fputs(ptx, output->listing);
         free(cubin);
     }
+    if (product == MACHINE_CODE || compilation->described)
+        fputs(ptx, output->listing);
+    else
+        written = prologue_assemble(compilation, nvrtc.major, ptx, output);
     free(ptx);
+    return written;
+}
+
+static nvrtcResult write_symbols(nvrtcProgram program, const struct compilation *compilation,
+                                 FILE *symbols)
+{
+    nvrtcResult result = NVRTC_SUCCESS;
+
     for (size_t i = 0; i < compilation->name_count && result == NVRTC_SUCCESS; i++) {
         const char *symbol = "";
         result = nvrtc.GetLoweredName(program, compilation->names[i], &symbol);
-        fprintf(output->symbols, "%s\n", symbol);
+        fprintf(symbols, "%s\n", symbol);
     }
     return result;
 }
 
-static gputask_status cuda_compile(const struct compilation *compilation,
-                                   const struct compiler_output *output)
+/* False, having written nothing, if anything fails. */
+static bool compile_map(const struct compilation *map, const struct compiler_output *output)
+{
+    cuda_prepare(map);
+    limit_memory(map->memory_limit);
+    nvrtcProgram program = head_start_finish(map->source);
+    if (!program)
+        return false;
+    /* The next map's headers are read while this one is assembled. */
+    cuda_prepare(map);
+    bool written = write_code(program, map, PTX, output);
+    nvrtc.DestroyProgram(&program);
+    return written;
+}
+
+/* GPUTASK_AGAIN if it has to be compiled to machine code instead. */
+static gputask_status compile(const struct compilation *compilation, enum product product,
+                              const struct compiler_output *output)
 {
     char unit[PATH_MAX];
     nvrtcProgram program = NULL;
+    record options = options_for(compilation, product);
+    gputask_status status = GPUTASK_OK;
 
     snprintf(unit, sizeof unit, "#include \"%s\"\n", compilation->source);
-    nvrtcResult result = nvrtc.CreateProgram(&program, unit, "gputask-unit.cu", 0, NULL, NULL);
-    if (result == NVRTC_SUCCESS)
-        result = run(program, compilation);
-    if (result == NVRTC_SUCCESS)
-        result = collect(program, compilation, output);
-    gputask_status status =
-        result == NVRTC_SUCCESS ? GPUTASK_OK : report(program, result, output->log);
+    nvrtcResult result = nvrtc.CreateProgram(&program, unit, NVRTC_UNIT, 0, NULL, NULL);
+    if (result == NVRTC_SUCCESS) {
+        for (size_t i = 0; i < compilation->name_count; i++)
+            nvrtc.AddNameExpression(program, compilation->names[i]);
+        limit_memory(compilation->memory_limit);
+        result = nvrtc_compile(program, record_bytes(&options));
+    }
+    if (result == NVRTC_SUCCESS && !write_code(program, compilation, product, output))
+        status = GPUTASK_AGAIN;
+    else if (result == NVRTC_SUCCESS)
+        result = write_symbols(program, compilation, output->symbols);
+    if (result != NVRTC_SUCCESS)
+        status = report(program, result, output->log);
     nvrtc.DestroyProgram(&program);
+    free(options.items);
     return status;
+}
+
+/* The prologue is added to PTX, so NVRTC's own machine code is needed only where that fails. It is
+ * also how the assembler's errors get reported. */
+static gputask_status cuda_compile(const struct compilation *compilation,
+                                   const struct compiler_output *output)
+{
+    gputask_status status = GPUTASK_AGAIN;
+
+    if (compilation->is_map && compilation->name_count == 0 && compile_map(compilation, output))
+        return GPUTASK_OK;
+    head_start_cancel();
+    if (compilation->described || prologue_is_available(nvrtc.major))
+        status = compile(compilation, PTX, output);
+    return status == GPUTASK_AGAIN ? compile(compilation, MACHINE_CODE, output) : status;
 }
 
 const struct compiler cuda_compiler = {
     .headers = nvrtc_headers,
-    .open = cuda_open,
+    .open = nvrtc_load,
+    .prepare = cuda_prepare,
     .compile = cuda_compile,
 };

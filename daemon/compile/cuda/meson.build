@@ -8,9 +8,11 @@ cuda_compiler = declare_dependency(
   link_with: static_library(
     'cuda_compiler',
     'compiler.c',
+    'head_start.c',
+    'library.c',
     'prologue.c',
     nvrtc_headers,
-    dependencies: [common, cuda_headers],
+    dependencies: [common, cuda_headers, dependency('nettle')],
   ),
   dependencies: [common, cuda_driver],
 )

@@ -104,12 +104,25 @@ static const char *assembler_option(const char *option)
     return strcmp(option, "-fmad=false") == 0 ? "-Xptxas=--fmad=false" : NULL;
 }
 
+static void *load_assembler(int toolkit)
+{
+    char name[32];
+    snprintf(name, sizeof name, "libnvJitLink.so.%d", toolkit);
+    return dlopen(name, RTLD_NOW);
+}
+
+bool prologue_is_available(int toolkit)
+{
+    void *library = load_assembler(toolkit);
+    /* The first releases of CUDA 12 export their functions under other names. */
+    return library && dlsym(library, "nvJitLinkCreate");
+}
+
 static bool assemble(const struct compilation *compilation, int toolkit, const char *ptx,
                      FILE *image)
 {
-    char name[32], target[32];
-    snprintf(name, sizeof name, "libnvJitLink.so.%d", toolkit);
-    void *library = dlopen(name, RTLD_NOW);
+    char target[32];
+    void *library = load_assembler(toolkit);
     if (!library)
         return false;
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration.
@@ -120,7 +133,6 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
     LOAD(GetLinkedCubinSize);
     LOAD(GetLinkedCubin);
     LOAD(Destroy);
-    /* The first releases of CUDA 12 export them under other names. */
     if (!Create || !AddData || !Complete || !GetLinkedCubinSize || !GetLinkedCubin || !Destroy)
         return false;
 

@@ -14,6 +14,9 @@
 
 #include "daemon/compile/compiler.h"
 
+/* Whether this major version of the toolkit has the assembler, nvJitLink, installed. */
+bool prologue_is_available(int toolkit);
+
 /* Writes an image and a listing. False, having written nothing, if the module must stay as it is.
  * `toolkit` is the major version of the NVRTC that made `ptx`. */
 bool prologue_assemble(const struct compilation *compilation, int toolkit, const char *ptx,
