@@ -196,16 +196,15 @@ static void read_reply(struct build *build, struct bytes reply)
     }
 }
 
-static void collect(uv_work_t *work)
+static void collect(struct build *build)
 {
-    struct build *build = CONTAINER_OF(work, struct build, work);
     const struct compiler_child *child = build->child;
     int status = compiler_child_await(build->child);
     struct bytes file = bytes_map(child->exchange_file);
+    size_t size = file.size - MIN(file.size, child->request_size);
 
-    if (status == 0 && file.size > child->request_size)
-        read_reply(build, (struct bytes){file.data + child->request_size,
-                                         file.size - child->request_size});
+    if (status == 0 && size)
+        memcpy(VECTOR_EXTEND(&build->reply, size), file.data + child->request_size, size);
     else if (status == 0 || (WIFEXITED(status) && WEXITSTATUS(status) == EX_OSERR))
         error_set(&build->error, GPUTASK_NO_MEMORY, "%s: there is no host memory to compile it",
                   build->source->name);
@@ -215,9 +214,33 @@ static void collect(uv_work_t *work)
     bytes_unmap(file);
 }
 
+static void load_reply(uv_work_t *work)
+{
+    struct build *build = CONTAINER_OF(work, struct build, work);
+
+    if (build->reply.count)
+        read_reply(build, record_bytes(&build->reply));
+}
+
+static void take_reply(uv_work_t *work)
+{
+    struct build *build = CONTAINER_OF(work, struct build, work);
+
+    collect(build);
+    if (!build->compiled)
+        load_reply(work);
+}
+
 static void abandon(uv_work_t *work)
 {
     compiler_child_end(CONTAINER_OF(work, struct build, work)->child);
+}
+
+static void return_child(struct build *build)
+{
+    if (build->child)
+        compiler_pool_put(build->compilers, build->child);
+    build->child = NULL;
 }
 
 static void finish(uv_work_t *work, int status)
@@ -225,16 +248,36 @@ static void finish(uv_work_t *work, int status)
     struct build *build = CONTAINER_OF(work, struct build, work);
 
     (void)status;
-    if (build->child)
-        compiler_pool_put(build->compilers, build->child);
+    return_child(build);
+    free(build->reply.items);
     build->done(build);
+}
+
+static void on_reply_taken(uv_work_t *work, int status)
+{
+    struct build *build = CONTAINER_OF(work, struct build, work);
+
+    if (!build->compiled || build->cancelled || !build->reply.count) {
+        finish(work, status);
+        return;
+    }
+    return_child(build);
+    build->is_held = true;
+    build->compiled(build);
+}
+
+void build_load(struct build *build)
+{
+    build->is_held = false;
+    uv_queue_work(build->work.loop, &build->work, load_reply, finish);
 }
 
 static void on_watch_closed(uv_handle_t *handle)
 {
     struct build *build = CONTAINER_OF(handle, struct build, reply_watch);
 
-    uv_queue_work(handle->loop, &build->work, build->cancelled ? abandon : collect, finish);
+    uv_queue_work(handle->loop, &build->work, build->cancelled ? abandon : take_reply,
+                  on_reply_taken);
 }
 
 static void on_reply(uv_poll_t *watch, int status, int events)
@@ -288,4 +331,8 @@ void build_cancel(struct build *build)
     build->cancelled = true;
     if (uv_is_active((uv_handle_t *)&build->reply_watch))
         shutdown(build->child->socket, SHUT_WR);
+    if (build->is_held) {
+        build->reply.count = 0;
+        build_load(build);
+    }
 }

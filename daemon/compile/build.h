@@ -29,6 +29,9 @@ struct build {
     bool has_earlier_image;
     char earlier_variable[64];
     void (*done)(struct build *build);
+    /* If set, it is called once the compiler is free again, and the build waits for build_load().
+     */
+    void (*compiled)(struct build *build);
 
     /* What it has loaded, or NULL. If a binary is loaded already, set this before the start. */
     struct device_module *module;
@@ -41,10 +44,12 @@ struct build {
     uv_work_t work;
     uv_poll_t reply_watch;
     struct compiler_child *child;
-    bool cancelled;
+    record reply;
+    bool cancelled, is_held;
 };
 
 void build_start(struct build *build, uv_loop_t *loop);
+void build_load(struct build *build);
 /* Ends its compiler and loads nothing. `done` is still called. */
 void build_cancel(struct build *build);
 

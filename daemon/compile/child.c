@@ -262,6 +262,8 @@ int program_compiler_main(int argc, char **argv)
         return EX_USAGE;
     }
     closefrom(3);
+    /* It ends with the worker, and must live to remove the files. */
+    signal(SIGTERM, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     while (outcome == REPLIED && await_request(&helper)) {
         struct child_request request;

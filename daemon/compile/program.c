@@ -22,7 +22,7 @@ struct program {
     record packed;
     struct source source;
     struct program_group *group; /* Once the digest is known. */
-    bool digesting;
+    bool digesting, optional;
     struct digest digest;
     uv_work_t work;
 };
@@ -45,7 +45,7 @@ struct queued_build {
     /* The owner of the instance if that is private. Set at the start; NULL once it has gone. */
     const struct requester *requester;
     struct instance *extended;
-    bool started, wanted;
+    bool started, wanted, has_compiler;
     struct queued_build *prev, *next;
 };
 
@@ -93,6 +93,7 @@ struct program *program_create(struct programs *programs, const struct program_s
     programs->references++;
     program->references = 1;
     program->name = must(strdup(source->name));
+    program->optional = source->optional;
     program->packed = source_pack(source);
     program->source = source_unpack(program->name, record_bytes(&program->packed));
     return program;
@@ -196,6 +197,28 @@ static bool needs_compiler(const struct queued_build *queued)
     return queued->program->source.format == FORMAT_CUDA;
 }
 
+/* Only if all that wait for it are, since another program may have the same source. */
+static bool is_optional(const struct queued_build *queued)
+{
+    const struct program_request *request;
+
+    if (!queued->program->optional)
+        return false;
+    DL_FOREACH (queued->program->programs->waiting, request)
+        if (request->program->group == queued->program->group && !request->program->optional)
+            return false;
+    return true;
+}
+
+static void on_compiled(struct build *build)
+{
+    struct queued_build *queued = CONTAINER_OF(build, struct queued_build, build);
+
+    queued->has_compiler = false;
+    queued->program->programs->free_compilers++;
+    advance(queued->program->programs);
+}
+
 static void on_built(struct build *build)
 {
     struct queued_build *queued = CONTAINER_OF(build, struct queued_build, build);
@@ -203,7 +226,7 @@ static void on_built(struct build *build)
     struct program_group *group = queued->program->group;
     struct program_request *failed = NULL, *request, *next;
 
-    programs->free_compilers += needs_compiler(queued);
+    programs->free_compilers += queued->has_compiler;
     DL_FOREACH_SAFE (programs->waiting, request, next) {
         if (request->queued != queued)
             continue;
@@ -244,6 +267,7 @@ static void join_build(struct program_request *request, struct program_group *gr
         queued->build.compilers = &program->programs->compilers;
         queued->build.source = &program->source;
         queued->build.done = on_built;
+        queued->build.compiled = program->optional ? on_compiled : NULL;
         DL_APPEND(program->programs->queue, queued);
     }
     if (!group->queued->started) {
@@ -275,9 +299,13 @@ static void start_builds(struct programs *programs)
     struct queued_build *queued;
 
     DL_FOREACH (programs->queue, queued) {
-        if (queued->started || (needs_compiler(queued) && programs->free_compilers == 0))
+        if (queued->build.is_held && !is_optional(queued))
+            build_load(&queued->build);
+        if (queued->started ||
+            (needs_compiler(queued) && programs->free_compilers <= (is_optional(queued) ? 1 : 0)))
             continue;
-        programs->free_compilers -= needs_compiler(queued);
+        queued->has_compiler = needs_compiler(queued);
+        programs->free_compilers -= queued->has_compiler;
         start_build(programs, queued);
     }
 }
@@ -379,7 +407,10 @@ void programs_withdraw(struct programs *programs, struct requester *requester)
         answer(request, &error);
 }
 
-struct unloading *programs_sweep(struct programs *programs, bool idle)
+struct unloading *programs_sweep(struct programs *programs, bool idle, bool quiet)
 {
+    for (struct queued_build *queued = programs->queue; quiet && queued; queued = queued->next)
+        if (queued->build.is_held)
+            build_load(&queued->build);
     return instances_sweep(programs->instances, idle);
 }

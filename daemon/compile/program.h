@@ -28,6 +28,9 @@ struct program_source {
     const struct program_header *headers;
     bool generated;          /* Made by the worker, which needs no signatures for its kernels. */
     const char *alternative; /* Source to use if `data` does not compile, or NULL. */
+    /* No task needs it. It never takes the last free compiler. Loading waits for running kernels
+     * and stalls all launches, so it is loaded only by a programs_sweep() that is `quiet`. */
+    bool optional;
 };
 
 struct programs;
@@ -63,8 +66,9 @@ void programs_start(struct programs *programs);
  * closes its output. */
 void programs_withdraw(struct programs *programs, struct requester *requester);
 /* Returns the modules that should be unloaded now, or NULL. `idle` is whether the device has no
- * work. It is cheap enough to call on every pass of the loop. */
-struct unloading *programs_sweep(struct programs *programs, bool idle);
+ * work. `quiet` is whether a load would delay nobody, and starts those of optional programs. It is
+ * cheap enough to call on every pass of the loop. */
+struct unloading *programs_sweep(struct programs *programs, bool idle, bool quiet);
 
 /* The compiling child: `gputask-worker --compile ...`, given the arguments after that flag. */
 int program_compiler_main(int argc, char **argv);

@@ -190,7 +190,8 @@ static void service(uv_prepare_t *prepare)
         welcome_pending(worker);
     decoder_poll(&worker->decoder, worker->woken);
     worker->woken = false;
-    struct unloading *unloading = programs_sweep(worker->programs, !engine_has_device_work(engine));
+    bool idle = !engine_has_device_work(engine);
+    struct unloading *unloading = programs_sweep(worker->programs, idle, idle);
     if (unloading)
         engine_unload(engine, unloading);
     server_flush(&worker->server);

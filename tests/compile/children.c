@@ -152,12 +152,71 @@ START_TEST(a_map_may_use_all_of_cuda)
 }
 END_TEST
 
+static struct program *optional_program(const char *text)
+{
+    return program_create(rig.programs,
+                          &(struct program_source){"test.cu", TEXT(text), .optional = true});
+}
+
+/* Until nothing more happens by itself. */
+static void settle(void)
+{
+    programs_start(rig.programs);
+    uv_run(&rig.loop, UV_RUN_DEFAULT);
+}
+
+START_TEST(an_optional_program_loads_only_when_it_is_quiet_or_needed)
+{
+    const char *const texts[] = {KERNEL("0"), KERNEL("1"), KERNEL("2")};
+    struct answer answers[COUNT_OF(texts)];
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        struct program *program = optional_program(texts[i]);
+        rig_ask(program, "one", &answers[i]);
+        program_release(program);
+        settle();
+        ck_assert(!programs_sweep(rig.programs, true, false));
+        settle();
+        ck_assert(!answers[i].given && rig.loads == i);
+        if (i == 0)
+            ck_assert(!programs_sweep(rig.programs, true, true));
+        else if (i == 1)
+            expect_found(rig_compile(texts[i], "one"));
+        else
+            rig_restart();
+        settle();
+    }
+    expect_found(answers[0]);
+    expect_found(answers[1]);
+    expect_failure(answers[2], GPUTASK_CANCELLED, "has gone");
+    ck_assert_uint_eq(rig.loads, 2);
+}
+END_TEST
+
+START_TEST(optional_programs_leave_a_compiler_free)
+{
+    struct answer stuck[10];
+
+    for (size_t i = 0; i < COUNT_OF(stuck); i++) {
+        struct program *program = optional_program(rig_stuck_source((char[]){'a' + i, '\0'}));
+        rig_ask(program, "one", &stuck[i]);
+        program_release(program);
+    }
+    programs_start(rig.programs);
+    expect_found(rig_compile(KERNEL("0"), "one"));
+    rig_restart();
+    expect_failure(stuck[0], GPUTASK_CANCELLED, "has gone");
+}
+END_TEST
+
 void add_child_tests(Suite *suite, void (*setup)(void))
 {
     TCase *tests = add_case(suite, "children", setup);
 
     tcase_add_test(tests, one_child_serves_sources_that_see_nothing_of_each_other);
     tcase_add_test(tests, an_idle_compiler_may_be_killed_or_lose_its_files);
+    tcase_add_test(tests, an_optional_program_loads_only_when_it_is_quiet_or_needed);
+    tcase_add_test(tests, optional_programs_leave_a_compiler_free);
     if (setup == rig_setup_stand_in) {
         tcase_add_test(tests, a_maps_code_does_not_depend_on_what_came_before);
         tcase_add_test(tests, a_map_may_use_all_of_cuda);
