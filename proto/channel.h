@@ -27,6 +27,7 @@ struct channel {
     bool takes_descriptors; /* If not, one that arrives is an error. */
     struct channel_bytes in, out;
     uint64_t sent, arrived; /* Bytes. */
+    size_t offered; /* The first bytes of `out`, which are in a mailbox too: see mailbox.h. */
     struct channel_descriptor *descriptors_out;
     size_t descriptors_out_count;
     int descriptors_in[CHANNEL_MAX_DESCRIPTORS];

@@ -82,9 +82,9 @@ struct gputask_client {
     /* Replies and waits */
     struct arena arena;
     struct question *question;
-    struct completion_page *page;
+    struct shared_page *page;
     uint64_t spin_ns;
-    uint64_t last_done;        /* The ticket of the last DONE read. */
+    bool watches_mailbox;
     uint64_t waiting_serial;   /* Of the last WAITING request. */
     struct deadlock *deadlock; /* Where the answer to that request goes. */
     bool sliced;               /* See gputask_waits_sliced(). */
@@ -144,8 +144,11 @@ static inline gputask_status reply_status(uint32_t status)
 /* Fails, and ends the client, unless the status is one that a failure can have. */
 bool reply_check_failure(gputask_client *client, uint32_t status);
 
-/* Call this after anything that may change whether gputask_fd() should be readable. */
+/* Call this after anything that may require gputask_fd() to be readable. */
 void watch_update(gputask_client *client);
+/* Fails with GPUTASK_AGAIN. The caller may now sleep, so gputask_fd() stops being readable if it
+ * need not be. */
+bool watch_try_again(gputask_client *client, const char *reason);
 /* Makes gputask_fd() follow the client's new socket. */
 bool watch_replace(gputask_client *client, int old_socket);
 

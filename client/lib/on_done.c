@@ -60,7 +60,7 @@ static bool acquisition_complete(gputask_client *client, const struct batch *bat
     return true;
 }
 
-static bool apply_done(gputask_client *client, const Wire__Done *message)
+bool on_done(gputask_client *client, const Wire__Done *message)
 {
     struct batch *batch = table_find(&client->batches, message->ticket);
 
@@ -76,18 +76,4 @@ static bool apply_done(gputask_client *client, const Wire__Done *message)
 
     batch_complete(client, batch, reply_status(message->status), message->message);
     return true;
-}
-
-bool on_done(gputask_client *client, const Wire__Done *message)
-{
-    client->last_done = message->ticket;
-    return apply_done(client, message);
-}
-
-bool batch_succeed(gputask_client *client, struct batch *batch)
-{
-    Wire__Done message = WIRE__DONE__INIT;
-
-    message.ticket = batch->handle;
-    return apply_done(client, &message);
 }

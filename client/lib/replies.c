@@ -110,7 +110,7 @@ bool replies_handle(gputask_client *client)
 
 static bool end_without_goodbye(gputask_client *client)
 {
-    const struct completion_page *page = client->page;
+    const struct shared_page *page = client->page;
     uint32_t status = atomic_load(&page->goodbye_status);
 
     if (status == GPUTASK_OK)
@@ -137,7 +137,7 @@ bool replies_receive(gputask_client *client)
     if (!client_usable(client))
         return false;
 
-    switch (channel_receive(&client->channel, MAX_READ)) {
+    switch (mailbox_receive(&client->page->replies, &client->channel, MAX_READ)) {
     case CHANNEL_OK:
         return replies_handle(client) && requests_send(client);
     case CHANNEL_AGAIN:
@@ -150,4 +150,14 @@ bool replies_receive(gputask_client *client)
     default:
         return end_for_errno(client, errno);
     }
+}
+
+void replies_leave_mailbox(gputask_client *client)
+{
+    if (client->state == CLIENT_FORKED || !client->watches_mailbox)
+        return;
+    client->watches_mailbox = false;
+    atomic_store(&client->page->replies.watched, false);
+    if (mailbox_has_offer(&client->page->replies))
+        replies_receive(client);
 }

@@ -5,9 +5,11 @@
 
 #include "client/lib/client.h"
 
-/* Reads the socket once, acts on what came, and sends what that allows. False if nothing came, or
- * if the client has ended. */
+/* Reads the mailbox or the socket once, acts on what came, and sends what that allows. False if
+ * nothing came, or if the client has ended. */
 bool replies_receive(gputask_client *client);
+/* Stops watching the mailbox, and acts on what is left in it. */
+void replies_leave_mailbox(gputask_client *client);
 /* Acts on the replies that have been read. */
 bool replies_handle(gputask_client *client);
 
@@ -19,8 +21,6 @@ struct deadlock {
 
 /* Each is in an on_*.c file. */
 bool on_done(gputask_client *client, const Wire__Done *message);
-/* Completes a batch whose success was read from the completion page. */
-bool batch_succeed(gputask_client *client, struct batch *batch);
 bool on_answer(gputask_client *client, Wire__Reply type, const void *message);
 bool on_snapshot(gputask_client *client, const Wire__Snapshot *message);
 bool on_span(gputask_client *client, const Wire__Span *message);

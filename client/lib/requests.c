@@ -33,8 +33,7 @@ static bool end_for_memory(gputask_client *client)
 
 void requests_flush(gputask_client *client)
 {
-    bool posted = client->spin_ns && mailbox_post(&client->page->mailbox, &client->channel);
-    enum channel_result result = posted ? CHANNEL_OK : channel_send(&client->channel);
+    enum channel_result result = mailbox_send(&client->page->requests, &client->channel);
 
     client->congested = result != CHANNEL_OK;
     if (result == CHANNEL_CLOSED || result == CHANNEL_ERROR)
@@ -51,7 +50,7 @@ static bool put(gputask_client *client, Wire__Request type, const ProtobufCMessa
         return end_for_memory(client);
     if (type < WIRE_FIRST_NOTICE)
         client->counted_bytes += size;
-    if (channel_unsent(&client->channel) >= client->send_threshold) {
+    if (channel_unsent(&client->channel) - client->channel.offered >= client->send_threshold) {
         client->send_threshold = MIN(client->send_threshold * 2, MAX_SEND_THRESHOLD);
         requests_flush(client);
     }

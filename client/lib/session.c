@@ -47,11 +47,11 @@ void *greet(const gputask_options *options, bool status_only, struct channel *ch
 static bool accept_welcome(gputask_client *client, const Wire__Welcome *welcome)
 {
     client->channel.sent = 0; /* The mailbox counts from here, as the worker does. */
-    client->counted_bytes = client->last_done = 0;
+    client->counted_bytes = 0;
     client->credit = welcome->credit;
     client->spin_ns = welcome->spin_us * UINT64_C(1000);
 
-    struct completion_page *page = area_map(client, sizeof *page);
+    struct shared_page *page = area_map(client, sizeof *page);
     if (!page)
         return false;
     if (client->page)

@@ -88,7 +88,6 @@ static bool sync_all(gputask_client *client)
     if (!wait_for_need(client, submit_needs(client), UNTIL_SIGNAL) || !submit(client, NULL))
         return false;
     client->unmet_need = NEED_NOTHING;
-    watch_update(client);
     while ((batch = TAILQ_FIRST(&client->unticketed)))
         if (!wait_for(client, &(struct wait){.over = batch_is_complete, .ticket = batch->handle}))
             return false;
@@ -109,8 +108,7 @@ static bool any_is_complete(const gputask_client *client, const struct wait *wai
 static bool take_any(gputask_client *client, gputask_ticket *ticket)
 {
     if (!wait_try(client, &(struct wait){.over = any_is_complete}))
-        return client_usable(client) &&
-               error_set(&client->error, GPUTASK_AGAIN, "no ticket is complete");
+        return watch_try_again(client, "no ticket is complete");
 
     struct batch *batch = TAILQ_FIRST(&client->completed);
     ticket->id = batch->handle;

@@ -1,6 +1,5 @@
-/* A wait for a batch first spins for a short time on the completion page, which it shares with
- * the worker, because that is faster than a reply through the socket. Then it sleeps on the
- * socket.
+/* A wait for a batch or a transfer first spins for a short time on its mailbox, because that is
+ * faster than a reply through the socket. Then it sleeps on the socket.
  *
  * A client that has acquired a buffer can deadlock: it may wait for a task that itself waits for
  * that buffer's release. Only the worker can see this. So before it sleeps, such a client sends
@@ -20,27 +19,35 @@
 
 enum {
     MAX_TRIES = 16, /* Keeps a flood of replies from delaying a non-blocking call. */
+    YIELD_EVERY_NS = 1000,
 };
 
-/* The worker's side of this is in page.h. Returns whether the batch has completed. */
-static bool spin(gputask_client *client, struct batch *batch, uint64_t until)
+static bool has_news(const gputask_client *client)
 {
-    struct completion_page *page = client->page;
-    uint64_t ticket = batch->handle;
+    const struct mailbox *mailbox = &client->page->replies;
 
-    atomic_store(&page->awaited, ticket);
-    while (atomic_load(&page->awaited) == ticket &&
-           atomic_load(&page->last_message) == client->last_done && now_ns() < until)
-        sched_yield();
-    return atomic_exchange(&page->awaited, 0) == 0 && batch_succeed(client, batch);
+    return mailbox_has_offer(mailbox) || mailbox_socket_has_news(mailbox, &client->channel);
 }
 
-/* Spinning helps only when everything has been sent. Returns NULL otherwise. */
-static struct batch *batch_to_spin_for(const gputask_client *client, const struct wait *wait)
+/* Returns whether a reply has come. The worker or the device may need this core, so it yields. */
+static bool spin(gputask_client *client, uint64_t until)
 {
-    struct batch *batch = table_find(&client->batches, wait->ticket);
+    if (!client->watches_mailbox)
+        atomic_store(&client->page->replies.watched, client->watches_mailbox = true);
+    for (uint64_t now = now_ns(); now < until; now = now_ns()) {
+        for (uint64_t pause = now + YIELD_EVERY_NS; now < pause; now = now_ns())
+            if (has_news(client))
+                return true;
+        sched_yield();
+    }
+    return false;
+}
 
-    return batch && backlog_is_empty(client) && !client->congested ? batch : NULL;
+/* Credit comes only as tasks end, and by then there is work enough to cover a sleep. */
+static bool is_worth_spinning(const gputask_client *client, const struct wait *wait)
+{
+    return client->spin_ns && !client->sliced && !client->congested &&
+           (backlog_is_empty(client) ? wait->ticket != 0 : has_credit(client));
 }
 
 static void describe_blocker(const gputask_client *client, const struct wait *wait,
@@ -106,21 +113,32 @@ static bool block(gputask_client *client, const struct wait *wait)
 {
     uint64_t start = now_ns();
     uint64_t deadline = wait->limited ? start + (uint64_t)wait->timeout_ms * NS_PER_MS : UINT64_MAX;
-    uint64_t spin_until = client->sliced ? start : MIN(start + client->spin_ns, deadline);
+    uint64_t spin_from = start, parts_ended = client->parts_ended;
 
     for (uint64_t now = start; !wait->over(client, wait); now = now_ns()) {
         if (!client_usable(client) || (client->deadlock->found && wait->stop_rule != UNTIL_OVER))
             return false;
-        if (now >= deadline)
+        if (now >= deadline) {
+            replies_leave_mailbox(client);
             return wait_try(client, wait) ||
-                   (client_usable(client) &&
-                    error_set(&client->error, GPUTASK_AGAIN, "the batch is not complete yet"));
-
-        struct batch *batch = now < spin_until ? batch_to_spin_for(client, wait) : NULL;
-        if (batch && spin(client, batch, spin_until))
+                   watch_try_again(client, "the batch is not complete yet");
+        }
+        if (parts_ended != client->parts_ended) { /* The next part will soon follow. */
+            parts_ended = client->parts_ended;
+            spin_from = now;
+        }
+        uint64_t spin_until = MIN(spin_from + client->spin_ns, deadline);
+        if (now < spin_until && is_worth_spinning(client, wait)) {
+            if (spin(client, spin_until))
+                replies_receive(client);
             continue;
+        }
+        if (client->watches_mailbox) {
+            replies_leave_mailbox(client);
+            continue;
+        }
         int timeout_ms = wait->limited ? (int)howmany(deadline - now, NS_PER_MS) : -1;
-        if (client->state != CLIENT_LIVE || !report_blocker(client, wait))
+        if (!report_blocker(client, wait))
             continue;
         if (!wait->over(client, wait) && !sleep_once(client, wait->stop_rule, timeout_ms))
             return false;
@@ -138,6 +156,7 @@ bool wait_for(gputask_client *client, const struct wait *wait)
     client->deadlock = &deadlock;
     requests_send(client);
     bool over = block(client, wait);
+    replies_leave_mailbox(client);
     if (client->state == CLIENT_LIVE)
         report_blocker(client, NULL);
     client->deadlock = NULL;
@@ -203,7 +222,5 @@ bool begin_call_with(gputask_client *client, enum need need)
 
     bool met = wait_try(client, &(struct wait){.over = need_is_met, .need = need});
     client->unmet_need = met ? NEED_NOTHING : need;
-    watch_update(client);
-    return met || (client_usable(client) &&
-                   error_set(&client->error, GPUTASK_AGAIN, "the daemon has no room for it yet"));
+    return met || watch_try_again(client, "the daemon has no room for it yet");
 }

@@ -7,7 +7,7 @@
 
 /* The socket is almost always writable. So watching for EPOLLOUT is also a way to make the
  * descriptor ready when the library has already read something that the caller should collect. */
-void watch_update(gputask_client *client)
+static void set_events(gputask_client *client, bool may_quieten)
 {
     if (client->epoll < 0)
         return;
@@ -15,9 +15,23 @@ void watch_update(gputask_client *client)
     bool has_news = !TAILQ_EMPTY(&client->completed) ||
                     (client->unmet_need != NEED_NOTHING && can_begin(client, client->unmet_need));
     struct epoll_event event = {.events = EPOLLIN | (client->congested || has_news ? EPOLLOUT : 0)};
-    if (event.events != client->epoll_events)
-        epoll_ctl(client->epoll, EPOLL_CTL_MOD, client->channel.fd, &event);
+    if (event.events == client->epoll_events || (event.events == EPOLLIN && !may_quieten))
+        return;
+    epoll_ctl(client->epoll, EPOLL_CTL_MOD, client->channel.fd, &event);
     client->epoll_events = event.events;
+}
+
+/* It stays ready until a call has nothing for its caller. Otherwise each wait of a program that
+ * seldom sleeps would cost two system calls. */
+void watch_update(gputask_client *client)
+{
+    set_events(client, false);
+}
+
+bool watch_try_again(gputask_client *client, const char *reason)
+{
+    set_events(client, true);
+    return client_usable(client) && error_set(&client->error, GPUTASK_AGAIN, "%s", reason);
 }
 
 static bool watch_socket(gputask_client *client, int epoll)

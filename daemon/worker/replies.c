@@ -42,13 +42,7 @@ static void area_gone(void *owner, uint64_t id)
 static void done(void *owner, const struct completion *completion)
 {
     struct connection *connection = owner;
-    struct completion_page *page = connection->page;
-    uint64_t awaited = completion->ticket;
-    /* A client whose kernels print must read its messages before its wait returns. */
-    bool prints = connection_put_output(connection, true);
-    if (completion->status == GPUTASK_OK && !completion->has_replies && !prints &&
-        atomic_compare_exchange_strong(&page->awaited, &awaited, 0))
-        return;
+    connection_put_output(connection, true);
 
     Wire__Done message = WIRE__DONE__INIT;
     message.ticket = completion->ticket;
@@ -61,13 +55,8 @@ static void done(void *owner, const struct completion *completion)
     message.shared_size = completion->shared.size;
     connection_put(connection, WIRE__REPLY__REPLY_DONE, &message,
                    message.shared_size ? completion->shared.fd : -1);
-
-    /* A client that is told to stop spinning before the message is there would fall asleep. */
-    if (atomic_load(&page->awaited) == completion->ticket)
-        channel_send(&connection->channel);
-    atomic_store(&page->last_message, completion->ticket);
-    awaited = completion->ticket;
-    atomic_compare_exchange_strong(&page->awaited, &awaited, PAGE_MESSAGE);
+    /* Now, since other clients' work may come before the next flush. */
+    mailbox_post(&connection->page->replies, &connection->channel);
 }
 
 static void transferred(void *owner, uint64_t id, bool failed, const void *data, size_t size)

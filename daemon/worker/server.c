@@ -28,7 +28,7 @@ static struct server *server_of(const struct connection *connection)
 
 static void stop_watching(struct server *server, size_t index)
 {
-    atomic_store(&server->watched[index]->page->mailbox.watched, false);
+    atomic_store(&server->watched[index]->page->requests.watched, false);
     server->watched[index] = server->watched[--server->watched_count];
 }
 
@@ -41,24 +41,6 @@ static size_t find_watched(const struct connection *connection)
     return index;
 }
 
-/* A client that has just sent something is likely to send more. */
-static void watch_mailbox(struct connection *connection)
-{
-    struct server *server = server_of(connection);
-    if (!connection->spins || find_watched(connection) < server->watched_count)
-        return;
-    if (server->watched_count == COUNT_OF(server->watched))
-        stop_watching(server, (size_t)connection->received % server->watched_count);
-    server->watched[server->watched_count++] = connection;
-    atomic_store(&connection->page->mailbox.watched, true);
-}
-
-void server_leave_mailboxes(struct server *server)
-{
-    while (server->watched_count)
-        stop_watching(server, 0);
-}
-
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
@@ -68,13 +50,16 @@ static void on_closed(uv_handle_t *handle)
 
 static void say_goodbye(struct connection *connection, const struct error *reason)
 {
-    struct completion_page *page = connection->page;
+    struct shared_page *page = connection->page;
     if (page) {
         snprintf(page->goodbye_text, sizeof page->goodbye_text, "%s", reason->text);
         atomic_store(&page->goodbye_status, reason->status);
     }
     connection_answer(connection, WIRE__REPLY__REPLY_GOODBYE, reason);
-    channel_send(&connection->channel);
+    if (page)
+        mailbox_send(&page->replies, &connection->channel);
+    else
+        channel_send(&connection->channel);
 }
 
 void server_close(struct connection *connection, const struct error *reason)
@@ -148,13 +133,44 @@ static bool serve(struct connection *connection)
     return valid;
 }
 
+static void collect(struct connection *connection)
+{
+    enum channel_result result = mailbox_collect(&connection->page->requests, &connection->channel);
+    if (result == CHANNEL_OK)
+        serve(connection);
+    else if (result == CHANNEL_ERROR)
+        server_close(connection, NULL);
+}
+
 void server_poll_mailboxes(struct server *server)
 {
-    for (size_t i = 0; i < server->watched_count; i++) {
-        struct connection *connection = server->watched[i];
-        if (mailbox_collect(&connection->page->mailbox, &connection->channel))
-            serve(connection);
-    }
+    for (size_t i = 0; i < server->watched_count; i++)
+        collect(server->watched[i]);
+}
+
+static void leave_mailbox(struct server *server, size_t index)
+{
+    struct connection *connection = server->watched[index];
+    stop_watching(server, index);
+    collect(connection);
+}
+
+void server_leave_mailboxes(struct server *server)
+{
+    while (server->watched_count)
+        leave_mailbox(server, 0);
+}
+
+/* A client that has just sent something is likely to send more. */
+static void watch_mailbox(struct connection *connection)
+{
+    struct server *server = server_of(connection);
+    if (!connection->spins || find_watched(connection) < server->watched_count)
+        return;
+    if (server->watched_count == COUNT_OF(server->watched))
+        leave_mailbox(server, (size_t)connection->received % server->watched_count);
+    server->watched[server->watched_count++] = connection;
+    atomic_store(&connection->page->requests.watched, true);
 }
 
 static void on_socket(uv_poll_t *poll, int status, int events)
@@ -168,7 +184,7 @@ static void on_socket(uv_poll_t *poll, int status, int events)
     /* libuv stops polling on an error, which may come while a last release is still unread. */
     enum channel_result result;
     do {
-        result = channel_receive(&connection->channel, READ_SIZE);
+        result = mailbox_receive(&connection->page->requests, &connection->channel, READ_SIZE);
         if (result == CHANNEL_ERROR && errno == EPROTO) {
             struct error error;
             error_set(&error, GPUTASK_PROTOCOL, "a client may not send descriptors");
@@ -224,7 +240,7 @@ static void flush(struct connection *connection)
     struct channel *channel = &connection->channel;
     bool paused = channel_unsent(channel) > UNREAD_PAUSE;
     bool settled = paused || grant_credit(connection);
-    enum channel_result result = channel_unsent(channel) ? channel_send(channel) : CHANNEL_OK;
+    enum channel_result result = mailbox_send(&connection->page->replies, channel);
     /* A client that has gone is closed only after reading what it sent last. */
     if (connection->broken || result == CHANNEL_ERROR) {
         struct error error;
@@ -244,6 +260,14 @@ void server_flush(struct server *server)
          connection = next) {
         next = connection->next_to_flush;
         flush(connection);
+    }
+}
+
+void server_trim(struct server *server)
+{
+    for (struct connection *each = server->connections.first; each; each = each->next) {
+        mailbox_settle(&each->page->replies, &each->channel);
+        channel_shrink(&each->channel);
     }
 }
 

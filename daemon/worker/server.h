@@ -3,7 +3,8 @@
  *
  * A client may send only as many bytes as it has *credit* for, which bounds the worker's memory. It
  * gets more as its tasks are launched. A client that was active just now may write to a *mailbox*
- * in shared memory instead of its socket, which saves both sides a system call. */
+ * in shared memory instead of its socket, which saves both sides a system call. Replies go the same
+ * way to a client that is spinning. */
 #ifndef WORKER_SERVER_H
 #define WORKER_SERVER_H
 
@@ -29,8 +30,10 @@ void server_close(struct connection *connection, const struct error *reason);
 void server_close_all(struct server *server, const struct error *reason);
 /* Grants credit and sends replies. */
 void server_flush(struct server *server);
+/* Gives back the connections' empty buffers. */
+void server_trim(struct server *server);
 void server_poll_mailboxes(struct server *server);
-/* Tells the clients to use their sockets again. */
+/* Tells the clients to use their sockets again, and serves what they have left in mailboxes. */
 void server_leave_mailboxes(struct server *server);
 
 /* replies.c: turns the engine's events into replies to clients. */

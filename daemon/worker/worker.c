@@ -86,9 +86,7 @@ static void report(struct worker *worker)
 static void trim(struct worker *worker)
 {
     engine_trim(worker->engine);
-    for (struct connection *connection = worker->server.connections.first; connection;
-         connection = connection->next)
-        channel_shrink(&connection->channel);
+    server_trim(&worker->server);
     /* free() alone leaves the heap resident at the largest size that it has had. */
     malloc_trim(0);
     worker->trimmed = true;
@@ -119,13 +117,15 @@ static void wake(void *context)
 static void choose_wait(struct worker *worker, uint64_t quiet_ms, bool watched)
 {
     bool in_flight = engine_has_device_work(worker->engine), polled = worker->device->polled;
-    if (engine_runnable(worker->engine) || worker->server.had_activity ||
-        (polled && quiet_ms < (in_flight ? SPIN_IN_FLIGHT_MS : SPIN_AFTER_MS))) {
+    bool spins = engine_runnable(worker->engine) || worker->server.had_activity ||
+                 (polled && quiet_ms < (in_flight ? SPIN_IN_FLIGHT_MS : SPIN_AFTER_MS));
+    if (!spins)
+        server_leave_mailboxes(&worker->server);
+    if (spins || worker->server.had_activity) {
         uv_idle_start(&worker->spin, on_spin);
         return;
     }
     uv_idle_stop(&worker->spin);
-    server_leave_mailboxes(&worker->server);
     if ((in_flight && polled) || engine_wanting(worker->engine))
         uv_timer_start(&worker->tick, on_tick, POLL_MS, 0);
     else if (watched)

@@ -32,8 +32,6 @@ void submission_launch(struct submission *submission)
 {
     struct work *work = &submission->work;
     bool waits = work_launch(work);
-    if (work->spans.count && submission->batch)
-        submission->batch->completion.has_replies = true;
     pace_launch(submission);
     DL_APPEND(submission->client->engine->submissions, submission);
     if (!waits)

@@ -17,7 +17,6 @@ void add_acquire(struct client *client, struct buffer *buffer, gputask_mode mode
     struct batch *batch = batch_create(client);
     *(bool *)task_payload(task) = on_device;
     task->harmless = true; /* Until the client has had the buffer. */
-    batch->completion.has_replies = true;
     session_name(client, task);
     client_flush(client);
     client_enqueue(client, task, batch);

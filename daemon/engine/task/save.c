@@ -45,7 +45,6 @@ enum outcome save_run(struct turn *turn, const struct task *task)
     turn->client->saving = true;
     VECTOR_PUSH(&turn->submission->follow_ups,
                 (struct follow_up){deliver, *(uint64_t *)task_payload(task), .block = block});
-    turn->submission->batch->completion.has_replies = true;
     turn->submission->closed = true;
     return OUTCOME_DONE;
 }

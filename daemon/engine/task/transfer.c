@@ -22,7 +22,6 @@ static uint64_t staging_size(const struct engine *engine)
 
 void add_staging(struct client *client)
 {
-    client->open->completion.has_replies = true;
     client_enqueue(client, task_create(client, &task_kinds[TASK_STAGING], NULL, NULL, 0, 0),
                    client->open);
     client_flush(client);
@@ -69,7 +68,6 @@ void add_transfer(struct client *client, const struct transfer *transfer)
     struct staging *staging = &session_of(client)->staging;
     staging->parts += transfer->staged;
     staging->transfer = transfer->part.more ? task : NULL;
-    client->open->completion.has_replies |= is_answered(copy);
     session_name(client, task);
     client_enqueue(client, task, client->open); /* No loop or plan records it. */
     if (transfer->staged)

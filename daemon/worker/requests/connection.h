@@ -32,7 +32,7 @@ struct connection {
     uv_timer_t time_limit;
     uint64_t time_limit_ms;
     unsigned open_handles;
-    struct completion_page *page;
+    struct shared_page *page;
     bool spins;                /* It polls the page, instead of sleeping. */
     uint64_t received, credit; /* In bytes of requests that need credit. */
     bool broken;               /* A reply could not be queued. */
