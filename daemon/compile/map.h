@@ -24,6 +24,19 @@ struct map_check {
     uint32_t access; /* The number that a bad one is reported with. */
 };
 
+/* How a GPU's threads cover the range of a run: see map_walk.c. All zeros suits any run. */
+struct map_walk {
+    enum map_walk_kind { MAP_PLAIN, MAP_STRIDES, MAP_QUADS, MAP_TILES } kind;
+    uint8_t lanes; /* How many points a thread works on at once, unless it is plain. */
+    uint8_t x, y;  /* The dimensions along a tile's rows, and down its columns. */
+    bool narrow;     /* The range and every dimension of an array are well below 2^31. */
+    bool once;       /* No block takes a second turn. */
+    bool restricted; /* No array that may be written is another operand too. */
+    /* Sets of operands, one bit each. walks.h says what is done with them. */
+    uint64_t held, wide, turned, windows, read_ahead;
+    const struct map_use *uses; /* The scan's, if any of those has a member. */
+};
+
 struct map_definition {
     const char *body;
     uint32_t rank;
@@ -33,14 +46,16 @@ struct map_definition {
     bool may_cast; /* It may cast `const` away, so the compiler is asked what it stores into. */
     /* If `body` has the checked pointers of map_scan(): the body as it was written. Else NULL. */
     const char *written_body;
+    struct map_walk walk;
 };
 
 /* Checks the operands, which come from a client. The caller has checked the map's rank, the body's
  * length and the modes. */
 bool map_is_valid(const struct map_definition *map, struct error *error);
-/* Source to free(), for a valid map. It has MAP_KERNEL and, if anything is reduced,
- * MAP_FOLD_KERNEL. */
+/* Source to free(), for a valid map. The first has MAP_KERNEL. The second has MAP_FOLD_KERNEL, and
+ * is the same for all maps with the same reductions. */
 char *map_source(const struct map_definition *map);
+char *map_fold_source(const struct map_definition *map);
 
 /* The calls below read neither the body nor the names. */
 
@@ -49,8 +64,8 @@ uint64_t map_scratch_size(const struct map_definition *map, const struct device 
 
 /* What one operand is in one run. */
 union map_value {
-    const gputask_layout *layout;
-    uint64_t scalar; /* In the low bytes. */
+    const gputask_layout *layout; /* The buffer's own, so that one buffer has one address here. */
+    uint64_t scalar;              /* In the low bytes. */
 };
 
 /* Where addresses go, `values` holds zeros. Only what is passed has a position. */
@@ -81,8 +96,6 @@ static inline bool map_is_passed_buffer(const struct map_operand *operand)
 size_t map_reduction_count(const struct map_definition *map);
 /* The sum of the ranks of its operands. */
 size_t map_shape_count(const struct map_definition *map);
-/* How many indices a GPU's thread takes at once from a large space. */
-enum { MAP_UNROLL = 4 };
 
 /* map_scan.c */
 /* The largest plain subscript of one kind: index number `index`, if any, plus `offset`. */
@@ -93,10 +106,23 @@ struct map_bound {
 };
 
 struct map_scan {
-    bool unchecked; /* The body has the pragma that says so. */
-    bool may_cast;  /* It may cast to a pointer or a reference. */
+    bool unchecked;   /* The body has the pragma that says so. */
+    bool may_cast;    /* It may cast to a pointer or a reference. */
+    bool picks_index; /* It may give gputask_index a subscript that needs a check. */
+    bool has_loop;
+    bool may_loop;   /* The same, or macros may hide one. */
+    uint32_t length; /* In tokens. */
     struct map_use {
         bool plain; /* `bounds` covers all its subscripts. */
+        /* The body names just one element, by bare indices, and takes no address of it. Each four
+         * bits of `indices` are the number of one of them, from the first subscript on. */
+        bool single : 1;
+        bool is_named : 1;
+        /* In each dimension, some subscript is that dimension's index plus or minus a small number.
+         * In a stencil all are, and no address is taken. `before` and `after` have four bits for
+         * each dimension, with the largest such numbers. */
+        bool near : 1, stencil : 1;
+        uint32_t indices, before, after;
     } uses[MAP_MAX_OPERANDS];
     VECTOR(struct map_bound) bounds;
     char *body; /* With checked pointers, to compile instead. NULL if it needs none. */
@@ -111,5 +137,13 @@ void map_scan(const struct map_definition *map, struct map_scan *scan);
 /* Whether the plain subscripts are all inside their arrays in this run. */
 bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
                      const union map_value *values);
+
+/* map_walk.c */
+/* The best walk for one run. The order of reductions under it depends only on the device and the
+ * range. It points into `scan`. */
+struct map_walk map_choose_walk(const struct map_definition *map, const struct map_scan *scan,
+                                const struct device *device, const uint64_t *over,
+                                const union map_value *values);
+bool map_walks_equal(const struct map_walk *a, const struct map_walk *b);
 
 #endif

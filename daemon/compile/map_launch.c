@@ -1,21 +1,14 @@
-#include "daemon/compile/map.h"
+#include "daemon/compile/map_grid.h"
 
 #include "common/types.h"
 #include "common/util.h"
 
 enum {
-    /* As in the GPU's grid.h. */
-    BLOCK = 256,
-    WARP = 32,
     /* A reduction has enough blocks to balance the load, and few enough for one to fold. */
     REDUCING_BLOCKS_PER_MULTIPROCESSOR = 32,
-    RESIDENT_BLOCKS_PER_MULTIPROCESSOR = 8,
 
     HOST_MIN_SPAN = 4096,
     HOST_MAX_BLOCKS = 1024,
-
-    /* From so many times the threads that a GPU holds, each thread takes several indices. */
-    LARGE_RANGE = 2,
 
     SLOT_SIZE = 8,
 };
@@ -52,11 +45,6 @@ size_t map_shape_count(const struct map_definition *map)
     return count;
 }
 
-static bool is_host(const struct device *device)
-{
-    return strcmp(device->target, "host") == 0;
-}
-
 static uint64_t max_reducing_blocks(const struct device *device)
 {
     return is_host(device) ? HOST_MAX_BLOCKS
@@ -82,26 +70,56 @@ static struct extent extent_of(uint64_t size)
     return (struct extent){size, fraction + 1, (uint32_t)(fraction >> 32) + 1, shift};
 }
 
-/* A reduction's order follows from this, so it depends only on the device and the range. */
+static uint64_t max_blocks(const struct map_definition *map, const struct device *device)
+{
+    return map_reduction_count(map) ? max_reducing_blocks(device) : device->max_grid[0];
+}
+
+/* The size of a dimension, in tiles if the walk takes those. */
+static uint64_t size_of(const struct map_walk *walk, const uint64_t *over, uint32_t axis)
+{
+    if (walk->kind != MAP_TILES)
+        return over[axis];
+    return howmany(over[axis], axis == walk->x ? TILE_WIDTH : axis == walk->y ? TILE_HEIGHT : 1);
+}
+
+static uint64_t count_of(const struct map_definition *map, const struct map_walk *walk,
+                         const uint64_t *over)
+{
+    uint64_t count = 1;
+
+    for (uint32_t axis = 0; axis < map->rank; axis++)
+        count *= size_of(walk, over, axis);
+    return count;
+}
+
+static uint64_t span_of(const struct map_walk *walk, const struct device *device, uint64_t count)
+{
+    if (is_host(device))
+        return MAX(howmany(count, HOST_MAX_BLOCKS), HOST_MIN_SPAN);
+    return walk->kind == MAP_TILES ? 1 : walk->kind == MAP_PLAIN ? BLOCK : QUAD * BLOCK;
+}
+
+bool map_grid_covers(const struct map_definition *map, const struct map_walk *walk,
+                     const struct device *device, const uint64_t *over)
+{
+    uint64_t count = count_of(map, walk, over);
+
+    return count <= max_blocks(map, device) * span_of(walk, device, count);
+}
+
 static struct division divide(const struct map_definition *map, const struct device *device,
                               const uint64_t *over)
 {
-    struct space space = {.count = 1, .span = BLOCK};
-    uint64_t max_blocks =
-        map_reduction_count(map) ? max_reducing_blocks(device) : device->max_grid[0];
-    uint64_t resident =
-        (uint64_t)device->multiprocessors * RESIDENT_BLOCKS_PER_MULTIPROCESSOR * BLOCK;
+    const struct map_walk *walk = &map->walk;
+    struct space space = {.count = count_of(map, walk, over)};
 
-    for (uint32_t axis = 0; axis < map->rank; axis++)
-        space.count *= over[axis];
+    space.span = span_of(walk, device, space.count);
     for (uint32_t axis = 1; axis < map->rank && space.count > 0; axis++)
-        space.inner[axis - 1] = extent_of(over[axis]);
-    if (is_host(device))
-        space.span = MAX(howmany(space.count, HOST_MAX_BLOCKS), HOST_MIN_SPAN);
-    else if (space.count > LARGE_RANGE * resident)
-        space.span *= MAP_UNROLL;
-    return (struct division){space, (uint32_t)MIN(howmany(space.count, space.span), max_blocks),
-                             threads_for(space.count, device)};
+        space.inner[axis - 1] = extent_of(size_of(walk, over, axis));
+    return (struct division){
+        space, (uint32_t)MIN(howmany(space.count, space.span), max_blocks(map, device)),
+        walk->kind == MAP_PLAIN ? threads_for(space.count, device) : BLOCK};
 }
 
 static void begin(struct map_launch *launch, uint32_t blocks, uint32_t threads)
@@ -148,6 +166,8 @@ void map_launch(const struct map_definition *map, const struct device *device, c
     begin(launch, division.blocks, division.threads);
     pass(launch, &division.space,
          offsetof(struct space, inner) + (MAX(map->rank, 2) - 1) * sizeof(struct extent));
+    if (map->walk.kind == MAP_TILES)
+        pass(launch, (uint64_t[]){over[map->walk.x], over[map->walk.y]}, sizeof(uint64_t[2]));
     pass_shapes(launch, map, values);
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct map_operand *operand = &map->operands[i];

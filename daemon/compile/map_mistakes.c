@@ -1,6 +1,8 @@
 /* Explains common mistakes in a map's body, which the compiler would miss or report obscurely. */
 #include "daemon/compile/map_tokens.h"
 
+#include <stdio.h>
+
 enum { LONGEST_QUOTE = 80 };
 
 /* Whether a subscript begins at this `[`, and not a structured binding or a lambda's captures. */
@@ -56,19 +58,24 @@ static bool check_commas(const struct scanner *scanner, struct error *error)
     return ok;
 }
 
-static bool refuse_index(const struct map_definition *map, char index, struct error *error)
+static bool refuse_index(const struct map_definition *map, const struct token *token,
+                         struct error *error)
 {
+    char index[sizeof "gputask_index[0]"] = {*token->text};
+
+    if (token->length > 1)
+        snprintf(index, sizeof index, "gputask_index[%c]", *token[2].text);
     for (size_t i = 0; map->rank == 0 && i < map->operand_count; i++) {
         const struct map_operand *operand = &map->operands[i];
         if (operand->rank == 0 && (operand->mode == GPUTASK_WRITE || operand->mode == GPUTASK_RW))
             return error_set(error, GPUTASK_COMPILE,
-                             "it has no index '%c', because it writes the scalar '%s' and no "
+                             "it has no index '%s', because it writes the scalar '%s' and no "
                              "array, and so runs once. To test a reduction's result, as a loop "
                              "does, use a second map. Otherwise give the range with `over`",
                              index, operand->name);
     }
     return error_set(error, GPUTASK_COMPILE,
-                     "it has no index '%c', because it runs over %u dimension%s. Give the range "
+                     "it has no index '%s', because it runs over %u dimension%s. Give the range "
                      "with `over`",
                      index, (unsigned)map->rank, map->rank == 1 ? "" : "s");
 }
@@ -96,7 +103,7 @@ bool map_check_body(const struct map_definition *map, struct error *error)
         const struct token *token = &scanner.tokens.items[i];
         int index = scanner_index(&scanner, token);
         if (index >= (int)map->rank && !scanner.redeclared[index] && !is_operand(map, token))
-            ok = refuse_index(map, *token->text, error);
+            ok = refuse_index(map, token, error);
     }
     free(scanner.tokens.items);
     return ok;

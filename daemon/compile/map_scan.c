@@ -21,14 +21,15 @@ static const struct token *read_subscript(const struct scanner *scanner, const s
 {
     if (!is(token++, "["))
         return NULL;
-    int index = scanner_index(scanner, token);
+    int index;
+    const struct token *next = scanner_read_index(scanner, token, &index);
     bound->index = index == NONE ? MAP_MAX_RANK : (uint32_t)index;
     if (index != NONE && scanner->redeclared[index])
         return NULL;
-    if (index != NONE && is(token + 1, "+"))
-        token += 2;
+    if (index != NONE && is(next, "+"))
+        token = next + 1;
     else if (index != NONE)
-        return is(token + 1, "]") ? token + 2 : NULL;
+        return is(next, "]") ? next + 1 : NULL;
     return read_number(token, &bound->offset) && is(token + 1, "]") ? token + 2 : NULL;
 }
 
@@ -88,15 +89,19 @@ void map_scan(const struct map_definition *map, struct map_scan *scan)
     if (!scan->unchecked && scanner_check_pointers(&scanner))
         scan->body = scanner.has_raw_string ? must(strdup(body)) : scanner_write(&scanner, body);
     scan->may_cast = scanner.opaque;
+    scan->picks_index = scanner.opaque && strstr(body, "gputask_index");
     scanner_find_redeclared(&scanner);
     for (size_t i = 0; i < map->operand_count; i++)
         scan->uses[i].plain = !scanner.opaque;
     for (size_t i = MARGIN; i < scanner.tokens.count - MARGIN; i++) {
+        scan->picks_index |= is(&scanner.tokens.items[i], "gputask_index") &&
+                             scanner_index(&scanner, &scanner.tokens.items[i]) == NONE;
         scan->may_cast |= may_end_cast_type(&scanner.tokens.items[i]);
         int operand = scanner_array(&scanner, &scanner.tokens.items[i]);
         if (operand != NONE)
             read_use(&scanner, &scanner.tokens.items[i], (uint32_t)operand);
     }
+    scanner_find_patterns(&scanner);
     free(scanner.tokens.items);
 }
 

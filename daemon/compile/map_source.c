@@ -1,5 +1,5 @@
-/* A map's source is its body as a function, and kernels that hand it its operands. The kernels'
- * parameters are named by number, so that only the body sees the user's names. */
+/* Checks a map's operands, and writes its body as a function that is handed them. Everything around
+ * the body names them by number, so that only the body sees the user's names. */
 #include "daemon/compile/map_source.h"
 
 #include <inttypes.h>
@@ -10,6 +10,7 @@
 #include "common/type_set.h"
 #include "common/types.h"
 #include "common/util.h"
+#include "daemon/compile/map_grid.h"
 #include "daemon/compile/source.h"
 
 static const char *const reductions[] = {
@@ -95,6 +96,9 @@ static void write_operand(FILE *out, const char *format, const struct map_defini
         case 'c':
             fprintf(out, "%" PRIu32 ", 0", map->checks[number].access);
             break;
+        case 'x':
+            fprintf(out, "%#" PRIx32, map->walk.uses[number].indices);
+            break;
         case 'o':
             fputs(reductions[operand->reduction], out);
             break;
@@ -118,6 +122,8 @@ static const char *format_for(const struct map_definition *map, size_t number,
 {
     const struct map_operand *operand = &map->operands[number];
 
+    if (formats->staged && has_operand(staged_operands(&map->walk), number))
+        return formats->staged;
     if (formats->checked && map->checks && map->checks[number].on)
         return formats->checked;
     if (!map_is_passed_buffer(operand))
@@ -138,54 +144,42 @@ void map_write_each(FILE *out, const struct map_definition *map, struct map_form
     }
 }
 
-/* The first parameter is a dummy, so that each of the others can begin with a comma. */
+void map_write_set(FILE *out, const struct map_definition *map, uint64_t set, const char *format)
+{
+    for (size_t i = 0, shape_start = 0; i < map->operand_count;
+         shape_start += map->operands[i++].rank)
+        if (has_operand(set, i))
+            write_operand(out, format, map, i, shape_start);
+}
+
+static bool checks_index(const struct map_definition *map)
+{
+    return map->checks && strstr(map->body, "gputask_index");
+}
+
 static void write_signature(FILE *out, const struct map_definition *map)
 {
-    fprintf(out, "static __forceinline__ void gputask_body(gputask::index<%" PRIu32 ">", map->rank);
-    for (uint32_t axis = 0; axis < map->rank; axis++)
+    fprintf(out,
+            "static __forceinline__ void gputask_body(const gputask::%s<%" PRIu32 "> gputask_index",
+            checks_index(map) ? "checked_index" : "index", map->rank);
+    for (uint32_t axis = 0; axis < MIN(map->rank, strlen(indices)); axis++)
         fprintf(out, ", const long long %c", indices[axis]);
-    map_write_each(out, map,
-                   (struct map_formats){.scalar = ", const @V @N",
-                                        .reduced = ", @V &@N",
-                                        .buffer = ", const gputask::array<@Q, @r> @N",
-                                        .checked = ", const gputask::checked<@Q, @r> @N",
-                                        .element = ", @T &@N",
-                                        .read_element = ", const @V &@N"});
+    map_write_each(
+        out, map,
+        (struct map_formats){.scalar = ", const @V @N",
+                             .reduced = ", @V &@N",
+                             .buffer = ", const gputask::array<@Q, @r> @N",
+                             .checked = ", const gputask::checked<@Q, @r> @N",
+                             .staged = ", const gputask::staged_array<gputask_staged@n, @r> @N",
+                             .element = ", @T &@N",
+                             .read_element = ", const @V &@N"});
     fputc(')', out);
 }
 
-/* Copies of a long body would be slow to compile, and a loop covers a block's span as well. */
-static uint32_t copies_of_body(const struct map_definition *map)
-{
-    enum { LONG_BODY = 1024, MANY_OPERANDS = 16 };
-
-    return map->rank > 0 && map->operand_count <= MANY_OPERANDS &&
-                   strnlen(map->body, LONG_BODY) < LONG_BODY
-               ? MAP_UNROLL
-               : 1;
-}
-
-/* Whether no buffer that is written is another operand too. Operands are whole buffers, so two
- * either are the same or do not overlap. */
-static void write_no_alias_test(FILE *out, const struct map_definition *map)
-{
-    fputs("true", out);
-    for (size_t i = 0; i < map->operand_count && copies_of_body(map) > 1; i++)
-        for (size_t j = 0; j < i; j++) {
-            const struct map_operand *a = &map->operands[i], *b = &map->operands[j];
-            if (map_is_passed_buffer(a) && map_is_passed_buffer(b) && a->type == b->type &&
-                (a->mode != GPUTASK_READ || b->mode != GPUTASK_READ))
-                fprintf(out, " && gputask::unrestricted(a%zu) != gputask::unrestricted(a%zu)", i,
-                        j);
-        }
-}
-
-#define REDUCER "    gputask::reducer<gputask::reduce_@o<@V>> r@n;\n"
-
 void map_write_call(FILE *out, const struct map_definition *map)
 {
-    fputs("        gputask_body(point", out);
-    for (uint32_t axis = 0; axis < map->rank; axis++)
+    fprintf(out, "        gputask_body(%s", checks_index(map) ? "{point, {check, out}}" : "point");
+    for (uint32_t axis = 0; axis < MIN(map->rank, strlen(indices)); axis++)
         fprintf(out, ", point.at[%" PRIu32 "]", axis);
     map_write_each(out, map,
                    (struct map_formats){
@@ -194,52 +188,10 @@ void map_write_call(FILE *out, const struct map_definition *map)
                        .checked =
                            ", gputask::with_checks(gputask::view<@r>(p@n, shapes.sizes + @s), "
                            "{check, out, @c})",
+                       .staged = ", gputask::lane_of<@r>(s@n, lane, point.at, shapes.sizes + @s)",
                        .element = ", *p@n",
                        .reduced = ", v@n"});
     fputs(");\n", out);
-}
-
-static void write_map_kernel(FILE *out, const struct map_definition *map)
-{
-    fprintf(out,
-            "extern \"C\" __global__ void GPUTASK_BOUNDS " MAP_KERNEL "(gputask::space<%" PRIu32
-            "> over",
-            map->rank);
-    if (map_shape_count(map))
-        fprintf(out, ", gputask::shapes<%zu> shapes", map_shape_count(map));
-    map_write_each(
-        out, map,
-        (struct map_formats){.scalar = ", @T a@n", .buffer = ", @Q *GPUTASK_RESTRICT a@n"});
-    fputs(map->checks ? ", gputask::check check" : "", out);
-    fputs(map_reduction_count(map) ? ", gputask::slot *slots)\n{\n" : ")\n{\n", out);
-    fputs("    const gputask::block block = gputask::this_block();\n", out);
-    fputs(map->checks ? "    GPUTASK_ESCAPE(out)\n" : "", out);
-    map_write_each(out, map, (struct map_formats){.reduced = REDUCER});
-
-    fprintf(out, "    auto visit = [&](gputask::index<%" PRIu32 "> point", map->rank);
-    map_write_each(out, map, (struct map_formats){.buffer = ", @Q *p@n"});
-    fputs(") {\n", out);
-    map_write_each(out, map, (struct map_formats){.reduced = "        @V v@n = r@n.identity();\n"});
-    map_write_call(out, map);
-    map_write_each(out, map, (struct map_formats){.reduced = "        r@n.add(v@n);\n"});
-
-    fprintf(out, "    };\n    gputask::each<%" PRIu32 ">(block, over, ", copies_of_body(map));
-    write_no_alias_test(out, map);
-    fputs(", visit", out);
-    map_write_each(out, map, (struct map_formats){.buffer = ", a@n"});
-    fputs(");\n", out);
-    map_write_each(out, map, (struct map_formats){.reduced = "    r@n.store(block, slots);\n"});
-    fputs("}\n", out);
-}
-
-static void write_fold_kernel(FILE *out, const struct map_definition *map)
-{
-    fputs("extern \"C\" __global__ void GPUTASK_BOUNDS " MAP_FOLD_KERNEL "(int count", out);
-    map_write_each(out, map, (struct map_formats){.reduced = ", @T *a@n"});
-    fputs(", const gputask::slot *slots)\n{\n", out);
-    map_write_each(out, map,
-                   (struct map_formats){.reduced = REDUCER "    r@n.fold(slots, count, a@n);\n"});
-    fputs("}\n", out);
 }
 
 /* The header of a type includes <gputask/map.h> itself. */
@@ -258,6 +210,7 @@ void map_write_includes(FILE *out, const struct map_definition *map)
         fputs("#include <gputask/map.h>\n", out);
     fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
     fputs(map->written_body ? "#include <gputask/pointer.h>\n" : "", out);
+    fputs(map->walk.kind != MAP_PLAIN ? "#include <gputask/walks.h>\n" : "", out);
 }
 
 /* The number of the last line that has any text, by the body's own #line directives. */
@@ -293,21 +246,4 @@ void map_write_body(FILE *out, const struct map_definition *map)
 
     write_signature(out, map);
     fprintf(out, "\n{{\n#line 1 \"map\"\n%s\n\n#line %lu\n}}\n", body, last_line(body));
-}
-
-char *map_source(const struct map_definition *map)
-{
-    char *source;
-    size_t size;
-    FILE *out = must_memstream(&source, &size);
-
-    map_write_includes(out, map);
-    map_write_declaration(out, map);
-    write_map_kernel(out, map);
-    if (map_reduction_count(map))
-        write_fold_kernel(out, map);
-    /* The body is last, so that its macros and its stray braces touch nothing else. */
-    map_write_body(out, map);
-    fclose(out);
-    return source;
 }

@@ -120,7 +120,17 @@ static bool is_member(const struct token *token)
 int scanner_index(const struct scanner *scanner, const struct token *token)
 {
     int number = is_one_of(token, "ijk") && !is_member(token) ? *token->text - 'i' : NONE;
+    if (is(token, "gputask_index") && !is_member(token) && is(token + 1, "[") &&
+        is_one_of(token + 2, "01234567") && is(token + 3, "]"))
+        number = *token[2].text - '0';
     return number < (int)scanner->map->rank ? number : NONE;
+}
+
+const struct token *scanner_read_index(const struct scanner *scanner, const struct token *token,
+                                       int *index)
+{
+    *index = scanner_index(scanner, token);
+    return token + (*index != NONE && is(token, "gputask_index") ? 4 : 1);
 }
 
 int scanner_array(const struct scanner *scanner, const struct token *token)
@@ -158,6 +168,12 @@ void scanner_find_redeclared(struct scanner *scanner)
             token = is(searched, "{") ? token : searched;
         }
         int index = scanner_index(scanner, token);
+        /* That name is reserved, and is always followed by a bracket. */
+        if (index != NONE && is(token, "gputask_index")) {
+            if (identifier_length(token[-1].text) && !is(token - 1, "return"))
+                memset(scanner->redeclared, true, sizeof scanner->redeclared);
+            continue;
+        }
         bool compared = is(token + 1, "=") && is(token + 2, "=");
         bool subscript =
             is(token - 1, "[") && is(token - 2, "]") && is(token + 1, "]") && !is(token - 3, "]");

@@ -46,6 +46,14 @@ void scanner_find_redeclared(struct scanner *scanner);
 /* The number of the index or the array that the token names, or NONE. */
 int scanner_index(const struct scanner *scanner, const struct token *token);
 int scanner_array(const struct scanner *scanner, const struct token *token);
+/* Reads `i`, `j`, `k` or `gputask_index[2]`, and returns the token after it. Sets `index` to NONE
+ * for anything else, and for an index that the map lacks. */
+const struct token *scanner_read_index(const struct scanner *scanner, const struct token *token,
+                                       int *index);
+
+/* map_patterns.c */
+/* Completes a scan whose `plain` and `may_cast` are known. */
+void scanner_find_patterns(const struct scanner *scanner);
 
 /* map_pointers.c */
 /* Changes the tokens so that pointers are checked. Returns false if none can point into an operand,

@@ -40,7 +40,7 @@ static struct answer compile(const struct test_map *map, const char *kernel)
 {
     struct map_operand operands[MAX_OPERANDS];
     struct map_definition definition = define(map, operands);
-    struct answer answer = {0}, other;
+    struct answer answer = {0};
 
     if (!map_is_valid(&definition, &answer.error))
         return answer;
@@ -48,12 +48,11 @@ static struct answer compile(const struct test_map *map, const char *kernel)
     map_scan(&definition, &scan);
     definition.written_body = map->checks && scan.body ? map->body : NULL;
     definition.body = definition.written_body ? scan.body : map->body;
-    char *source = map_source(&definition);
+    char *source =
+        strcmp(kernel, MAP_KERNEL) == 0 ? map_source(&definition) : map_fold_source(&definition);
     free(scan.bounds.items);
     free(scan.body);
     struct program *program = rig_program(source);
-    if (map_scratch_size(&definition, rig.device))
-        rig_ask(program, strcmp(kernel, MAP_KERNEL) == 0 ? MAP_FOLD_KERNEL : MAP_KERNEL, &other);
     answer = rig_find(program, kernel);
     program_release(program);
     free(source);

@@ -1,5 +1,10 @@
 nvrtc_headers = custom_target(
-  input: files('headers/gputask/builtins.h', 'headers/gputask/grid.h', 'headers/gputask/prelude.h'),
+  input: files(
+    'headers/gputask/builtins.h',
+    'headers/gputask/grid.h',
+    'headers/gputask/prelude.h',
+    'headers/gputask/walks.h',
+  ),
   output: 'headers.c',
   command: [embed, '@OUTPUT@', 'nvrtc_headers', '@INPUT@'],
 )

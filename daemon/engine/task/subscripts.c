@@ -6,7 +6,8 @@
 #include "common/types.h"
 #include "daemon/engine/task/internal.h"
 
-enum { SHAPE_AXIS = 0xffff, FLAT_AXIS = 0xfffe }; /* As in gputask/check.h and pointer.h. */
+/* As in gputask/check.h and pointer.h. */
+enum { SHAPE_AXIS = 0xffff, FLAT_AXIS = 0xfffe, INDEX_AXIS = 0xfffd };
 
 static const struct task *find_map(const struct task *task, uint64_t number)
 {
@@ -33,6 +34,14 @@ struct failure *subscript_explain(const struct task *task, const struct report *
     const struct task *map = find_map(outermost, outermost->number + report->site);
     uint32_t access = report->access, axis = report->axis;
     const char *name = map ? name_of(launch_of(map), access) : NULL;
+    struct error error;
+    if (map && axis == INDEX_AXIS) {
+        error_set(&error, GPUTASK_FAILED,
+                  "subscript %" PRId64
+                  " of 'gputask_index' is out of range: the map has no such dimension",
+                  report->subscript);
+        return task_failure(map, error.status, error.text);
+    }
     if (!name)
         return task_failure(task, GPUTASK_FAILED, "a subscript is out of range");
     const gputask_layout *layout = &map->accesses[access].buffer->layout;
@@ -43,7 +52,6 @@ struct failure *subscript_explain(const struct task *task, const struct report *
         snprintf(dimension, sizeof dimension, " among all its elements");
     else if (layout->rank > 1)
         snprintf(dimension, sizeof dimension, " in dimension %" PRIu32, axis);
-    struct error error;
     error_set(&error, GPUTASK_FAILED,
               "subscript %" PRId64 " of '%s' is out of range%s: its type and shape are %s",
               report->subscript, name, dimension, layout_describe(layout).text);

@@ -110,19 +110,22 @@ void named_check_deadlock(struct connection *connection);
 struct map_code {
     struct map_definition definition; /* It owns the checks. */
     const char *origin;
-    struct program *program;
-    struct kernel *kernel, *fold; /* NULL while they are not loaded. */
+    struct program *program, *fold_program; /* NULL until it is first run. */
+    struct map_code *other_walks;           /* A list, the most recently made first. */
+    struct kernel *kernel, *fold;           /* NULL while they are not loaded. */
     bool was_loaded;
     uint64_t tried_in;            /* The connection's `submits` when those were asked for. */
     struct map_code *prev, *next; /* Among the connection's `loaded_maps`. */
 };
 
 /* For a valid map, whose operands, text and origin must outlive the code. Copies its checks. */
-struct map_code *map_code_create(struct connection *connection, const struct map_definition *map,
-                                 const char *origin);
+struct map_code *map_code_create(const struct map_definition *map, const char *origin);
 /* Takes NULL. */
 void map_code_free(struct connection *connection, struct map_code *code);
-/* Requests its kernels, unless it has them. */
-void map_code_use(struct connection *connection, struct map_code *code);
+/* The form of `code` whose walk suits this run, with its kernels requested. It stays until the next
+ * call. `scan` must outlive `code`. */
+struct map_code *map_code_use(struct connection *connection, struct map_code *code,
+                              const struct map_scan *scan, const uint64_t *over,
+                              const union map_value *values);
 
 #endif

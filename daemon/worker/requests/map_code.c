@@ -7,29 +7,52 @@
  * again. Those of its least recently used maps may be unloaded. */
 enum { LOADED_MAPS = 16 };
 
-struct map_code *map_code_create(struct connection *connection, const struct map_definition *map,
-                                 const char *origin)
+/* A map keeps the code of this many walks. */
+enum { MOST_WALKS = 8 };
+
+struct map_code *map_code_create(const struct map_definition *map, const char *origin)
 {
     size_t check_bytes = map->checks ? map->operand_count * sizeof *map->checks : 0;
     struct map_code *code = must(calloc(1, sizeof *code + check_bytes));
-    char *text = map_source(map);
-    /* Valid C can clash with the checked pointers that have replaced its own. */
-    struct map_definition as_written = *map;
-    as_written.body = map->written_body;
-    char *alternative = as_written.body ? map_source(&as_written) : NULL;
-    const struct program_source source = {.name = "map.cu",
-                                          .data = text,
-                                          .size = strlen(text),
-                                          .generated = !map->may_cast,
-                                          .alternative = alternative};
-    code->program = program_create(connection->decoder->programs, &source);
     code->origin = origin;
     code->definition = *map;
     if (map->checks)
         code->definition.checks = memcpy(code + 1, map->checks, check_bytes);
+    return code;
+}
+
+/* Frees the two texts. */
+static struct program *create_program(struct connection *connection, char *text, char *alternative,
+                                      bool generated, bool contracts)
+{
+    static const char *const exact = "--fmad=false";
+    const struct program_source source = {.name = "map.cu",
+                                          .data = text,
+                                          .size = strlen(text),
+                                          .option_count = !contracts,
+                                          .options = &exact,
+                                          .generated = generated,
+                                          .alternative = alternative};
+    struct program *program = program_create(connection->decoder->programs, &source);
     free(alternative);
     free(text);
-    return code;
+    return program;
+}
+
+/* A body without a loop may be fused with others. It keeps its multiplications and additions apart,
+ * so that its bits do not depend on the kernel that it is part of. */
+static void create_programs(struct connection *connection, struct map_code *code,
+                            const struct map_scan *scan)
+{
+    const struct map_definition *map = &code->definition;
+    /* Valid C can clash with the checked pointers that have replaced its own. */
+    struct map_definition as_written = *map;
+    as_written.body = map->written_body;
+    code->program = create_program(connection, map_source(map),
+                                   as_written.body ? map_source(&as_written) : NULL, !map->may_cast,
+                                   scan->may_loop);
+    if (map_reduction_count(map))
+        code->fold_program = create_program(connection, map_fold_source(map), NULL, true, true);
 }
 
 static void release_kernels(struct connection *connection, struct map_code *code)
@@ -46,11 +69,15 @@ static void release_kernels(struct connection *connection, struct map_code *code
 
 void map_code_free(struct connection *connection, struct map_code *code)
 {
-    if (!code)
-        return;
-    release_kernels(connection, code);
-    program_release(code->program);
-    free(code);
+    for (struct map_code *next; code; code = next) {
+        next = code->other_walks;
+        release_kernels(connection, code);
+        if (code->program)
+            program_release(code->program);
+        if (code->fold_program)
+            program_release(code->fold_program);
+        free(code);
+    }
 }
 
 static void request_kernels(struct connection *connection, struct map_code *code)
@@ -63,9 +90,9 @@ static void request_kernels(struct connection *connection, struct map_code *code
     code->was_loaded = true;
     code->tried_in = connection->submits;
     code->kernel = request_kernel(connection, code->program, MAP_KERNEL, "map", code->origin);
-    if (map_scratch_size(&code->definition, connection->decoder->device))
+    if (code->fold_program)
         code->fold =
-            request_kernel(connection, code->program, MAP_FOLD_KERNEL, "map", code->origin);
+            request_kernel(connection, code->fold_program, MAP_FOLD_KERNEL, "map", code->origin);
     programs_admit(connection->decoder->programs, &connection->requester);
 }
 
@@ -77,14 +104,45 @@ static bool should_retry(const struct connection *connection, const struct map_c
            (kernel_has_failed(code->kernel) || (code->fold && kernel_has_failed(code->fold)));
 }
 
-void map_code_use(struct connection *connection, struct map_code *code)
+static struct map_code *with_walk(struct connection *connection, struct map_code *first,
+                                  const struct map_walk *walk)
 {
+    size_t count = 0;
+    struct map_code **last = NULL;
+
+    for (struct map_code *code = first; code; code = code->other_walks, count++) {
+        if (map_walks_equal(&code->definition.walk, walk))
+            return code;
+        last = code->other_walks ? &code->other_walks : last;
+    }
+    if (count > MOST_WALKS) {
+        map_code_free(connection, *last);
+        *last = NULL;
+    }
+    struct map_code *code = map_code_create(&first->definition, first->origin);
+    code->definition.walk = *walk;
+    code->other_walks = first->other_walks;
+    first->other_walks = code;
+    return code;
+}
+
+struct map_code *map_code_use(struct connection *connection, struct map_code *code,
+                              const struct map_scan *scan, const uint64_t *over,
+                              const union map_value *values)
+{
+    const struct map_walk walk =
+        map_choose_walk(&code->definition, scan, connection->decoder->device, over, values);
+
+    code = with_walk(connection, code, &walk);
+    if (!code->program)
+        create_programs(connection, code, scan);
     if (code->kernel && !should_retry(connection, code)) {
         DL_DELETE(connection->loaded_maps, code);
         DL_APPEND(connection->loaded_maps, code);
-        return;
+        return code;
     }
     connection->reloaded_maps += code->was_loaded && !code->kernel;
     release_kernels(connection, code);
     request_kernels(connection, code);
+    return code;
 }

@@ -74,18 +74,19 @@ static void name_buffers(struct map *map, struct map_check *checks)
     }
 }
 
-static struct map_code *create_code(struct connection *connection, const struct map *map,
-                                    struct map_check *checks, bool check_plain)
+static struct map_code *create_code(const struct map *map, struct map_check *checks,
+                                    bool check_plain)
 {
     struct map_definition definition = map->definition;
     definition.may_cast = map->scan.may_cast;
+    definition.checks = map->scan.picks_index && !map->scan.unchecked ? checks : NULL;
     for (size_t i = 0; i < definition.operand_count; i++) {
         checks[i].on = !map->scan.unchecked && definition.operands[i].rank > 0 &&
                        (check_plain || !map->scan.uses[i].plain);
         if (checks[i].on)
             definition.checks = checks;
     }
-    return map_code_create(connection, &definition, map->origin);
+    return map_code_create(&definition, map->origin);
 }
 
 static bool check_body(const struct map *map, struct error *error)
@@ -112,9 +113,9 @@ static void compile(struct connection *connection, struct map *map)
         map->definition.written_body = map->definition.body;
         map->definition.body = map->scan.body;
     }
-    map->code = create_code(connection, map, checks, false);
+    map->code = create_code(map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
-        map->checking_code = create_code(connection, map, checks, true);
+        map->checking_code = create_code(map, checks, true);
 }
 
 bool serve_map_define(struct connection *connection, const void *message, struct error *error)
@@ -243,7 +244,7 @@ static void add_half(struct connection *connection, const struct map *map, const
                    .variables = decoder->variables.items,
                    .continued = scratch && half == MAPPING,
                    .continues = half == FOLDING,
-                   .generated = !code->definition.may_cast,
+                   .generated = half == FOLDING || !code->definition.may_cast,
                    .check_position = from->check_position,
                    .names_size = from->check_position ? (uint32_t)map->names.count : 0,
                    .names = map->names.items,
@@ -290,7 +291,6 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     }
     bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
     struct map_code *code = proved ? map->code : map->checking_code;
-    map_code_use(connection, code);
     if (connection->loop_notes)
         note_in_loop(connection, map, wire,
                      &(struct noted_map){.definition = &code->definition,
@@ -298,11 +298,12 @@ bool serve_map(struct connection *connection, const void *message, struct error 
                                          .over = wire->over,
                                          .values = values});
 
+    code = map_code_use(connection, code, &map->scan, wire->over, values);
     struct buffer *scratch = code->fold ? buffer_create(decoder->engine, &map->scratch, 0) : NULL;
     map_launch(&code->definition, decoder->device, wire->over, values, &decoder->map_launch);
     add_half(connection, map, wire, code, MAPPING, scratch);
     if (scratch) {
-        map_fold_launch(&map->definition, decoder->device, wire->over, &decoder->map_launch);
+        map_fold_launch(&code->definition, decoder->device, wire->over, &decoder->map_launch);
         add_half(connection, map, wire, code, FOLDING, scratch);
         buffer_release(scratch, NULL);
     }

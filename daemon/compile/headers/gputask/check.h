@@ -124,6 +124,19 @@ template <int Rank> struct checked_shape {
     }
 };
 
+/* The `gputask_index` that the body sees. */
+template <int Rank> struct checked_index {
+    enum { AXIS = 0xfffd }; /* What a report has for the axis. */
+    index<Rank> point;
+    checker guard;
+
+    long long operator[](long long axis) const
+    {
+        checker{guard.check, guard.out, 0, AXIS}.require(axis, Rank);
+        return point[axis];
+    }
+};
+
 template <class T, int Rank> struct checked;
 
 template <class T, int Rank> checked<T, Rank> with_checks(array<T, Rank> whole, checker guard)

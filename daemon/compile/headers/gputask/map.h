@@ -43,6 +43,14 @@ template <class T, int Rank> struct array {
 /* Those of all the arrays, one after another. */
 template <int Count> struct shapes {
     long long sizes[Count];
+
+    /* Tells the compiler that every size is below 2^31. */
+    void narrow()
+    {
+#pragma unroll
+        for (int n = 0; n < Count; n++)
+            sizes[n] &= INT_MAX;
+    }
 };
 
 template <int Rank, class T> array<T, Rank> view(T *data, const long long *sizes)
@@ -57,6 +65,11 @@ template <int Rank, class T> array<T, Rank> view(T *data, const long long *sizes
 /* One point of a range. */
 template <int Rank> struct index {
     long long at[Rank > 0 ? Rank : 1];
+
+    long long operator[](long long axis) const
+    {
+        return at[axis];
+    }
 };
 
 /* One dimension of a range, and the constants that divide by its size with a multiplication. */

@@ -19,39 +19,55 @@ template <class T> __forceinline__ T *unrestricted(T *data)
     return (T *)__cvta_global_to_generic(address);
 }
 
-/* `apart` says that no buffer that is written is another operand too. A thread has the same
- * indices in the same order either way. */
-template <int Unroll, int Rank, class Visit, class... T>
-__forceinline__ void each(block block, space<Rank> over, bool apart, Visit visit, T *...data)
-{
-#pragma unroll 1
-    for (long long first = block.number * over.span; first < over.count;
-         first += block.count * over.span) {
-        const long long end = ::min(first + over.span, over.count);
+/* A walk says which points of the range each thread takes. This one gives it a point at a time, and
+ * walks.h has those for large ranges. `Number` holds the range's count. `Once` says that the grid
+ * covers the range without any block taking a second turn. */
+template <int Rank, class Number, bool Once> struct plain_walk {
+    const space<Rank> &over;
+    Number number, stride;
+    bool is_first = true;
 
-        if (Unroll > 1 && apart && end - first == Unroll * BLOCK) {
-#pragma unroll
-            for (int step = 0; step < Unroll; step++)
-                visit(over.split(first + threadIdx.x + step * BLOCK), data...);
-        } else {
-#pragma unroll 1
-            for (long long n = first + threadIdx.x; n < end; n += BLOCK)
-                visit(over.split(n), unrestricted(data)...);
-        }
+    plain_walk(block block, const space<Rank> &over)
+        : over(over), number((Number)block.number * BLOCK + threadIdx.x),
+          stride((Number)block.count * BLOCK)
+    {
     }
-}
+
+    bool more() const
+    {
+        return (is_first || !Once) && number < (Number)over.count;
+    }
+
+    void next()
+    {
+        number += stride;
+        is_first = false;
+    }
+
+    index<Rank> point() const
+    {
+        return over.template split<Number>(number);
+    }
+};
 
 template <class T> struct accumulator {
     typedef T type;
 };
+
+/* The first thread of the warp gets the result. */
+template <class Reduction, class T> __forceinline__ T combine_warp(T part)
+{
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        part = Reduction::combine(part, (T)__shfl_down_sync(~0U, +part, distance));
+    return part;
+}
 
 /* Thread 0 gets the result. */
 template <class Reduction, class T> __forceinline__ T combine_block(T part)
 {
     __shared__ T warps[BLOCK / WARP];
 
-    for (int distance = WARP / 2; distance > 0; distance /= 2)
-        part = Reduction::combine(part, (T)__shfl_down_sync(~0U, +part, distance));
+    part = combine_warp<Reduction>(part);
     if (threadIdx.x % WARP == 0)
         warps[threadIdx.x / WARP] = part;
     __syncthreads();

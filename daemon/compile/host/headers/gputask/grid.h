@@ -14,22 +14,39 @@ template <class T> T *unrestricted(T *data)
     return data;
 }
 
-template <int Unroll, int Rank, class Visit, class... T>
-void each(block block, space<Rank> over, bool, Visit visit, T *...data)
-{
-    const long long first = block.number * over.span;
-    index<Rank> point = over.split(first);
+template <int Rank, class, bool> struct plain_walk {
+    const space<Rank> over;
+    index<Rank> current;
+    long long left;
 
-    for (long long left = ::min(over.span, over.count - first); left > 0; left--) {
-        visit(point, data...);
-        int axis = Rank > 0 ? Rank - 1 : 0;
-#pragma GCC unroll 8
-        for (; axis > 0; point.at[axis--] = 0)
-            if (++point.at[axis] < over.inner[axis - 1].size)
-                break;
-        point.at[0] += axis == 0;
+    plain_walk(block block, const space<Rank> &over)
+        : over(over), current(over.split(block.number * over.span)),
+          left(::min(over.span, over.count - block.number * over.span))
+    {
     }
-}
+
+    bool more() const
+    {
+        return left > 0;
+    }
+
+    void next()
+    {
+        left--;
+#pragma GCC unroll 8
+        for (int axis = Rank - 1; axis > 0; axis--) {
+            if (++current.at[axis] < over.inner[axis - 1].size)
+                return;
+            current.at[axis] = 0;
+        }
+        current.at[0]++;
+    }
+
+    index<Rank> point() const
+    {
+        return current;
+    }
+};
 
 template <class T> struct accumulator {
     typedef T type;

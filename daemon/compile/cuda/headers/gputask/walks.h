@@ -1,0 +1,391 @@
+/* How a GPU covers a large range. map_walk.c chooses among these, and says why each is safe.
+ *
+ * In each turn of its block, a thread takes STEPS points. It runs the body for a few of them, its
+ * lanes, at a time. The operands below load the elements of all those lanes before the first runs,
+ * and store them after the last, so that the loads overlap whatever branches the body has. */
+#pragma once
+
+#include <gputask/map.h>
+
+namespace gputask
+{
+
+enum { QUAD = 4, SECTOR = 32 };
+
+/* Asks the cache for memory that the body will probably read. */
+template <int How> __forceinline__ void prefetch(const void *address, unsigned &sink)
+{
+    if (How == 1)
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
+    else if (How == 2)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+    else if (How == 3)
+        sink = *(const unsigned char *)address;
+}
+
+template <class Number, bool Once> struct turns {
+    Number first, stride, count;
+    bool is_first = true;
+
+    turns(block block, Number span, Number count)
+        : first(block.number * span), stride(block.count * span), count(count)
+    {
+    }
+
+    bool more() const
+    {
+        return Once ? is_first : first < count;
+    }
+
+    void next()
+    {
+        first += stride;
+        is_first = false;
+    }
+};
+
+/* A block takes points in a row. A thread's are neighbours in quads, and else a block apart. */
+template <int Rank, class Number, bool Once, bool InQuads> struct flat_walk : turns<Number, Once> {
+    enum { STEPS = QUAD, SPAN = STEPS * BLOCK };
+    const space<Rank> &over;
+
+    flat_walk(block block, const space<Rank> &over)
+        : turns<Number, Once>(block, SPAN, over.count), over(over)
+    {
+    }
+
+    Number number(int step) const
+    {
+        return this->first + (InQuads ? threadIdx.x * STEPS + step : threadIdx.x + step * BLOCK);
+    }
+
+    bool has(int step) const
+    {
+        return number(step) < this->count;
+    }
+
+    index<Rank> point(int step) const
+    {
+        return over.template split<Number>(number(step));
+    }
+
+    /* For an array of the range's shape. */
+    template <int How, int, int, class T>
+    unsigned read_ahead(const T *data, const long long *) const
+    {
+        unsigned sink = 0;
+        const Number n = this->first + threadIdx.x * STEPS;
+        if (n < this->count)
+            prefetch<How>(data + n, sink);
+        return sink;
+    }
+};
+
+/* The sizes of the two dimensions that tiles cut. */
+struct plane {
+    long long width, height;
+};
+
+/* A block takes a tile, and a thread part of one column. `over` counts tiles. Columns are numbered
+ * along dimension X, and rows along Y. */
+template <int Rank, class Number, bool Once, int X, int Y, int Width, int Steps>
+struct tile_walk : turns<Number, Once> {
+    enum { STEPS = Steps, WIDTH = Width, HEIGHT = BLOCK / WIDTH * STEPS };
+    const space<Rank> &over;
+    const plane cut;
+
+    tile_walk(block block, const space<Rank> &over, plane cut)
+        : turns<Number, Once>(block, 1, over.count), over(over), cut(cut)
+    {
+    }
+
+    index<Rank> point_at(unsigned row, unsigned column) const
+    {
+        index<Rank> point = over.template split<Number>(this->first);
+        point.at[X] = (Number)point.at[X] * WIDTH + column;
+        point.at[Y] = (Number)point.at[Y] * HEIGHT + row;
+        if (sizeof(Number) < sizeof(long long)) {
+            __builtin_assume(point.at[X] < INT_MAX);
+            __builtin_assume(point.at[Y] < INT_MAX);
+        }
+        return point;
+    }
+
+    bool contains(index<Rank> point) const
+    {
+        return (Number)point.at[X] < (Number)cut.width && (Number)point.at[Y] < (Number)cut.height;
+    }
+
+    static unsigned row(int step)
+    {
+        return threadIdx.x / WIDTH * STEPS + step;
+    }
+
+    static unsigned column()
+    {
+        return threadIdx.x % WIDTH;
+    }
+
+    index<Rank> point(int step) const
+    {
+        return point_at(row(step), column());
+    }
+
+    bool has(int step) const
+    {
+        return contains(point(step));
+    }
+
+    /* For an array of any shape that the body reads from Above rows above a point to Below below.
+     */
+    template <int How, int Above, int Below, class T>
+    unsigned read_ahead(const T *data, const long long *sizes) const
+    {
+        constexpr unsigned run = SECTOR / sizeof(T), runs = (WIDTH + run - 1) / run + 2;
+        constexpr unsigned all = (Above + HEIGHT + Below) * runs;
+        const index<Rank> corner = point_at(0, 0);
+        unsigned sink = 0;
+
+#pragma unroll
+        for (unsigned first = 0; first < all; first += BLOCK) {
+            const unsigned n = first + threadIdx.x;
+            bool is_inside = n < all;
+            size_t offset = 0;
+#pragma unroll
+            for (int axis = 0; axis < Rank; axis++) {
+                const Number at = (Number)corner.at[axis] +
+                                  (axis == Y ? (Number)(n / runs) - Above : 0) +
+                                  (axis == X ? (Number)(n % runs * run) - 1 : 0);
+                is_inside &= at < (Number)sizes[axis];
+                offset = offset * sizes[axis] + at;
+            }
+            unsigned one = 0;
+            if (is_inside)
+                prefetch<How>(data + offset, one);
+            sink |= one;
+        }
+        return sink;
+    }
+};
+
+/* What the body gets for an array that it only asks for whole elements, or for its shape. The
+ * staged operand is told how far each subscript lies from the index of its dimension. */
+template <class Operand, int Rank, int Axis = 0> struct staged_array {
+    Operand *operand;
+    int lane;
+    const long long *point;
+    long long shape[Rank];
+    int distances[Rank];
+
+    decltype(auto) operator[](long long subscript) const
+    {
+        staged_array<Operand, Rank, Axis + 1> part = {operand, lane, point};
+        if constexpr (Operand::HAS_NEIGHBOURS) {
+#pragma unroll
+            for (int axis = 0; axis <= Axis; axis++)
+                part.distances[axis] = axis < Axis ? distances[axis] : subscript - point[Axis];
+        }
+        if constexpr (Axis + 1 < Rank)
+            return part;
+        else
+            return view<1>(operand->element(lane, part.distances), shape)[0];
+    }
+};
+
+template <int Rank, class Operand>
+staged_array<Operand, Rank> lane_of(Operand &operand, int lane, const long long *point,
+                                    const long long *sizes)
+{
+    staged_array<Operand, Rank> whole = {&operand, lane, point};
+    for (int axis = 0; axis < Rank; axis++)
+        whole.shape[axis] = sizes[axis];
+    return whole;
+}
+
+/* Where a point's element lies. Each four bits of `Indices` name the index in one subscript. */
+template <int Rank, unsigned Indices, class Point>
+size_t offset_of(const Point &point, const long long *sizes)
+{
+    size_t offset = 0;
+#pragma unroll
+    for (int axis = 0; axis < Rank; axis++)
+        offset = offset * sizes[axis] + point.at[Indices >> 4 * axis & 15];
+    return offset;
+}
+
+template <class T> struct unqualified {
+    typedef T type;
+};
+template <class T> struct unqualified<const T> {
+    typedef T type;
+};
+
+template <class T> constexpr bool is_const = false;
+template <class T> constexpr bool is_const<const T> = true;
+
+/* The lanes' elements of an array, in registers. If `Early`, all are loaded at the start. Otherwise
+ * each is loaded when the body first names it, and the compiler drops a load that is overwritten.
+ * Only elements that the body has named are stored.
+ *
+ * `Wide` ones are a quad in a row, and move together. The array's last quad may end in the padding
+ * after it, which is read but never written. */
+template <class T, int Lanes, bool Early, bool Wide> struct held {
+    enum { HAS_NEIGHBOURS = false };
+    typedef typename unqualified<T>::type value;
+    struct alignas(Wide ? sizeof(T) * QUAD : sizeof(T)) values {
+        value of[Lanes];
+    };
+    values loaded, changed;
+    T *addresses[Lanes];
+    bool is_named[Lanes];
+
+    template <int Rank, unsigned Indices, class Walk>
+    void load(const Walk &walk, int step, T *data, const long long *sizes)
+    {
+#pragma unroll
+        for (int lane = 0; lane < Lanes; lane++) {
+            if constexpr (Wide)
+                addresses[lane] = data + walk.number(0) + lane;
+            else
+                addresses[lane] = data + offset_of<Rank, Indices>(walk.point(step + lane), sizes);
+            if (Early && !Wide && walk.has(step + lane))
+                loaded.of[lane] = *addresses[lane];
+            is_named[lane] = false;
+        }
+        if (Early && Wide)
+            loaded = *(const values *)addresses[0];
+    }
+
+    T *element(int lane, const int *)
+    {
+        if (is_const<T>)
+            return &loaded.of[lane];
+        if (!is_named[lane])
+            changed.of[lane] = Early ? loaded.of[lane] : *addresses[lane];
+        is_named[lane] = true;
+        return &changed.of[lane];
+    }
+
+    void store() const
+    {
+        if constexpr (!is_const<T>) {
+            if constexpr (Wide) {
+                if (is_named[0] && is_named[1] && is_named[2] && is_named[3]) {
+                    *(values *)addresses[0] = changed;
+                    return;
+                }
+            }
+#pragma unroll
+            for (int lane = 0; lane < Lanes; lane++)
+                if (is_named[lane])
+                    *addresses[lane] = changed.of[lane];
+        }
+    }
+};
+
+/* The neighbourhood of the lanes, which lie along dimension Y, in an array that the body reads as a
+ * stencil. `Before` and `After` have four bits for its reach in each dimension. The whole box is
+ * loaded, and the compiler drops what the body does not name. Of a large box only the lanes' column
+ * is loaded, and the rest is read where it lies. */
+template <class T, int Rank, unsigned Before, unsigned After, int Y, int Lanes> struct window {
+    enum { HAS_NEIGHBOURS = true, MOST_CELLS = 64 };
+
+    static constexpr int before(int axis)
+    {
+        return Before >> 4 * axis & 15;
+    }
+
+    static constexpr int extent(int axis)
+    {
+        return before(axis) + (axis == Y ? Lanes : 1) + (After >> 4 * axis & 15);
+    }
+
+    static constexpr long long volume(int axis = 0)
+    {
+        return axis < Rank ? extent(axis) * volume(axis + 1) : 1;
+    }
+
+    static constexpr bool IS_WHOLE = volume() <= MOST_CELLS;
+    static constexpr int CELLS = IS_WHOLE ? volume() : extent(Y);
+    typename unqualified<T>::type cells[CELLS];
+    T *center;
+    size_t strides[Rank];
+
+    template <class Walk> static bool fits(const Walk &walk, int step, const long long *sizes)
+    {
+        const index<Rank> point = walk.point(step);
+        bool is_inside = true;
+#pragma unroll
+        for (int axis = 0; axis < Rank; axis++)
+            is_inside &= point.at[axis] >= before(axis) &&
+                         point.at[axis] + (extent(axis) - before(axis)) <= sizes[axis];
+        return is_inside;
+    }
+
+    template <class Walk> void load(const Walk &walk, int step, T *data, const long long *sizes)
+    {
+        center = data + offset_of<Rank, 0x76543210>(walk.point(step), sizes);
+#pragma unroll
+        for (int axis = Rank - 1; axis >= 0; axis--)
+            strides[axis] = axis == Rank - 1 ? 1 : strides[axis + 1] * sizes[axis + 1];
+#pragma unroll
+        for (int cell = 0; cell < CELLS; cell++) {
+            T *address = center;
+            int rest = cell;
+#pragma unroll
+            for (int axis = Rank - 1; axis >= 0; axis--)
+                if (IS_WHOLE || axis == Y) {
+                    address += (rest % extent(axis) - before(axis)) * (long long)strides[axis];
+                    rest /= extent(axis);
+                }
+            cells[cell] = *address;
+        }
+    }
+
+    T *element(int lane, const int *distances) const
+    {
+        T *address = center;
+        int cell = 0;
+        bool is_loaded = true;
+#pragma unroll
+        for (int axis = 0; axis < Rank; axis++) {
+            const int distance = distances[axis] + (axis == Y ? lane : 0);
+            address += distance * (long long)strides[axis];
+            if (IS_WHOLE || axis == Y)
+                cell = cell * extent(axis) + before(axis) + distance;
+            else
+                is_loaded &= distance == 0;
+        }
+        return is_loaded ? &cells[cell] : address;
+    }
+};
+
+/* A tile of an array whose rows run down the walk's columns. The block reads it along those rows,
+ * and turns it over in shared memory. */
+template <class T, class Walk> struct turned {
+    enum { HAS_NEIGHBOURS = false };
+    typedef typename unqualified<T>::type tile[Walk::WIDTH][Walk::HEIGHT + 1];
+    const tile &shared;
+    int first_step;
+
+    template <int Rank, unsigned Indices>
+    static void load(tile &shared, const Walk &walk, T *data, const long long *sizes)
+    {
+#pragma unroll
+        for (int step = 0; step < Walk::STEPS; step++) {
+            const unsigned n = step * BLOCK + threadIdx.x;
+            const auto point = walk.point_at(n % Walk::HEIGHT, n / Walk::HEIGHT);
+            typename unqualified<T>::type value;
+            if (walk.contains(point))
+                value = data[offset_of<Rank, Indices>(point, sizes)];
+            shared[n / Walk::HEIGHT][n % Walk::HEIGHT] = value;
+        }
+    }
+
+    T *element(int lane, const int *) const
+    {
+        return &shared[Walk::column()][Walk::row(first_step + lane)];
+    }
+};
+
+} // namespace gputask

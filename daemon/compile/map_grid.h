@@ -1,0 +1,43 @@
+/* The sizes that a map's walks, its source and its launches agree on. */
+#ifndef COMPILE_MAP_GRID_H
+#define COMPILE_MAP_GRID_H
+
+#include "daemon/compile/map.h"
+
+enum {
+    /* As in the GPU's grid.h and walks.h. */
+    BLOCK = 256,
+    WARP = 32,
+    QUAD = 4,
+
+    TILE_WIDTH = 64,
+    TILE_STEPS = 8,
+    TILE_HEIGHT = BLOCK / TILE_WIDTH * TILE_STEPS,
+};
+
+static inline bool is_host(const struct device *device)
+{
+    return strcmp(device->target, "host") == 0;
+}
+
+static inline bool has_operand(uint64_t set, size_t operand)
+{
+    return operand < 64 && set >> operand & 1;
+}
+
+/* One dimension's part of a map_use's `indices`, `before` or `after`. */
+static inline uint32_t part_for(uint32_t parts, uint32_t axis)
+{
+    return parts >> 4 * axis & 15;
+}
+
+static inline uint64_t staged_operands(const struct map_walk *walk)
+{
+    return walk->held | walk->turned | walk->windows;
+}
+
+/* Whether the grid has a block for each turn of this walk. */
+bool map_grid_covers(const struct map_definition *map, const struct map_walk *walk,
+                     const struct device *device, const uint64_t *over);
+
+#endif
