@@ -171,6 +171,7 @@ typedef struct gputask_stats {
     uint64_t memory_pooled; /* Device bytes in the pool. */
     /* Of this client: */
     uint64_t loop_kernel_passes; /* Passes of loops that ran within one kernel. */
+    uint64_t fused_maps;         /* Maps that ran in one kernel with their neighbours. */
 } gputask_stats;
 
 gputask_status gputask_stats_get(gputask_client *client, gputask_stats *stats);

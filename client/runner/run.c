@@ -144,9 +144,11 @@ static void report_as_json(const struct run *run, FILE *out)
             "}, \"stats\": {\"edges\": %" PRIu64 ", \"joins\": %" PRIu64
             ", \"graphs_built\": %" PRIu64 ", \"graphs_reused\": %" PRIu64
             ", \"graphs_refilled\": %" PRIu64 ", \"events_created\": %" PRIu64
-            ", \"evictions\": %" PRIu64 "}}\n",
+            ", \"evictions\": %" PRIu64 ", \"fused_maps\": %" PRIu64
+            ", \"loop_kernel_passes\": %" PRIu64 "}}\n",
             stats->edges, stats->joins, stats->graphs_built, stats->graphs_reused,
-            stats->graphs_refilled, stats->events_created, stats->evictions);
+            stats->graphs_refilled, stats->events_created, stats->evictions, stats->fused_maps,
+            stats->loop_kernel_passes);
 }
 
 void run_report(const struct run *run, bool json, FILE *out, FILE *notes)

@@ -4,6 +4,7 @@
 
 #include "common/must.h"
 #include "common/operand.h"
+#include "common/type_set.h"
 #include "daemon/device/device.h"
 
 #define MAP_KERNEL "gputask_map"
@@ -27,8 +28,8 @@ struct map_check {
 /* How a GPU's threads cover the range of a run: see map_walk.c. All zeros suits any run. */
 struct map_walk {
     enum map_walk_kind { MAP_PLAIN, MAP_STRIDES, MAP_QUADS, MAP_TILES } kind;
-    uint8_t lanes; /* How many points a thread works on at once, unless it is plain. */
-    uint8_t x, y;  /* The dimensions along a tile's rows, and down its columns. */
+    uint8_t lanes;   /* How many points a thread works on at once, unless it is plain. */
+    uint8_t x, y;    /* The dimensions along a tile's rows, and down its columns. */
     bool narrow;     /* The range and every dimension of an array are well below 2^31. */
     bool once;       /* No block takes a second turn. */
     bool restricted; /* No array that may be written is another operand too. */
@@ -47,6 +48,8 @@ struct map_definition {
     /* If `body` has the checked pointers of map_scan(): the body as it was written. Else NULL. */
     const char *written_body;
     struct map_walk walk;
+    bool is_fused; /* fusion.h has made it from other maps, whose operands have `fused_types`. */
+    type_set fused_types;
 };
 
 /* Checks the operands, which come from a client. The caller has checked the map's rank, the body's

@@ -197,18 +197,21 @@ void map_write_call(FILE *out, const struct map_definition *map)
 /* The header of a type includes <gputask/map.h> itself. */
 void map_write_includes(FILE *out, const struct map_definition *map)
 {
-    type_set included = 0;
+    type_set used = map->fused_types;
+    bool included = false;
 
-    for (size_t i = 0; i < map->operand_count; i++) {
-        gputask_type type = map->operands[i].type;
-        if (type_table[type].map_header && !(included >> type & 1)) {
+    for (size_t i = 0; i < map->operand_count; i++)
+        used |= 1 << map->operands[i].type;
+    for (unsigned type = 0; used >> type; type++) {
+        if (used >> type & 1 && type_table[type].map_header) {
             fprintf(out, "#include <gputask/%s.h>\n", type_table[type].map_header);
-            included |= 1 << type;
+            included = true;
         }
     }
     if (!included)
         fputs("#include <gputask/map.h>\n", out);
     fputs(map->checks ? "#include <gputask/check.h>\n" : "", out);
+    fputs(map->is_fused ? "#include <gputask/fused.h>\n" : "", out);
     fputs(map->written_body ? "#include <gputask/pointer.h>\n" : "", out);
     fputs(map->walk.kind != MAP_PLAIN ? "#include <gputask/walks.h>\n" : "", out);
 }

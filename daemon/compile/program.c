@@ -125,7 +125,9 @@ void program_find(struct program *program, struct requester *requester, const ch
     request->requester = requester;
     request->found = found;
     request->context = context;
-    DL_APPEND(requester->deferred, request);
+    struct program_request **list =
+        program->optional ? &program->programs->admitted : &requester->deferred;
+    DL_APPEND(*list, request);
 }
 
 /* The callback may call any function here, so the request must be off every list. */

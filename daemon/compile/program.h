@@ -55,7 +55,8 @@ void program_release(struct program *program);
 /* `code` is NULL on failure. Otherwise it is in use until it is released. */
 typedef void program_found(void *context, struct code *code, const struct error *error);
 /* Calls `found` exactly once, but never from within this call. The request is deferred until
- * programs_admit(), so that the kernels of one source can compile together. */
+ * programs_admit(), so that the kernels of one source can compile together. That of an optional
+ * program is not, since it may come between two of those. */
 void program_find(struct program *program, struct requester *requester, const char *name,
                   program_found *found, void *context);
 /* Passes the deferred requests on to the next programs_start(). */

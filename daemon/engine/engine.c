@@ -89,6 +89,14 @@ bool engine_has_device_work(const struct engine *engine)
     return engine->submissions;
 }
 
+bool engine_is_quiet(const struct engine *engine)
+{
+    for (const struct submission *each = engine->submissions; each; each = each->next)
+        if (engine->services.clients > 1 || each->work.may_be_slow)
+            return false;
+    return true;
+}
+
 bool engine_busy(const struct engine *engine)
 {
     return engine->clients || engine->services.async_work;

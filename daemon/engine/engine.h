@@ -33,12 +33,11 @@ struct completion {
     uint64_t ticket;
     gputask_status status;
     const char *message;
-    bool has_replies;   /* Other events belong to the batch, or `place` does. */
     struct place place; /* Of an acquired buffer. */
     struct area shared; /* Of one acquired on the device; else its size is 0. */
 };
 
-/* `owner` is what the client or the engine was created with. None of these may call the engine. */
+/* `owner` is what the client or the engine was created with. Only `fuse` may call the engine. */
 struct engine_events {
     void (*done)(void *owner, const struct completion *completion);
     /* `data` is that of a download that is not staged. */
@@ -51,7 +50,14 @@ struct engine_events {
     void (*need)(void *engine_owner, enum memory_kind kind, uint64_t bytes, uint64_t gathered);
     /* A named buffer has got its memory. `owner` is that of its name. */
     void (*allocated)(void *owner, const struct area *memory);
+    /* Is given the `run` of each of some neighbouring maps, and returns how many of the first can
+     * be fused. If their kernel has loaded, it also adds the fused map's launches. */
+    size_t (*fuse)(void *owner, const void *const *runs, size_t count);
 };
+
+/* A map that may be fused is one launch, or two of which the second only folds the first's results
+ * into buffers that it replaces. A fused map has fewer uses than this in all. */
+enum { ENGINE_MAX_NEIGHBOURS = 17, ENGINE_MAX_FUSED_USES = 64 };
 
 struct engine_usage {
     uint64_t events;
@@ -82,6 +88,8 @@ void engine_run(struct engine *engine);
 bool engine_runnable(const struct engine *engine);
 /* Whether the device has work, so that engine_poll() must be called. */
 bool engine_has_device_work(const struct engine *engine);
+/* Whether loading a module now would delay no more than the only client, and that briefly. */
+bool engine_is_quiet(const struct engine *engine);
 /* Whether it still has clients, even dropped ones, or work on the thread pool. */
 bool engine_busy(const struct engine *engine);
 
@@ -119,7 +127,7 @@ struct client_stats {
     uint64_t tasks, edges, joins;
     uint64_t graphs_built, graphs_reused, graphs_refilled;
     uint64_t events_created, evictions;
-    uint64_t loop_kernel_passes;
+    uint64_t loop_kernel_passes, fused_maps;
 };
 
 /* Its work runs on streams, unless client_choose_executor() is called before its first task. */
@@ -188,6 +196,13 @@ void buffer_lose(struct buffer *buffer, const char *why);
 device_address buffer_address(const struct buffer *buffer);
 
 const gputask_layout *buffer_layout(const struct buffer *buffer);
+/* The inverse of that. */
+struct buffer *layout_buffer(const gputask_layout *layout);
+bool buffer_is_destroyed(const struct buffer *buffer);
+/* Whether it is destroyed, and waiting tasks have no more than so many uses of it. */
+bool buffer_ends_with(const struct buffer *buffer, size_t uses);
+/* Whether no launched task has used it, so that it reads as zeros. */
+bool buffer_is_untouched(const struct buffer *buffer);
 void buffer_retain(struct buffer *buffer);
 /* If a `client` is given, its open batch completes only once the memory is free. */
 void buffer_release(struct buffer *buffer, struct client *client);
@@ -202,6 +217,7 @@ struct buffer_text buffer_describe(const struct buffer *buffer);
 struct kernel *kernel_create(struct engine *engine, const char *name);
 /* Takes over a use of `code`. A wait may now turn out to be a deadlock: see client_wait(). */
 void kernel_resolve(struct kernel *kernel, struct code *code, const struct error *error);
+bool kernel_has_loaded(const struct kernel *kernel);
 bool kernel_has_failed(const struct kernel *kernel);
 void kernel_release(struct kernel *kernel);
 /* Calls the callbacks of `unloading` once the work that is on the device now has ended. */
@@ -255,6 +271,13 @@ struct launch {
      * that position. `names` has one for each of the first uses, each ending in a NUL. */
     uint32_t check_position, names_size;
     const char *names;
+    /* A bit for each of the first uses whose buffer need not be zeroed or reloaded, since the
+     * kernel stores into all of it first. Unlike `replaces`, that does not clear poison. */
+    uint64_t overwritten;
+    /* For a map that may be fused: what the `fuse` event is to know of it. The size is a multiple
+     * of 8. */
+    const void *run;
+    uint32_t run_size;
 };
 
 struct call {

@@ -98,5 +98,5 @@ static void span(void *owner, const gputask_span *timed)
     connection_put(owner, WIRE__REPLY__REPLY_SPAN, &message, -1);
 }
 
-const struct engine_events reply_events = {done, transferred, staging, snapshot,
-                                           span, area_gone,   NULL,    named_allocated};
+const struct engine_events reply_events = {done,      transferred, staging,         snapshot, span,
+                                           area_gone, NULL,        named_allocated, NULL};

@@ -190,8 +190,8 @@ static void service(uv_prepare_t *prepare)
         welcome_pending(worker);
     decoder_poll(&worker->decoder, worker->woken);
     worker->woken = false;
-    bool idle = !engine_has_device_work(engine);
-    struct unloading *unloading = programs_sweep(worker->programs, idle, idle);
+    struct unloading *unloading =
+        programs_sweep(worker->programs, !engine_has_device_work(engine), engine_is_quiet(engine));
     if (unloading)
         engine_unload(engine, unloading);
     server_flush(&worker->server);
@@ -229,6 +229,7 @@ struct worker *worker_create(uv_loop_t *loop, struct device *device,
 
     worker->engine_events = reply_events;
     worker->engine_events.need = on_need;
+    worker->engine_events.fuse = maps_fuse;
     worker->engine = engine_create(loop, device, settings->account, settings->limits.memory,
                                    &worker->engine_events, &worker->server.connections);
     worker->programs = programs_create(loop, device);

@@ -141,10 +141,11 @@ static PyObject *do_stats(struct connection *self, PyObject *Py_UNUSED(args))
     if (!succeeded(self, status))
         return NULL;
 #define FIELD(name) #name, (wide)stats.name
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsK}", FIELD(tasks), FIELD(edges), FIELD(joins),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsKsK}", FIELD(tasks), FIELD(edges), FIELD(joins),
                          FIELD(graphs_built), FIELD(graphs_reused), FIELD(graphs_refilled),
                          FIELD(events_created), FIELD(evictions), FIELD(worker_pid), FIELD(events),
-                         FIELD(memory_used), FIELD(memory_pooled), FIELD(loop_kernel_passes));
+                         FIELD(memory_used), FIELD(memory_pooled), FIELD(loop_kernel_passes),
+                         FIELD(fused_maps));
 #undef FIELD
 }
 

@@ -49,7 +49,7 @@ void work_open(struct work *work, struct exec *exec, struct exec_client *client,
     work->priority = priority;
     work->serial = next_stamp();
     work->weight = work->steps = work->silent = work->streams = 0;
-    work->untimed = false;
+    work->untimed = work->may_be_slow = false;
     work->range = trace_begin(label);
 }
 

@@ -129,6 +129,7 @@ struct work {
     uint64_t streams; /* A bit for each that it used. */
     uint64_t awaited; /* A bit for each of `waiters` that is in use. */
     uint64_t range;   /* For NVTX. */
+    bool may_be_slow; /* It has a step that is slow, or not yet timed. */
     bool untimed;     /* Its steps were turned off, so its samples mean nothing. */
     struct work *next_finished;
 

@@ -31,6 +31,7 @@ inline struct device_op *segment_step(struct work *work, enum device_op_kind kin
     work->steps++;
     work->silent += kind == DEVICE_KERNEL || kind == DEVICE_CALL;
     bool slow = duration >= DURATION_SLOW && (!graphable || work_is_sampled(work));
+    work->may_be_slow |= duration >= DURATION_SLOW;
     work->weight += slow ? SLOW_WEIGHT : 1;
     return add_step(&segment->body, kind, timing);
 }

@@ -22,6 +22,26 @@ const gputask_layout *buffer_layout(const struct buffer *buffer)
     return &buffer->layout;
 }
 
+struct buffer *layout_buffer(const gputask_layout *layout)
+{
+    return CONTAINER_OF(layout, struct buffer, layout);
+}
+
+bool buffer_ends_with(const struct buffer *buffer, size_t uses)
+{
+    return buffer->owners == 0 && buffer->accesses <= uses && !buffer->storage.shared;
+}
+
+bool buffer_is_destroyed(const struct buffer *buffer)
+{
+    return buffer->owners == 0;
+}
+
+bool buffer_is_untouched(const struct buffer *buffer)
+{
+    return !buffer->storage.on_device && !buffer->storage.on_host;
+}
+
 struct buffer_text buffer_describe(const struct buffer *buffer)
 {
     struct buffer_text out;

@@ -15,6 +15,11 @@ void ready_recall_all(struct client *client);
 /* The task that waited for memory wants no more. */
 void alloc_waiter_clear(struct engine *engine);
 
+/* ---- absorb.c ---- */
+
+/* Keeps the tasks after `first`, up to `last`, from having turns of their own. */
+void absorbed_withdraw(const struct task *first, const struct task *last);
+
 /* ---- batch.c ---- */
 
 /* Keeps the failure of the task that is first in program order. */

@@ -215,7 +215,8 @@ enum outcome place_buffers(struct turn *turn, const struct task *task, bool may_
     /* In two rounds, since a buffer that is replaced may also be read. */
     for (uint32_t i = 0; i < task->access_count; i++) {
         struct storage *storage = &task_buffer(task, i)->storage;
-        if (!storage->on_device && !(may_replace && task->accesses[i].replaces))
+        bool fills = task->accesses[i].replaces || task->accesses[i].overwrites;
+        if (!storage->on_device && !(may_replace && fills))
             storage_restore(turn->segment, storage);
     }
     for (uint32_t i = 0; i < task->access_count; i++) {

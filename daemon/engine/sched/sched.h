@@ -70,9 +70,10 @@ struct turn {
     struct submission *submission;
     struct work *work;       /* The submission's. */
     struct segment *segment; /* The device's. */
-    struct task *task;    /* The one that has the buffers: for a recorded task, its loop or run. */
-    task_heap *aside;     /* With OUTCOME_PARKED: where the task waits, if not among the parked. */
-    struct buffer *guard; /* While passes are launched ahead: what turns their steps off. */
+    struct task *task;     /* The one that has the buffers: for a recorded task, its loop or run. */
+    task_heap *aside;      /* With OUTCOME_PARKED: where the task waits, if not among the parked. */
+    struct buffer *guard;  /* While passes are launched ahead: what turns their steps off. */
+    struct task *absorbed; /* With OUTCOME_DONE: the last task whose work it has done too. */
 };
 
 struct report;
@@ -374,6 +375,8 @@ void turn_take(struct client *client);
 void client_wake(struct client *client);
 /* Whether it has a task that a turn would take. */
 bool client_is_due(const struct client *client);
+/* Whether the admitted tasks from the turn's to `last`, in its batch, could all be launched now. */
+bool turn_may_absorb(const struct turn *turn, const struct task *last);
 /* Fails the turn's task for what is wrong with `task`. */
 enum outcome turn_fail(struct turn *turn, const struct task *task, const struct error *error);
 

@@ -13,6 +13,12 @@ static enum outcome advance(struct turn *turn)
     return outcome == OUTCOME_DONE && kind->run ? kind->run(turn, task) : outcome;
 }
 
+/* The task after the turn's, and after those that it has absorbed. */
+static const struct task *end_of_work(const struct turn *turn)
+{
+    return (turn->absorbed ? turn->absorbed : turn->task)->next;
+}
+
 /* Runs the turn's task, and records it in the submission. Even one that fails may add steps. */
 static enum outcome append(struct turn *turn)
 {
@@ -22,14 +28,30 @@ static enum outcome append(struct turn *turn)
     size_t follow_ups = submission->follow_ups.count;
     enum outcome outcome = advance(turn);
     bool has_steps = submission->work.steps > steps;
-    if (turn->engine->reports.used && has_steps && !task->harmless) {
-        task->kept_by++;
-        VECTOR_PUSH(&submission->kept,
-                    (struct kept_task){task, follow_ups, submission->follow_ups.count});
+    for (const struct task *end = end_of_work(turn); task != end; task = task->next) {
+        if (turn->engine->reports.used && has_steps && !task->harmless) {
+            task->kept_by++;
+            VECTOR_PUSH(&submission->kept,
+                        (struct kept_task){task, follow_ups, submission->follow_ups.count});
+        }
+        if ((outcome != OUTCOME_FAILED && outcome != OUTCOME_PARKED) || (task->cursor && has_steps))
+            manifest_add(&submission->manifest, task);
     }
-    if ((outcome != OUTCOME_FAILED && outcome != OUTCOME_PARKED) || (task->cursor && has_steps))
-        manifest_add(&submission->manifest, task);
     return outcome;
+}
+
+static void finish(struct turn *turn)
+{
+    const struct task *end = end_of_work(turn);
+    if (turn->absorbed)
+        absorbed_withdraw(turn->task, turn->absorbed);
+    turn->absorbed = NULL;
+    for (struct task *task = turn->task, *next; task != end; task = next) {
+        next = task->next;
+        if (task->cuts && turn->submission)
+            turn->submission->closed = true;
+        task_finish(task);
+    }
 }
 
 static void dispose(struct turn *turn, enum outcome outcome)
@@ -41,9 +63,7 @@ static void dispose(struct turn *turn, enum outcome outcome)
             task->kind->refuse(task);
         /* fall through */
     case OUTCOME_DONE:
-        if (task->cuts && turn->submission)
-            turn->submission->closed = true;
-        task_finish(task);
+        finish(turn);
         break;
     case OUTCOME_PARKED:
         ready_park(task, turn->aside);

@@ -141,15 +141,28 @@ static enum outcome run_in_kernel(struct turn *turn, struct frame *frame, uint64
     return OUTCOME_DONE;
 }
 
+static enum outcome take_next(struct turn *turn, struct cursor *cursor, struct frame *frame)
+{
+    const struct body *body = body_of(frame->loop);
+    const struct fused *fused = body_fused(body, frame->index);
+    if (fused && submission_is_full(turn->submission))
+        return OUTCOME_UNFINISHED;
+    enum outcome outcome = fused ? fused_run(turn, fused) : OUTCOME_FAILED;
+    if (outcome == OUTCOME_DONE)
+        frame->index += fused->tasks;
+    if (outcome != OUTCOME_FAILED)
+        return outcome;
+    cursor->next = body->tasks.items[frame->index++];
+    return OUTCOME_DONE;
+}
+
 /* Moves on in the innermost loop. */
 static enum outcome move_on(struct turn *turn, struct cursor *cursor)
 {
     struct frame *frame = &cursor->frames[cursor->depth - 1];
     const struct body *body = body_of(frame->loop);
-    if (frame->index < body->tasks.count) {
-        cursor->next = body->tasks.items[frame->index++];
-        return OUTCOME_DONE;
-    }
+    if (frame->index < body->tasks.count)
+        return take_next(turn, cursor, frame);
     uint64_t left = body->count - frame->passes;
     if (!cursor->lookahead && !frame->stepwise && loop_kernel_suits(turn, frame->loop, left))
         return run_in_kernel(turn, frame, left);
@@ -189,6 +202,8 @@ enum outcome cursor_run(struct turn *turn, const struct task *task)
     }
     struct cursor *cursor = turn->task->cursor;
     enum outcome outcome = OUTCOME_DONE;
+    if (task_is(turn->task, TASK_LOOP))
+        body_fuse(turn->client, body_of(task));
     if (cursor->judge)
         outcome = cursor->judge(turn, cursor->judged, host_pointer(cursor->verdict));
     cursor->judge = NULL;

@@ -48,6 +48,7 @@ struct session {
     char *label;                         /* For its next task. */
     VECTOR(struct recording) recordings; /* The open ones, outermost first. */
     uint64_t recorded;                   /* Bytes in those. */
+    struct fused *fused; /* While the worker adds a fused map: where its launches go. */
 
     struct staging {
         struct block *block;
@@ -106,6 +107,7 @@ struct launch_task {
     uint32_t check_position;
     uint32_t names_size; /* They follow the values. */
     bool generated;
+    const void *run; /* As in struct launch; NULL once it is not to be fused. */
     struct variable *variables;
     uint32_t *sizes; /* Only until it is bound. */
     unsigned char *values;
@@ -188,6 +190,9 @@ struct body {
     bool limit_fails;
     uint64_t counted;           /* Of `tasks`, those that count in the statistics. */
     struct loop_kernel *kernel; /* NULL if its passes cannot run as one. */
+
+    struct fused
+        *fused; /* NULL, or one for each task, which is empty unless a group begins there. */
 
     /* Known once its kernels have been checked. */
     bool checked;
@@ -301,6 +306,33 @@ struct lookahead;
 enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
                                struct lookahead **lookahead, uint64_t *passes, bool *ended);
 void lookahead_release(struct lookahead *lookahead);
+
+/* ---- fusion.c ---- */
+
+enum { FUSED_MAX_LAUNCHES = 2 };
+
+/* The launches that stand for some neighbouring maps. */
+struct fused {
+    size_t maps, tasks; /* Those maps, and their own launches. */
+    size_t count;
+    struct task *launches[FUSED_MAX_LAUNCHES];
+};
+
+/* Launches the turn's task, with its neighbours if they can be fused. */
+enum outcome launch_run(struct turn *turn, const struct task *task);
+/* After OUTCOME_FAILED nothing has failed yet, and the maps are to run one by one. */
+enum outcome fused_run(struct turn *turn, const struct fused *fused);
+/* Once its buffers are on the device. */
+void fused_emit(struct turn *turn, const struct fused *fused);
+/* Takes up the fused kernels that have loaded since the last call. The loop is in no plan. */
+void body_fuse(struct client *client, struct body *body);
+void body_unfuse(struct body *body);
+
+/* What stands for the body's tasks from number `index` on, or NULL. */
+static inline const struct fused *body_fused(const struct body *body, size_t index)
+{
+    return body->fused && body->fused[index].count ? &body->fused[index] : NULL;
+}
 
 /* ---- loop_kernel.c ---- */
 

@@ -34,6 +34,11 @@ void kernel_resolve(struct kernel *kernel, struct code *code, const struct error
     kernel_release(kernel);
 }
 
+bool kernel_has_loaded(const struct kernel *kernel)
+{
+    return kernel->function;
+}
+
 bool kernel_has_failed(const struct kernel *kernel)
 {
     return kernel->failure;

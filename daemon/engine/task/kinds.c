@@ -3,7 +3,7 @@
 
 /* clang-format off */
 const struct task_kind task_kinds[] = {
-    [TASK_LAUNCH] = {"launch", .check = launch_check, .run = step_run, .step = step_run,
+    [TASK_LAUNCH] = {"launch", .check = launch_check, .run = launch_run, .step = step_run,
         .emit = launch_emit, .bind = launch_bind, .explain = subscript_explain,
         .release = kernel_task_release},
     [TASK_COPY] = {"copy", .run = step_run, .step = step_run, .emit = copy_emit},

@@ -39,9 +39,11 @@ void add_launch(struct client *client, const struct launch *launch)
     size_t growth = bound ? 0 : launch->argument_count * (sizeof(uint64_t) - 1);
     struct task *task =
         kernel_task_create(client, TASK_LAUNCH, launch->kernel, launch->uses, launch->use_count,
-                           sizeof(struct launch_task) + variable_bytes + size_bytes + launch->size +
-                               growth + launch->names_size);
+                           sizeof(struct launch_task) + launch->run_size + variable_bytes +
+                               size_bytes + launch->size + growth + launch->names_size);
     struct launch_task *copy = launch_of(task);
+    for (uint64_t rest = launch->overwritten; rest; rest &= rest - 1)
+        task->accesses[__builtin_ctzll(rest)].overwrites = true;
     task->counted = !launch->continues;
     task->has_checks = launch->check_position != 0;
     copy->geometry = launch->geometry;
@@ -51,7 +53,8 @@ void add_launch(struct client *client, const struct launch *launch)
     copy->check_position = launch->check_position;
     copy->names_size = launch->names_size;
     copy->generated = launch->generated;
-    copy->variables = (struct variable *)(copy + 1);
+    copy->run = launch->run ? memcpy(copy + 1, launch->run, launch->run_size) : NULL;
+    copy->variables = (struct variable *)((char *)(copy + 1) + launch->run_size);
     copy->sizes = (uint32_t *)(copy->variables + launch->variable_count);
     copy->values = (unsigned char *)copy->sizes + size_bytes;
     if (variable_bytes)

@@ -28,8 +28,9 @@ struct lookahead {
     struct task *placement; /* Never run. It has the loop's accesses, and last that of `state`. */
     struct buffer *state;   /* A device_loop_state. */
     struct block *report;
-    uint64_t launched;   /* Passes. */
-    uint64_t pass_tasks; /* What one pass counts for in the statistics. */
+    uint64_t launched;                         /* Passes. */
+    uint64_t pass_tasks;                       /* What one pass counts for in the statistics. */
+    uint64_t pass_fused_maps[MAX_SUBMISSIONS]; /* For each submission, oldest first. */
     unsigned submissions;
     bool confirmed;      /* One of its submissions has ended. */
     struct task *waiter; /* To be made ready when a submission ends. */
@@ -103,16 +104,25 @@ void lookahead_release(struct lookahead *lookahead)
     free(lookahead);
 }
 
-static void emit_body(struct turn *turn, const struct body *body)
+/* Returns how many of its maps were fused. */
+static uint64_t emit_body(struct turn *turn, const struct body *body)
 {
+    uint64_t fused_maps = 0;
     for (size_t i = 0; i < body->tasks.count; i++) {
         const struct task *task = body->tasks.items[i];
-        if (!task_is(task, TASK_LOOP))
+        const struct fused *fused = body_fused(body, i);
+        if (fused) {
+            fused_emit(turn, fused);
+            fused_maps += fused->maps;
+            i += fused->tasks - 1;
+        } else if (!task_is(task, TASK_LOOP)) {
             task->kind->emit(turn, task);
-        else if (!body_does_nothing(body_of(task)))
+        } else if (!body_does_nothing(body_of(task))) {
             for (uint64_t pass = 0; pass < body_of(task)->count; pass++)
-                emit_body(turn, body_of(task));
+                fused_maps += emit_body(turn, body_of(task));
+        }
     }
+    return fused_maps;
 }
 
 static void emit_test(struct turn *turn, struct storage *condition, struct lookahead *lookahead)
@@ -136,6 +146,8 @@ static void retire_passes(struct submission *submission, const struct follow_up 
     uint64_t ran = (report ? MAX(MIN(report - 1, end), first) : end) - first;
     submission->work.untimed = ran == 0;
     submission->client->exec.stats.tasks += ran * lookahead->pass_tasks;
+    submission->client->exec.stats.fused_maps += ran * lookahead->pass_fused_maps[0];
+    lookahead->pass_fused_maps[0] = lookahead->pass_fused_maps[1];
     lookahead->confirmed = true;
     lookahead->submissions--;
     if (lookahead->waiter)
@@ -155,7 +167,7 @@ static void emit_passes(struct turn *turn, const struct task *loop, struct looka
     turn->guard = lookahead->state;
     for (uint64_t i = 0; i < count; i++) {
         emit_test(turn, &task_buffer(body_of(loop)->test, 0)->storage, lookahead);
-        emit_body(turn, body_of(loop));
+        lookahead->pass_fused_maps[lookahead->submissions - 1] = emit_body(turn, body_of(loop));
     }
     turn->guard = NULL;
 }

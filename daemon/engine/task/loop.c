@@ -90,6 +90,7 @@ void loop_release(struct task *loop)
 {
     struct body *body = body_of(loop);
     cursor_free(loop);
+    body_unfuse(body);
     for (size_t i = 0; i < body->tasks.count; i++)
         task_free(body->tasks.items[i]);
     if (body->test)

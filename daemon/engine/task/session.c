@@ -45,7 +45,10 @@ static void record(struct session *session, struct task *task)
 
 void session_append(struct client *client, struct task *task)
 {
-    if (session_of(client)->recordings.count)
+    struct fused *fused = session_of(client)->fused;
+    if (fused)
+        fused->launches[fused->count++] = task;
+    else if (session_of(client)->recordings.count)
         record(session_of(client), task);
     else
         client_enqueue(client, task, client->open);

@@ -133,7 +133,8 @@ bool serve_stats(struct connection *connection, const void *message, struct erro
                          usage.events,
                          usage.memory_used,
                          usage.memory_pooled,
-                         own->loop_kernel_passes};
+                         own->loop_kernel_passes,
+                         own->fused_maps};
     Wire__Stats stats = WIRE__STATS__INIT;
     stats.n_values = COUNT_OF(values);
     stats.values = values;

@@ -44,6 +44,8 @@ struct connection {
     uint64_t submits;
     struct map_code *loaded_maps; /* Least recently used first. */
     size_t loaded_map_count, reloaded_maps;
+    struct known_group *known_groups; /* Its fused maps. */
+    uint64_t freed_maps;
     struct announced_wait {
         enum wait_kind kind;
         uint64_t id, serial;

@@ -24,6 +24,10 @@ struct decoder {
     bool wants_query;     /* A request on named buffers waits for the supervisor. */
     bool is_querying, queries_to_create;
 
+    struct sighting {
+        unsigned hash, count;
+    } sightings[1024]; /* Of groups of maps that could be fused. */
+
     /* Scratch space for the request that is being decoded. */
     struct arena arena;
     struct use uses[WIRE_MAX_ACCESSES + 1];
@@ -41,6 +45,8 @@ void decoder_release(struct connection *connection);
 void decoder_poll(struct decoder *decoder, bool woken);
 /* Takes the supervisor's answer to the named table's `query` event. */
 void decoder_answer_query(struct decoder *decoder, const struct saved_info *info);
+/* The engine's `fuse` event. */
+size_t maps_fuse(void *connection, const void *const *runs, size_t count);
 void decoder_free(struct decoder *decoder);
 
 #endif

@@ -51,11 +51,11 @@ static void want(struct loop_code *code)
                                                           .option_count = COUNT_OF(options),
                                                           .options = options,
                                                           .generated = true,
+                                                          .optional = true,
                                                       });
 
     code->references++;
     program_find(program, &connection->requester, LOOP_KERNEL, found, loop);
-    programs_admit(connection->decoder->programs, &connection->requester);
     program_release(program);
 }
 

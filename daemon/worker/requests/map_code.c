@@ -23,7 +23,7 @@ struct map_code *map_code_create(const struct map_definition *map, const char *o
 
 /* Frees the two texts. */
 static struct program *create_program(struct connection *connection, char *text, char *alternative,
-                                      bool generated, bool contracts)
+                                      bool generated, bool contracts, bool optional)
 {
     static const char *const exact = "--fmad=false";
     const struct program_source source = {.name = "map.cu",
@@ -32,7 +32,8 @@ static struct program *create_program(struct connection *connection, char *text,
                                           .option_count = !contracts,
                                           .options = &exact,
                                           .generated = generated,
-                                          .alternative = alternative};
+                                          .alternative = alternative,
+                                          .optional = optional};
     struct program *program = program_create(connection->decoder->programs, &source);
     free(alternative);
     free(text);
@@ -50,9 +51,10 @@ static void create_programs(struct connection *connection, struct map_code *code
     as_written.body = map->written_body;
     code->program = create_program(connection, map_source(map),
                                    as_written.body ? map_source(&as_written) : NULL, !map->may_cast,
-                                   scan->may_loop);
+                                   scan->may_loop, map->is_fused);
     if (map_reduction_count(map))
-        code->fold_program = create_program(connection, map_fold_source(map), NULL, true, true);
+        code->fold_program =
+            create_program(connection, map_fold_source(map), NULL, true, true, map->is_fused);
 }
 
 static void release_kernels(struct connection *connection, struct map_code *code)
@@ -93,14 +95,16 @@ static void request_kernels(struct connection *connection, struct map_code *code
     if (code->fold_program)
         code->fold =
             request_kernel(connection, code->fold_program, MAP_FOLD_KERNEL, "map", code->origin);
-    programs_admit(connection->decoder->programs, &connection->requester);
+    if (!code->definition.is_fused)
+        programs_admit(connection->decoder->programs, &connection->requester);
 }
 
 /* A client defines a map only once, so a failed compile is retried, at most once a batch. Its
- * status cannot show whether the cause will pass: to g++, a full disk is an ordinary error. */
+ * status cannot show whether the cause will pass: to g++, a full disk is an ordinary error. A fused
+ * map is never needed. */
 static bool should_retry(const struct connection *connection, const struct map_code *code)
 {
-    return code->tried_in != connection->submits &&
+    return !code->definition.is_fused && code->tried_in != connection->submits &&
            (kernel_has_failed(code->kernel) || (code->fold && kernel_has_failed(code->fold)));
 }
 

@@ -1,121 +1,24 @@
-/* The requests about maps, each run of which becomes a launch, and another to fold reductions. */
+/* The requests about maps. */
+#include "daemon/worker/requests/maps.h"
+
 #include <stdlib.h>
 
-#include "common/types.h"
-#include "daemon/compile/map.h"
-#include "daemon/worker/requests/handlers.h"
+#include "daemon/compile/fusion.h"
 
-#define UNNAMED UINT32_MAX
-
-struct map {
-    struct map_definition definition; /* Of the operands that the body sees. */
-    char *body;                       /* As it was written. */
-    struct map_scan scan;
-    /* `code` checks only the subscripts that shapes cannot prove safe. `checking_code` checks all,
-     * for runs whose shapes do not prove the rest. It is NULL if there is no such rest. */
-    struct map_code *code, *checking_code;
-    VECTOR(char) names;    /* Of the buffers of the mapping half, each with its NUL. */
-    struct error *refusal; /* Why it has no code. */
-    gputask_layout scratch;
-    char *origin; /* Where the client's program defined it, or empty. */
-    size_t operand_count;
-    struct operand {
-        struct map_operand declared;
-        uint32_t seen; /* Its index in the definition. */
-    } operands[];
-};
-
-static bool is_reduced(const struct operand *operand)
-{
-    return operand->declared.mode == GPUTASK_REDUCE && operand->seen != UNNAMED;
-}
-
-static void map_free(struct connection *connection, struct map *map)
+static void undefine(struct connection *connection, struct map *map)
 {
     if (!map)
         return;
     loop_notes_forget_maps(connection);
-    map_code_free(connection, map->code);
-    map_code_free(connection, map->checking_code);
-    for (size_t i = 0; i < map->definition.operand_count; i++)
-        free((void *)map->definition.operands[i].name);
-    free((void *)map->definition.operands);
-    free(map->body);
-    free(map->scan.body);
-    free(map->scan.bounds.items);
-    free(map->names.items);
-    free(map->refusal);
-    free(map->origin);
-    free(map);
+    fused_maps_forget(connection);
+    map_free(connection, map);
 }
 
 void maps_release(struct connection *connection)
 {
     for (size_t id = 0; id < connection->maps.count; id++)
-        map_free(connection, connection->maps.items[id]);
+        undefine(connection, connection->maps.items[id]);
     free(connection->maps.items);
-}
-
-/* A bad subscript is reported with the place of its buffer among those of the launch. */
-static void name_buffers(struct map *map, struct map_check *checks)
-{
-    uint32_t access = 0;
-    for (const struct operand *operand = map->operands;
-         operand < map->operands + map->operand_count; operand++) {
-        if (!operand->declared.mode || is_reduced(operand))
-            continue;
-        const char *name = "";
-        if (operand->seen != UNNAMED) {
-            name = map->definition.operands[operand->seen].name;
-            checks[operand->seen].access = access;
-        }
-        memcpy(VECTOR_EXTEND(&map->names, strlen(name) + 1), name, strlen(name) + 1);
-        access++;
-    }
-}
-
-static struct map_code *create_code(const struct map *map, struct map_check *checks,
-                                    bool check_plain)
-{
-    struct map_definition definition = map->definition;
-    definition.may_cast = map->scan.may_cast;
-    definition.checks = map->scan.picks_index && !map->scan.unchecked ? checks : NULL;
-    for (size_t i = 0; i < definition.operand_count; i++) {
-        checks[i].on = !map->scan.unchecked && definition.operands[i].rank > 0 &&
-                       (check_plain || !map->scan.uses[i].plain);
-        if (checks[i].on)
-            definition.checks = checks;
-    }
-    return map_code_create(&definition, map->origin);
-}
-
-static bool check_body(const struct map *map, struct error *error)
-{
-    return map_check_body(&map->definition, error) ||
-           error_set(error, error->status, "%s%smap: %s", map->origin, *map->origin ? ": " : "",
-                     error->text);
-}
-
-static void compile(struct connection *connection, struct map *map)
-{
-    struct error error;
-    if (!map_is_valid(&map->definition, &error) || !check_body(map, &error)) {
-        map->refusal = memcpy(must(malloc(sizeof error)), &error, sizeof error);
-        return;
-    }
-    uint64_t scratch = map_scratch_size(&map->definition, connection->decoder->device);
-    layout_init(&map->scratch, GPUTASK_U8, 1, &scratch, &error);
-
-    struct map_check checks[MAP_MAX_OPERANDS] = {0};
-    name_buffers(map, checks);
-    map_scan(&map->definition, &map->scan);
-    if (map->scan.body) {
-        map->definition.written_body = map->definition.body;
-        map->definition.body = map->scan.body;
-    }
-    map->code = create_code(map, checks, false);
-    if (map->scan.bounds.count && !map->scan.unchecked)
-        map->checking_code = create_code(map, checks, true);
 }
 
 bool serve_map_define(struct connection *connection, const void *message, struct error *error)
@@ -129,26 +32,19 @@ bool serve_map_define(struct connection *connection, const void *message, struct
         if (wire->operands[i]->mode > GPUTASK_REDUCE)
             return malformed(error, "unknown mode %u", wire->operands[i]->mode);
 
-    struct map *map = must(calloc(1, sizeof *map + count * sizeof *map->operands));
-    struct map_operand *seen = must(calloc(count + 1, sizeof *seen));
-    map->body = must(strdup(wire->body));
-    map->definition =
-        (struct map_definition){.body = map->body, .rank = wire->rank, .operands = seen};
-    map->origin = must(strndup(wire->origin, WIRE_MAX_ORIGIN));
-    map->operand_count = count;
+    struct map_operand *operands = must(calloc(count + 1, sizeof *operands));
     for (size_t i = 0; i < count; i++) {
         const Wire__MapOperand *from = wire->operands[i];
-        struct operand *operand = &map->operands[i];
-        operand->declared =
-            (struct map_operand){NULL, from->type, from->rank, from->mode, from->reduction};
-        operand->seen = *from->name ? (uint32_t)map->definition.operand_count++ : UNNAMED;
-        if (operand->seen != UNNAMED) {
-            seen[operand->seen] = operand->declared;
-            seen[operand->seen].name = must(strdup(from->name));
-        }
+        operands[i] =
+            (struct map_operand){from->name, from->type, from->rank, from->mode, from->reduction};
     }
-    compile(connection, map);
-    map_free(connection, handle_get(&connection->maps, wire->id));
+    struct map *map = map_create(
+        connection,
+        &(struct map_definition){
+            .body = wire->body, .rank = wire->rank, .operand_count = count, .operands = operands},
+        wire->origin);
+    free(operands);
+    undefine(connection, handle_get(&connection->maps, wire->id));
     handle_set(&connection->maps, wire->id, map);
     return true;
 }
@@ -188,124 +84,66 @@ static bool check_range(const Wire__Map *wire, struct error *error)
     return true;
 }
 
-enum half { MAPPING, FOLDING, BOTH };
-
-/* Lists in the decoder's `uses` the buffers of that half, and returns their number. */
-static uint32_t list_uses(struct connection *connection, const struct map *map,
-                          const Wire__Map *wire, enum half half)
+static void note_in_loop(struct connection *connection, const struct map_run *run,
+                         const struct map_code *code)
 {
-    struct decoder *decoder = connection->decoder;
-    uint32_t count = 0;
+    const struct map *map = run->map;
+    struct noted_map noted = {.definition = &code->definition,
+                              .scan = &map->scan,
+                              .over = run->over,
+                              .values = run->values};
+    for (size_t i = 0; i < map->operand_count; i++)
+        if (map->operands[i].seen != UNNAMED)
+            noted.buffers[map->operands[i].seen] = run->buffers[i];
+    for (size_t i = 0; i < run->variable_count; i += 2) {
+        const struct operand *operand = &map->operands[run->variables[i + 1]];
+        if (operand->seen != UNNAMED)
+            noted.variables[operand->seen] =
+                (struct variable){.number = run->variables[i], .type = operand->declared.type};
+    }
+    loop_note_map(connection, &noted);
+}
+
+static void read_operands(const struct connection *connection, const struct map *map,
+                          const Wire__Map *wire, struct buffer **buffers, union map_value *values)
+{
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct operand *operand = &map->operands[i];
-        if (!operand->declared.mode || (half != BOTH && is_reduced(operand) != (half == FOLDING)))
+        buffers[i] =
+            operand->declared.mode ? handle_get(&connection->buffers, wire->operands[i]) : NULL;
+        if (map->refusal || operand->seen == UNNAMED)
             continue;
-        bool passed = half != BOTH && operand->seen != UNNAMED;
-        decoder->uses[count++] = (struct use){
-            .buffer = handle_get(&connection->buffers, wire->operands[i]),
-            .mode = operand->declared.mode,
-            .position = passed ? decoder->map_launch.positions[operand->seen] : NOT_PASSED,
-            .replaces = is_reduced(operand)};
+        if (buffers[i])
+            values[operand->seen].layout = buffer_layout(buffers[i]);
+        else
+            values[operand->seen].scalar = wire->operands[i];
     }
-    return count;
-}
-
-/* Of the decoder's `map_launch`. */
-static void add_half(struct connection *connection, const struct map *map, const Wire__Map *wire,
-                     const struct map_code *code, enum half half, struct buffer *scratch)
-{
-    struct decoder *decoder = connection->decoder;
-    const struct map_launch *from = &decoder->map_launch;
-    uint32_t count = list_uses(connection, map, wire, half);
-    if (scratch)
-        decoder->uses[count++] =
-            (struct use){scratch, half == FOLDING ? GPUTASK_READ : GPUTASK_WRITE,
-                         from->scratch_position, half == MAPPING};
-    decoder->variables.count = 0;
-    for (size_t i = 0; half == MAPPING && i < wire->n_variables; i += 2) {
-        const struct operand *operand = &map->operands[wire->variables[i + 1]];
-        if (operand->seen != UNNAMED)
-            VECTOR_PUSH(&decoder->variables,
-                        (struct variable){.number = wire->variables[i],
-                                          .type = operand->declared.type,
-                                          .value = from->positions[operand->seen]});
-    }
-    add_launch(connection->client,
-               &(struct launch){
-                   .kernel = half == FOLDING ? code->fold : code->kernel,
-                   .geometry = from->geometry,
-                   .argument_count = from->argument_count,
-                   .size = from->size,
-                   .use_count = count,
-                   .variable_count = (uint32_t)decoder->variables.count,
-                   .sizes = from->sizes,
-                   .values = from->values,
-                   .uses = decoder->uses,
-                   .variables = decoder->variables.items,
-                   .continued = scratch && half == MAPPING,
-                   .continues = half == FOLDING,
-                   .generated = half == FOLDING || !code->definition.may_cast,
-                   .check_position = from->check_position,
-                   .names_size = from->check_position ? (uint32_t)map->names.count : 0,
-                   .names = map->names.items,
-               });
-}
-
-static void note_in_loop(struct connection *connection, const struct map *map,
-                         const Wire__Map *wire, struct noted_map *run)
-{
-    for (size_t i = 0; i < map->operand_count; i++)
-        if (map->operands[i].seen != UNNAMED && map->operands[i].declared.mode)
-            run->buffers[map->operands[i].seen] =
-                handle_get(&connection->buffers, wire->operands[i]);
-    for (size_t i = 0; i < wire->n_variables; i += 2) {
-        const struct operand *operand = &map->operands[wire->variables[i + 1]];
-        if (operand->seen != UNNAMED)
-            run->variables[operand->seen] =
-                (struct variable){.number = wire->variables[i], .type = operand->declared.type};
-    }
-    loop_note_map(connection, run);
 }
 
 bool serve_map(struct connection *connection, const void *message, struct error *error)
 {
     const Wire__Map *wire = message;
-    struct decoder *decoder = connection->decoder;
     struct map *map = request_object(&connection->maps, "map", wire->id, error);
     if (!map || !check_run(connection, map, wire, error))
         return false;
+    struct buffer *buffers[WIRE_MAX_ACCESSES];
+    union map_value values[MAP_MAX_OPERANDS];
+    struct map_run run = {map,  wire->over, buffers, values, wire->n_variables, wire->variables,
+                          NULL, false};
+    read_operands(connection, map, wire, buffers, values);
     if (map->refusal || !check_range(wire, error)) {
-        add_refusal(connection->client, map->refusal ? map->refusal : error, decoder->uses,
-                    list_uses(connection, map, wire, BOTH));
+        map_refuse_run(connection, &run, map->refusal ? map->refusal : error);
         return true;
     }
 
-    union map_value values[MAP_MAX_OPERANDS];
-    for (size_t i = 0; i < map->operand_count; i++) {
-        const struct operand *operand = &map->operands[i];
-        if (operand->seen != UNNAMED && operand->declared.mode)
-            values[operand->seen].layout =
-                buffer_layout(handle_get(&connection->buffers, wire->operands[i]));
-        else if (operand->seen != UNNAMED)
-            values[operand->seen].scalar = wire->operands[i];
-    }
     bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
     struct map_code *code = proved ? map->code : map->checking_code;
     if (connection->loop_notes)
-        note_in_loop(connection, map, wire,
-                     &(struct noted_map){.definition = &code->definition,
-                                         .scan = &map->scan,
-                                         .over = wire->over,
-                                         .values = values});
-
-    code = map_code_use(connection, code, &map->scan, wire->over, values);
-    struct buffer *scratch = code->fold ? buffer_create(decoder->engine, &map->scratch, 0) : NULL;
-    map_launch(&code->definition, decoder->device, wire->over, values, &decoder->map_launch);
-    add_half(connection, map, wire, code, MAPPING, scratch);
-    if (scratch) {
-        map_fold_launch(&code->definition, decoder->device, wire->over, &decoder->map_launch);
-        add_half(connection, map, wire, code, FOLDING, scratch);
-        buffer_release(scratch, NULL);
-    }
+        note_in_loop(connection, &run, code);
+    /* A plan's runs may bind other buffers, and set other scalars. */
+    run.may_fuse = map->flow.fusible && !code->definition.checks && !connection->planning &&
+                   map->operand_count == map->definition.operand_count &&
+                   map->operand_count <= FUSION_MAX_VALUES;
+    map_add_run(connection, &run, map_code_use(connection, code, &map->scan, wire->over, values));
     return true;
 }

@@ -1,0 +1,73 @@
+/* Joins neighbouring maps into one map that gives the same bits.
+ *
+ * Maps can be joined if they have the same range, and no index needs what another index writes. The
+ * fused map is an ordinary one, whose body loads each element into a variable, runs the bodies in
+ * turn on those variables, and stores them. A buffer that nothing needs afterwards is not stored,
+ * and so may need no memory at all. */
+#ifndef COMPILE_FUSION_H
+#define COMPILE_FUSION_H
+
+#include "daemon/compile/map_flow.h"
+
+enum { FUSION_MAX_MAPS = 16, FUSION_MAX_VALUES = 48 };
+
+/* One run of a map whose subscripts need no checks. */
+struct fusion_run {
+    const struct map_definition *map;
+    const struct map_flow *flow;
+    const uint64_t *over;
+    /* For each operand. Two are the same buffer if they have the same `layout` pointer. */
+    const union map_value *values;
+};
+
+/* A buffer or a scalar of the fused map. */
+struct fusion_value {
+    const struct map_operand *operand; /* Its first use. */
+    union map_value value;
+    uint8_t first_map, last_map;
+    uint32_t uses;
+    bool local;   /* It is kept in a variable. */
+    bool written; /* By any map. */
+    /* These two apply to a `local` one. The caller clears them for what it knows to be needless. A
+     * variable that is not loaded starts as zero. */
+    bool loaded, stored;
+};
+
+struct fusion {
+    size_t map_count, value_count;
+    bool is_full; /* A map was refused only for want of room. */
+    struct fusion_member {
+        struct fusion_run run;
+        uint8_t values[FUSION_MAX_VALUES]; /* Of each operand. */
+    } members[FUSION_MAX_MAPS];
+    struct fusion_value values[FUSION_MAX_VALUES];
+};
+
+static inline void fusion_clear(struct fusion *fusion)
+{
+    fusion->map_count = fusion->value_count = 0;
+    fusion->is_full = false;
+}
+
+/* Appends a run, unless it cannot follow those before it. What it points to must stay. */
+bool fusion_add(struct fusion *fusion, const struct fusion_run *run);
+
+/* The fused map has the values that this accepts as its operands, in order. After them come the
+ * sizes of its range, as i64 scalars. */
+static inline bool fusion_passes(const struct fusion_value *value)
+{
+    return !value->local || value->loaded || value->stored;
+}
+
+enum { FUSION_MAX_OPERANDS = FUSION_MAX_VALUES + MAP_MAX_RANK };
+
+/* fusion_source.c */
+struct fused_map {
+    struct map_definition definition; /* Free its body. */
+    struct map_operand operands[FUSION_MAX_OPERANDS];
+    char names[FUSION_MAX_OPERANDS][sizeof "gputask_operand_00"];
+};
+
+void fusion_define(const struct fusion *fusion, struct fused_map *fused);
+
+#endif

@@ -1,0 +1,33 @@
+/* What a map's body does with the elements of its operands, as far as its text proves. */
+#ifndef COMPILE_MAP_FLOW_H
+#define COMPILE_MAP_FLOW_H
+
+#include "daemon/compile/map.h"
+
+/* A bit for each of the first operands. */
+typedef uint64_t operand_set;
+enum { OPERAND_SET_SIZE = 64 };
+
+static inline bool operand_set_has(operand_set set, size_t operand)
+{
+    return operand < OPERAND_SET_SIZE && set >> operand & 1;
+}
+
+struct map_flow {
+    /* It can run within the body of another map, as fast and with the same bits. */
+    bool fusible;
+    /* These have the map's rank, and each index uses only its own element: `x[i]`, `m[i][j]`. */
+    operand_set elementwise;
+    /* Of those, the ones in which each index stores before it reads, on every path. */
+    operand_set overwritten;
+};
+
+struct map_flow map_flow_of(const struct map_definition *map, const struct map_scan *scan);
+/* Whether an elementwise operand has no other elements than those of the range. */
+bool map_covers(const struct map_definition *map, const uint64_t *over,
+                const gputask_layout *layout);
+/* The body, to free(), with `x` for each `x[i]` and `gputask_shape` for each `x.shape`, where x is
+ * among the elementwise `operands`. */
+char *map_body_without_subscripts(const struct map_definition *map, operand_set operands);
+
+#endif
