@@ -20,6 +20,7 @@ native_sources = files(
   'native/dlpack.c',
   'native/guarded.c',
   'native/handle.c',
+  'native/launch.c',
   'native/module.c',
   'native/native.c',
   'native/region.c',

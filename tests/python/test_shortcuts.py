@@ -31,7 +31,7 @@ def test_a_temporary_is_made_used_and_dropped_in_c(gpu, kernels):
         launch(x.rw)
 
     step()
-    assert python_calls(step) == ["zeros", "launch", "launch"]
+    assert python_calls(step) == ["zeros"]
     assert x.item() == 2
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ._arguments import Argument
+from . import _native
 from ._errors import ArgumentError
 from ._handle import Handle
 
@@ -48,14 +48,9 @@ class Kernel:
         self, grid: Sizes, block: Sizes, shared_memory: int = 0, *, cooperative: bool = False
     ) -> Callable[..., None]:
         """Gives a function that adds a launch. Only cooperative blocks may wait for each other."""
-        # The function keeps the module alive. Referring to the kernel would make a cycle.
-        module, id, add = self._module, self._id, self._module.session.native.launch
-        typed = self._has_types
-
-        def launch(*arguments: Argument) -> None:
-            module.session.add(add, id, typed, grid, block, shared_memory, cooperative, arguments)
-
-        return launch
+        return _native.Launch(
+            self._module, self._id, self._has_types, grid, block, shared_memory, cooperative
+        )
 
     def threads(self, count: int, block: int = 256) -> Callable[..., None]:
         """Likewise, with enough blocks for `count` threads."""

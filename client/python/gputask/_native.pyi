@@ -113,6 +113,20 @@ class Buffer:
     @property
     def accumulate(self) -> _arguments.Access: ...
 
+class Launch:
+    def __new__(
+        cls,
+        module: Handle,
+        kernel: int,
+        has_types: bool,
+        grid: int | _Shape,
+        block: int | _Shape,
+        shared_memory: int,
+        cooperative: bool,
+        /,
+    ) -> Self: ...
+    def __call__(self, *arguments: _arguments.Argument) -> None: ...
+
 class Guarded:
     def __new__(cls, method: object, recover: object, /) -> Any: ...
     def __call__(self, *arguments: object) -> object: ...
@@ -175,17 +189,6 @@ class Connection:
     ) -> int: ...
     def module_destroy(self, module: int, /) -> None: ...
     def kernel_get(self, module: int, name: str, /) -> int: ...
-    def launch(
-        self,
-        kernel: int,
-        has_types: bool,
-        grid: int | _Shape,
-        block: int | _Shape,
-        shared_memory: int,
-        cooperative: bool,
-        arguments: tuple[object, ...],
-        /,
-    ) -> None: ...
     def map(
         self,
         body: str,

@@ -64,10 +64,10 @@ method do_buffer_create, do_buffer_destroy, do_upload, do_download, do_copy, do_
 /* Keeps the text as a snapshot, under one of the two highest keys. _session.py has them too. */
 gputask_printer keep_output;
 
-/* tasks.c: modules, launches, maps, routines, loops and plans. */
-method do_module_create, do_module_destroy, do_kernel_get, do_launch, do_map, do_call,
-    do_repeat_begin, do_while_begin, do_loop_end, do_plan_begin, do_plan_end, do_plan_run,
-    do_plan_destroy, do_label, do_priority_set, do_refuse;
+/* tasks.c: modules, maps, routines, loops and plans. */
+method do_module_create, do_module_destroy, do_kernel_get, do_map, do_call, do_repeat_begin,
+    do_while_begin, do_loop_end, do_plan_begin, do_plan_end, do_plan_run, do_plan_destroy, do_label,
+    do_priority_set, do_refuse;
 
 /* tickets.c: submitting, acquiring, and learning of completions. */
 method do_submit, do_acquire, do_release, do_wait, do_poll, do_flush, do_cancel, do_cancel_all;

@@ -79,8 +79,8 @@ PyMODINIT_FUNC PyInit__native(void)
         (connection_type = add_type(module, &connection_spec)) &&
         (session_type = add_type(module, &session_spec)) &&
         (handle_type = add_type(module, &handle_spec)) &&
-        (buffer_type = add_type(module, &buffer_spec)) && add_type(module, &region_spec) &&
-        add_type(module, &guarded_spec) && tables_add(module) &&
+        (buffer_type = add_type(module, &buffer_spec)) && add_type(module, &launch_spec) &&
+        add_type(module, &region_spec) && add_type(module, &guarded_spec) && tables_add(module) &&
         PyModule_AddStringConstant(module, "version", gputask_version()) == 0)
         return module;
     Py_XDECREF(module);

@@ -16,6 +16,9 @@ PyObject *dlpack_export(PyObject *module, PyObject *args);
  * `try` in that function. Only a caller written in C can be sure to clean up. */
 extern PyType_Spec guarded_spec;
 
+/* launch.c: a function that adds a launch of one kernel, with one geometry. */
+extern PyType_Spec launch_spec;
+
 /* region.c: the memory behind the NumPy view of an acquired buffer.
  *
  * A NumPy array cannot be revoked, but the library reuses its mapping after the release, and

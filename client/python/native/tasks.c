@@ -94,65 +94,16 @@ PyObject *do_kernel_get(struct connection *self, PyObject *args)
     return handle_if(self, gputask_kernel_get(client_of(self), module, name, &kernel), &kernel.id);
 }
 
-/* A size, or a tuple of up to three. */
-static int to_sizes(PyObject *object, void *result)
+/* As the format "s", which is slow enough to show in a map. */
+static const char *to_text(PyObject *object)
 {
-    uint32_t *sizes = result;
-    bool is_empty = false;
+    Py_ssize_t size = 0;
+    const char *text = PyUnicode_Check(object) ? PyUnicode_AsUTF8AndSize(object, &size) : NULL;
 
-    if (!PyTuple_Check(object))
-        return to_u32(object, sizes);
-    Py_ssize_t count = PyTuple_Size(object);
-    if (count < 1 || count > 3) {
-        raise_error("ArgumentError", "a grid or a block has 1 to 3 sizes, unlike %R", object);
-        return false;
-    }
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (!to_u32(PyTuple_GetItem(object, i), &sizes[i]))
-            return false;
-        is_empty |= sizes[i] == 0;
-    }
-    /* The library reads a later 0 as "left out". */
-    if (is_empty)
-        sizes[0] = 0;
-    return true;
-}
-
-/* Refuses a plain int for a kernel whose parameter types are unknown, because the kernel might
- * take its bits for a double. */
-static bool has_no_bare_int(PyObject *tuple)
-{
-    for (Py_ssize_t i = 0, count = PyTuple_Size(tuple); i < count; i++) {
-        if (PyLong_CheckExact(PyTuple_GetItem(tuple, i))) {
-            raise_error("ArgumentError",
-                        "argument %zd is a Python int, and a binary's extern \"C\" kernel has no "
-                        "types: give the parameter's, as in np.int32(n), np.int64(n) or float(n)",
-                        i + 1);
-            return false;
-        }
-    }
-    return true;
-}
-
-PyObject *do_launch(struct connection *self, PyObject *args)
-{
-    gputask_kernel kernel;
-    gputask_geometry geometry = {0};
-    struct arguments list;
-    PyObject *tuple, *result = NULL;
-    int has_types, cooperative;
-
-    if (!PyArg_ParseTuple(args, "O&pO&O&O&pO", to_u64, &kernel.id, &has_types, to_sizes,
-                          geometry.grid, to_sizes, geometry.block, to_u32, &geometry.shared_memory,
-                          &cooperative, &tuple))
-        return NULL;
-    geometry.flags = cooperative ? GPUTASK_COOPERATIVE : 0;
-    arguments_init(&list);
-    if ((has_types || has_no_bare_int(tuple)) && arguments_add_all(&list, tuple))
-        result = none_if(self,
-                         gputask_launch(client_of(self), kernel, geometry, list.items, list.count));
-    arguments_free(&list);
-    return result;
+    if (text && strlen(text) == (size_t)size)
+        return text;
+    PyErr_Clear();
+    return PyArg_Parse(object, "s", &text) ? text : NULL;
 }
 
 static bool add_operands(struct arguments *list, PyObject *dictionary)
@@ -161,7 +112,7 @@ static bool add_operands(struct arguments *list, PyObject *dictionary)
     const char *name;
 
     for (Py_ssize_t position = 0; PyDict_Next(dictionary, &position, &key, &value);)
-        if (!PyArg_Parse(key, "s", &name) || !arguments_add(list, value, name))
+        if (!(name = to_text(key)) || !arguments_add(list, value, name))
             return false;
     return true;
 }
