@@ -265,7 +265,8 @@ struct launch {
     const unsigned char *values;
     const struct use *uses;
     const struct variable *variables;
-    bool generated;            /* By the worker, so its accesses are true. */
+    bool generated; /* By the worker, so its accesses are true. */
+    bool swaps;     /* All it does is to exchange the contents of its two uses, of one layout. */
     bool continued, continues; /* It is the first half of a task, or the second. */
     /* For a map that checks subscripts as it runs; else 0. The engine fills in a gputask::check at
      * that position. `names` has one for each of the first uses, each ending in a NUL. */

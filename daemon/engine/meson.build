@@ -56,6 +56,7 @@ engine_sources = files(
   'task/session.c',
   'task/step.c',
   'task/subscripts.c',
+  'task/swaps.c',
   'task/transfer.c',
 )
 if have_nvtx

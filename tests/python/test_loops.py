@@ -12,7 +12,7 @@ import weakref
 import gputask
 import numpy as np
 import pytest
-from rig import cell
+from rig import FOREVER, PATIENCE, cell, wait_for
 
 
 def step(gpu, source, target=None):
@@ -327,3 +327,59 @@ def test_a_block_keeps_no_variable_alive(gpu):
         assert reference() is None
     finally:
         gc.enable()
+
+
+@contextlib.contextmanager
+def counted(gpu, kind, passes):
+    """A loop of that many passes. That of a `while` ends within passes that were launched ahead."""
+    left = cell(gpu, passes)
+    with gpu.repeat(passes) if kind == "repeat" else gpu.while_(left, 1000):
+        yield
+        gpu.map("left--;", left=left.rw)
+
+
+@pytest.mark.parametrize("kind", ["repeat", "while", "saving"])
+@pytest.mark.parametrize("passes", [0, 1, 2, 5, 30, 301])
+def test_swaps_leave_each_buffer_its_own_contents(gpu, kind, passes):
+    """The arrays are too large for a loop kernel on the host, and a body with a loop has none."""
+    values, saved = [np.full(5000, n) for n in range(4)], []
+    a, b, c, d = buffers = [gpu.array(value) for value in values]
+    with counted(gpu, kind, passes):
+        gpu.map("for (int n = 0; n < 1; n++) y[i] = (3 * x[i] + y[i]) % 1009;", x=a.read, y=b.rw)
+        gpu.swap(a, b)
+        with gpu.repeat(3):
+            gpu.swap(b, c)
+            gpu.swap(d, d)
+            gpu.swap(c, d)
+        gpu.swap(d, b)
+        if kind == "saving":
+            a.save(saved.append)
+    expected = []
+    for _ in range(passes):
+        first, second, third, fourth = values
+        values = [(3 * first + second) % 1009, fourth, third, first]
+        expected.append(values[0])
+    assert np.array_equal([buffer.numpy() for buffer in buffers], values)
+    assert kind != "saving" or np.array_equal(saved, expected)
+
+
+def test_a_swap_follows_the_bindings_of_a_plan(gpu):
+    a, b, c, total = (cell(gpu, value) for value in (1, 2, 3, 0))
+    with gpu.plan() as plan, gpu.repeat(3):
+        gpu.swap(a, b)
+        gpu.map("total = 10 * total + c;", total=total.rw, c=c.read)
+    plan.run({c: a})
+    assert [each.item() for each in (a, b, c, total)] == [2, 1, 3, 212]
+    plan.run({a: c})
+    assert [each.item() for each in (a, b, c, total)] == [2, 3, 1, 212_131]
+
+
+def test_a_loop_that_only_swaps_can_be_cancelled(gpu):
+    a, b = gpu.zeros(2**20), gpu.zeros(2**20)
+    with gpu.repeat(FOREVER):
+        gpu.swap(a, b)
+    ticket = gpu.submit()
+    wait_for(lambda: gpu.stats()["tasks"] > 10_000)
+    ticket.cancel()
+    with pytest.raises(gputask.CancelledError):
+        ticket.result(PATIENCE)

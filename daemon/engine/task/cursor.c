@@ -17,6 +17,7 @@ struct cursor {
         bool stepwise;   /* There was no memory for its loop kernel. */
     } frames[ENGINE_MAX_DEPTH + 1];
     struct lookahead *lookahead; /* Of the innermost loop, while it has passes launched ahead. */
+    struct swaps *swaps;
 
     judge *judge; /* NULL unless a verdict is on its way. */
     const struct task *judged;
@@ -31,10 +32,12 @@ bool cursor_awaits(const struct task *task)
 void cursor_free(struct task *task)
 {
     struct cursor *cursor = task->cursor;
-    if (cursor)
-        host_give(&task->client->engine->host, cursor->verdict);
-    if (cursor && cursor->lookahead)
+    if (!cursor)
+        return;
+    host_give(&task->client->engine->host, cursor->verdict);
+    if (cursor->lookahead)
         lookahead_release(cursor->lookahead);
+    free(cursor->swaps);
     free(cursor);
 }
 
@@ -105,8 +108,8 @@ static enum outcome test_on_host(struct turn *turn, const struct task *loop)
 static enum outcome go_round(struct turn *turn, struct cursor *cursor, struct frame *frame)
 {
     bool ended;
-    enum outcome outcome =
-        lookahead_advance(turn, frame->loop, &cursor->lookahead, &frame->passes, &ended);
+    enum outcome outcome = lookahead_advance(turn, frame->loop, &cursor->lookahead, &cursor->swaps,
+                                             &frame->passes, &ended);
     if (outcome != OUTCOME_DONE)
         return outcome;
     cursor->depth -= ended;
@@ -204,6 +207,7 @@ enum outcome cursor_run(struct turn *turn, const struct task *task)
     enum outcome outcome = OUTCOME_DONE;
     if (task_is(turn->task, TASK_LOOP))
         body_fuse(turn->client, body_of(task));
+    swaps_apply(cursor->swaps);
     if (cursor->judge)
         outcome = cursor->judge(turn, cursor->judged, host_pointer(cursor->verdict));
     cursor->judge = NULL;
@@ -213,11 +217,16 @@ enum outcome cursor_run(struct turn *turn, const struct task *task)
         } else if (submission_is_full(turn->submission)) {
             outcome = OUTCOME_UNFINISHED;
         } else {
-            outcome = cursor->next->kind->step(turn, cursor->next);
+            outcome = swap_is_deferred(turn, cursor->next)
+                          ? swap_step(turn, &cursor->swaps, cursor->next)
+                          : cursor->next->kind->step(turn, cursor->next);
             if (outcome != OUTCOME_PARKED)
                 cursor->next = NULL;
         }
     }
+    if (outcome == OUTCOME_DONE)
+        outcome = swaps_settle(turn, cursor->swaps);
+    swaps_withdraw(cursor->swaps);
     if (outcome == OUTCOME_DONE && cursor->has_looped && turn->engine->reports.used)
         return await_all_steps(turn);
     return outcome;

@@ -106,7 +106,7 @@ struct launch_task {
     uint32_t argument_count, size, variable_count;
     uint32_t check_position;
     uint32_t names_size; /* They follow the values. */
-    bool generated;
+    bool generated, swaps;
     const void *run; /* As in struct launch; NULL once it is not to be fused. */
     struct variable *variables;
     uint32_t *sizes; /* Only until it is bound. */
@@ -303,9 +303,25 @@ void cursor_free(struct task *task);
  * the loop has then `*ended`, or its next pass cannot be launched ahead, and the caller tests the
  * condition. */
 struct lookahead;
+struct swaps;
 enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
-                               struct lookahead **lookahead, uint64_t *passes, bool *ended);
+                               struct lookahead **lookahead, struct swaps **swaps, uint64_t *passes,
+                               bool *ended);
 void lookahead_release(struct lookahead *lookahead);
+
+/* ---- swaps.c. A `struct swaps` is NULL until a swap has been deferred. Then it is to free(). ----
+ */
+
+/* For a task within the turn's loop or plan. */
+bool swap_is_deferred(const struct turn *turn, const struct task *task);
+enum outcome swap_step(struct turn *turn, struct swaps **swaps, const struct task *swap);
+/* The same for one whose buffers are placed, and without counting it. A second call undoes it. */
+void swap_defer(const struct turn *turn, struct swaps **swaps, const struct task *swap);
+/* These begin and end each of the loop's turns. */
+void swaps_apply(const struct swaps *swaps);
+void swaps_withdraw(const struct swaps *swaps);
+/* Launches the swaps that bring all contents home. */
+enum outcome swaps_settle(struct turn *turn, struct swaps *swaps);
 
 /* ---- fusion.c ---- */
 

@@ -53,6 +53,7 @@ void add_launch(struct client *client, const struct launch *launch)
     copy->check_position = launch->check_position;
     copy->names_size = launch->names_size;
     copy->generated = launch->generated;
+    copy->swaps = launch->swaps;
     copy->run = launch->run ? memcpy(copy + 1, launch->run, launch->run_size) : NULL;
     copy->variables = (struct variable *)((char *)(copy + 1) + launch->run_size);
     copy->sizes = (uint32_t *)(copy->variables + launch->variable_count);

@@ -42,14 +42,16 @@ static uint64_t read_report(const struct lookahead *lookahead)
 }
 
 /* Whether every step of a body can be turned off, and none is slow enough to hide a round trip. */
-static bool can_turn_off(const struct body *body, enum duration *longest)
+static bool can_turn_off(const struct turn *turn, const struct body *body, enum duration *longest)
 {
     for (size_t i = 0; i < body->tasks.count; i++) {
         const struct task *task = body->tasks.items[i];
         if (task_is(task, TASK_LOOP)) {
             if (!body_does_nothing(body_of(task)) &&
-                (body_of(task)->test || !can_turn_off(body_of(task), longest)))
+                (body_of(task)->test || !can_turn_off(turn, body_of(task), longest)))
                 return false;
+        } else if (swap_is_deferred(turn, task)) {
+            continue;
         } else if (step_duration(task) == DURATION_SLOW ||
                    (task_is(task, TASK_LAUNCH) && !launch_of(task)->kernel->function->guarded)) {
             return false;
@@ -68,7 +70,8 @@ static uint64_t group_size(const struct turn *turn, const struct task *loop, uin
     uint64_t steps = body->pass_steps + 1, most = MIN(MOST_STEPS, turn->submission->most_steps);
     enum duration longest = DURATION_BRIEF;
     if (left == 0 || !turn->client->exec.executor->uses_graphs || !body->graphable ||
-        steps > most || !can_turn_off(body, &longest) || !placement_suits_all(turn->engine, loop))
+        steps > most || !can_turn_off(turn, body, &longest) ||
+        !placement_suits_all(turn->engine, loop))
         return 0;
     if (longest == DURATION_UNKNOWN && !work_is_sampled(turn->work))
         longest = DURATION_BRIEF;
@@ -105,7 +108,7 @@ void lookahead_release(struct lookahead *lookahead)
 }
 
 /* Returns how many of its maps were fused. */
-static uint64_t emit_body(struct turn *turn, const struct body *body)
+static uint64_t emit_body(struct turn *turn, const struct body *body, struct swaps **swaps)
 {
     uint64_t fused_maps = 0;
     for (size_t i = 0; i < body->tasks.count; i++) {
@@ -115,14 +118,30 @@ static uint64_t emit_body(struct turn *turn, const struct body *body)
             fused_emit(turn, fused);
             fused_maps += fused->maps;
             i += fused->tasks - 1;
+        } else if (swap_is_deferred(turn, task)) {
+            swap_defer(turn, swaps, task);
         } else if (!task_is(task, TASK_LOOP)) {
             task->kind->emit(turn, task);
         } else if (!body_does_nothing(body_of(task))) {
             for (uint64_t pass = 0; pass < body_of(task)->count; pass++)
-                fused_maps += emit_body(turn, body_of(task));
+                fused_maps += emit_body(turn, body_of(task), swaps);
         }
     }
     return fused_maps;
+}
+
+/* For passes that were turned off. */
+static void undo_swaps(const struct turn *turn, const struct body *body, struct swaps **swaps,
+                       uint64_t passes)
+{
+    for (; passes > 0; passes--)
+        for (size_t i = body->tasks.count; i-- > 0;) {
+            const struct task *task = body->tasks.items[i];
+            if (swap_is_deferred(turn, task))
+                swap_defer(turn, swaps, task);
+            else if (task_is(task, TASK_LOOP) && !body_does_nothing(body_of(task)))
+                undo_swaps(turn, body_of(task), swaps, body_of(task)->count);
+        }
 }
 
 static void emit_test(struct turn *turn, struct storage *condition, struct lookahead *lookahead)
@@ -157,7 +176,7 @@ static void retire_passes(struct submission *submission, const struct follow_up 
 }
 
 static void emit_passes(struct turn *turn, const struct task *loop, struct lookahead *lookahead,
-                        uint64_t count)
+                        struct swaps **swaps, uint64_t count)
 {
     VECTOR_PUSH(
         &turn->submission->follow_ups,
@@ -167,7 +186,8 @@ static void emit_passes(struct turn *turn, const struct task *loop, struct looka
     turn->guard = lookahead->state;
     for (uint64_t i = 0; i < count; i++) {
         emit_test(turn, &task_buffer(body_of(loop)->test, 0)->storage, lookahead);
-        lookahead->pass_fused_maps[lookahead->submissions - 1] = emit_body(turn, body_of(loop));
+        lookahead->pass_fused_maps[lookahead->submissions - 1] =
+            emit_body(turn, body_of(loop), swaps);
     }
     turn->guard = NULL;
 }
@@ -179,7 +199,7 @@ static enum outcome suspend(struct turn *turn, struct lookahead *lookahead)
 }
 
 static enum outcome launch_group(struct turn *turn, const struct task *loop,
-                                 struct lookahead **current, uint64_t count)
+                                 struct lookahead **current, struct swaps **swaps, uint64_t count)
 {
     if (!*current) {
         struct block *report = NULL;
@@ -192,7 +212,7 @@ static enum outcome launch_group(struct turn *turn, const struct task *loop,
     enum outcome outcome = place(turn, lookahead->placement, lookahead->launched == 0);
     if (outcome != OUTCOME_DONE)
         return outcome;
-    emit_passes(turn, loop, lookahead, count);
+    emit_passes(turn, loop, lookahead, swaps, count);
     loop_kernel_count(turn, loop, count);
     /* Many loops end within their first submission, so the second waits for that. */
     return lookahead->confirmed && lookahead->submissions < MAX_SUBMISSIONS
@@ -201,7 +221,8 @@ static enum outcome launch_group(struct turn *turn, const struct task *loop,
 }
 
 enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
-                               struct lookahead **lookahead, uint64_t *passes, bool *ended)
+                               struct lookahead **lookahead, struct swaps **swaps, uint64_t *passes,
+                               bool *ended)
 {
     uint64_t launched = *lookahead ? (*lookahead)->launched : 0;
     uint64_t report = *lookahead ? read_report(*lookahead) : 0;
@@ -211,7 +232,7 @@ enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
     if (count) {
         enum outcome outcome = submission_is_full(turn->submission)
                                    ? OUTCOME_UNFINISHED
-                                   : launch_group(turn, loop, lookahead, count);
+                                   : launch_group(turn, loop, lookahead, swaps, count);
         if (outcome != OUTCOME_FAILED)
             return outcome;
         /* There is no memory for the whole body at once, but there may be for each task. */
@@ -222,7 +243,10 @@ enum outcome lookahead_advance(struct turn *turn, const struct task *loop,
         return OUTCOME_DONE;
     if (!report && (*lookahead)->submissions > 0)
         return suspend(turn, *lookahead);
-    *passes += report ? report - 1 : launched;
+    uint64_t ran = report ? MIN(report - 1, launched) : launched;
+    *passes += ran;
+    if (*swaps)
+        undo_swaps(turn, body_of(loop), swaps, launched - ran);
     lookahead_release(*lookahead);
     *lookahead = NULL;
     return OUTCOME_DONE;

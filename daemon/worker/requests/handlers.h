@@ -77,7 +77,8 @@ struct noted_map {
     struct variable variables[MAP_MAX_OPERANDS]; /* With the type 0 for what is no variable. */
 };
 
-void loop_note_map(struct connection *connection, const struct noted_map *run);
+/* Returns whether the map is a swap. */
+bool loop_note_map(struct connection *connection, const struct noted_map *run);
 /* Call it before a map is freed. The open loops get no kernel, and earlier ones keep theirs. */
 void loop_notes_forget_maps(struct connection *connection);
 void loop_notes_release(struct connection *connection);

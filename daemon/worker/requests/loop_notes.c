@@ -180,7 +180,7 @@ static bool is_size(const struct loop_step *step, gputask_type type, uint64_t sc
     return false;
 }
 
-void loop_note_map(struct connection *connection, const struct noted_map *run)
+bool loop_note_map(struct connection *connection, const struct noted_map *run)
 {
     const struct map_definition *map = run->definition;
     struct loop_step step = {.kind = LOOP_MAP, .count = 1, .map = map, .scan = run->scan};
@@ -200,4 +200,5 @@ void loop_note_map(struct connection *connection, const struct noted_map *run)
     if (is_swap(&step, arguments))
         step = (struct loop_step){.kind = LOOP_SWAP, .count = step.count};
     note(connection, connection->loop_notes, step, arguments, map->operand_count);
+    return step.kind == LOOP_SWAP;
 }

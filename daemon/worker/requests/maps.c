@@ -84,7 +84,8 @@ static bool check_range(const Wire__Map *wire, struct error *error)
     return true;
 }
 
-static void note_in_loop(struct connection *connection, const struct map_run *run,
+/* Returns whether it is a swap and nothing else. */
+static bool note_in_loop(struct connection *connection, const struct map_run *run,
                          const struct map_code *code)
 {
     const struct map *map = run->map;
@@ -101,7 +102,7 @@ static void note_in_loop(struct connection *connection, const struct map_run *ru
             noted.variables[operand->seen] =
                 (struct variable){.number = run->variables[i], .type = operand->declared.type};
     }
-    loop_note_map(connection, &noted);
+    return loop_note_map(connection, &noted) && map->operand_count == 2;
 }
 
 static void read_operands(const struct connection *connection, const struct map *map,
@@ -129,7 +130,7 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     struct buffer *buffers[WIRE_MAX_ACCESSES];
     union map_value values[MAP_MAX_OPERANDS];
     struct map_run run = {map,  wire->over, buffers, values, wire->n_variables, wire->variables,
-                          NULL, false};
+                          NULL, false,      false};
     read_operands(connection, map, wire, buffers, values);
     if (map->refusal || !check_range(wire, error)) {
         map_refuse_run(connection, &run, map->refusal ? map->refusal : error);
@@ -139,7 +140,7 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
     struct map_code *code = proved ? map->code : map->checking_code;
     if (connection->loop_notes)
-        note_in_loop(connection, &run, code);
+        run.swaps = note_in_loop(connection, &run, code);
     /* A plan's runs may bind other buffers, and set other scalars. */
     run.may_fuse = map->flow.fusible && !code->definition.checks && !connection->planning &&
                    map->operand_count == map->definition.operand_count &&

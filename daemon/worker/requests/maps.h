@@ -48,7 +48,7 @@ struct map_run {
     const uint32_t
         *variables;         /* That many words, in pairs of a variable's number and its operand. */
     struct buffer *scratch; /* For its reductions, or NULL for a new one. */
-    bool may_fuse;
+    bool may_fuse, swaps;
 };
 
 /* Adds its launches. `code` is what map_code_use() has given for it. */
