@@ -39,11 +39,19 @@ static void write_member(FILE *out, const struct fusion *fusion, const struct fu
 {
     const struct map_definition *map = member->run.map;
     operand_set locals = 0;
+    char names[FUSION_MAX_VALUES][sizeof "gputask_operand_255"];
+    const char *renamed[FUSION_MAX_VALUES] = {0};
     fputs("[&] {\n", out);
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct map_operand *operand = &map->operands[i];
         const struct fusion_value *value = &fusion->values[member->values[i]];
         locals |= (operand_set)value->local << i;
+        /* Behind a reference, its subscripts would be hidden from the choice of a walk. */
+        if (!value->local && operand_set_has(member->run.flow->subscripted, i)) {
+            snprintf(names[i], sizeof *names, "gputask_operand_%u", member->values[i]);
+            renamed[i] = names[i];
+            continue;
+        }
         if (value->local && value->written)
             fprintf(out, "gputask::conceal(gputask_local_%u);\n", member->values[i]);
         write_about(out,
@@ -51,7 +59,7 @@ static void write_member(FILE *out, const struct fusion *fusion, const struct fu
                     operand);
         fprintf(out, " = gputask_%s_%u;\n", value->local ? "local" : "operand", member->values[i]);
     }
-    char *body = map_body_without_subscripts(map, locals);
+    char *body = map_body_without_subscripts(map, locals, renamed);
     fprintf(out, "{\n%s\n}\n}();\n", body);
     free(body);
 }

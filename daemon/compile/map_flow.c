@@ -185,6 +185,8 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
     }
     for (size_t i = 0; is_clear && i < map->operand_count; i++) {
         flow.fusible &= !has_own_kernel(map, scan, i);
+        if (i < OPERAND_SET_SIZE && (scan->uses[i].single || scan->uses[i].stencil))
+            flow.subscripted |= (operand_set)1 << i;
         if (i >= OPERAND_SET_SIZE || !is_elementwise(map, scan, i))
             continue;
         flow.elementwise |= (operand_set)1 << i;
@@ -205,7 +207,8 @@ bool map_covers(const struct map_definition *map, const uint64_t *over,
     return true;
 }
 
-char *map_body_without_subscripts(const struct map_definition *map, operand_set operands)
+char *map_body_without_subscripts(const struct map_definition *map, operand_set operands,
+                                  const char *const *names)
 {
     struct scanner scanner = {.map = map, .scan = &(struct map_scan){0}};
     const char *body = without_byte_order_mark(map->body);
@@ -213,6 +216,7 @@ char *map_body_without_subscripts(const struct map_definition *map, operand_set 
     for (size_t i = MARGIN; i < scanner.tokens.count - MARGIN; i++) {
         struct token *name = &scanner.tokens.items[i];
         int operand = scanner_array(&scanner, name);
+        name->instead = operand != NONE ? names[operand] : name->instead;
         if (operand == NONE || !operand_set_has(operands, (size_t)operand))
             continue;
         const struct token *end = is_shape(name) ? name + 3 : after_element(name);

@@ -20,6 +20,8 @@ struct map_flow {
     operand_set elementwise;
     /* Of those, the ones in which each index stores before it reads, on every path. */
     operand_set overwritten;
+    /* Arrays whose name stands only before subscripts that have indices, or before `.shape`. */
+    operand_set subscripted;
 };
 
 struct map_flow map_flow_of(const struct map_definition *map, const struct map_scan *scan);
@@ -27,7 +29,8 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
 bool map_covers(const struct map_definition *map, const uint64_t *over,
                 const gputask_layout *layout);
 /* The body, to free(), with `x` for each `x[i]` and `gputask_shape` for each `x.shape`, where x is
- * among the elementwise `operands`. */
-char *map_body_without_subscripts(const struct map_definition *map, operand_set operands);
+ * among the elementwise `operands`. Another operand is renamed if `names` has one for it. */
+char *map_body_without_subscripts(const struct map_definition *map, operand_set operands,
+                                  const char *const *names);
 
 #endif

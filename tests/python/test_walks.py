@@ -4,6 +4,7 @@ Each body here tempts that into a wrong result. The host has one way only, and c
 """
 
 import os
+import time
 
 import gputask
 import numpy as np
@@ -125,6 +126,26 @@ def test_arrays_may_be_larger_or_smaller_than_the_range(gpu):
             y[: min(rows, len(x)), :columns] = x[:rows, :columns]
             y[:rows, :columns] += row + column[:, None]
             assert np.array_equal(result.numpy(), y)
+
+
+def test_fused_maps_read_stencils_and_rows(gpu):
+    rows, columns = TABLE
+    u, w = numbers((rows + 2, columns + 1)), numbers(columns)
+    x, row = gpu.array(u), gpu.array(w)
+    expected = (u[2:, :-1] - u[:-2, 1:]) * w + u[1:-1, :-1] + columns
+    before, deadline = gpu.stats()["fused_maps"], time.monotonic() + 60
+    while gpu.stats()["fused_maps"] == before:
+        assert time.monotonic() < deadline
+        t, y = gpu.zeros(TABLE, np.float32), gpu.zeros(TABLE, np.float32)
+        gpu.map("t[i][j] = (a[i + 2][j] - a[i][j + 1]) * b[j];", a=x.read, b=row.read, t=t.write)
+        gpu.map(
+            "y[i][j] = t[i][j] + b[i + 1][j] + a.shape[0];",
+            a=row.read,
+            b=x.read,
+            t=t.read,
+            y=y.write,
+        )
+        assert np.array_equal(y.numpy(), expected)
 
 
 @pytest.mark.parametrize(
