@@ -146,9 +146,8 @@ bool reply_check_failure(gputask_client *client, uint32_t status);
 
 /* Call this after anything that may require gputask_fd() to be readable. */
 void watch_update(gputask_client *client);
-/* Fails with GPUTASK_AGAIN. The caller may now sleep, so gputask_fd() stops being readable if it
- * need not be. */
-bool watch_try_again(gputask_client *client, const char *reason);
+/* The same, and it stops being readable if it need not be. */
+void watch_quieten(gputask_client *client);
 /* Makes gputask_fd() follow the client's new socket. */
 bool watch_replace(gputask_client *client, int old_socket);
 
@@ -171,6 +170,13 @@ static inline bool callback_end(gputask_client *client)
     if (client->state == CLIENT_CALLING_BACK)
         client->state = CLIENT_LIVE;
     return client_usable(client);
+}
+
+/* Fails with GPUTASK_AGAIN, after which the caller may sleep on gputask_fd(). */
+static inline bool client_try_again(gputask_client *client, const char *reason)
+{
+    watch_quieten(client);
+    return client_usable(client) && error_set(&client->error, GPUTASK_AGAIN, "%s", reason);
 }
 
 /* Fails, naming `what`, if the user passed NULL for it. */

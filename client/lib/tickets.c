@@ -108,7 +108,7 @@ static bool any_is_complete(const gputask_client *client, const struct wait *wai
 static bool take_any(gputask_client *client, gputask_ticket *ticket)
 {
     if (!wait_try(client, &(struct wait){.over = any_is_complete}))
-        return watch_try_again(client, "no ticket is complete");
+        return client_try_again(client, "no ticket is complete");
 
     struct batch *batch = TAILQ_FIRST(&client->completed);
     ticket->id = batch->handle;

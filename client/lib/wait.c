@@ -121,7 +121,7 @@ static bool block(gputask_client *client, const struct wait *wait)
         if (now >= deadline) {
             replies_leave_mailbox(client);
             return wait_try(client, wait) ||
-                   watch_try_again(client, "the batch is not complete yet");
+                   client_try_again(client, "the batch is not complete yet");
         }
         if (parts_ended != client->parts_ended) { /* The next part will soon follow. */
             parts_ended = client->parts_ended;
@@ -222,5 +222,5 @@ bool begin_call_with(gputask_client *client, enum need need)
 
     bool met = wait_try(client, &(struct wait){.over = need_is_met, .need = need});
     client->unmet_need = met ? NEED_NOTHING : need;
-    return met || watch_try_again(client, "the daemon has no room for it yet");
+    return met || client_try_again(client, "the daemon has no room for it yet");
 }

@@ -28,10 +28,9 @@ void watch_update(gputask_client *client)
     set_events(client, false);
 }
 
-bool watch_try_again(gputask_client *client, const char *reason)
+void watch_quieten(gputask_client *client)
 {
     set_events(client, true);
-    return client_usable(client) && error_set(&client->error, GPUTASK_AGAIN, "%s", reason);
 }
 
 static bool watch_socket(gputask_client *client, int epoll)
