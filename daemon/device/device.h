@@ -195,6 +195,7 @@ struct device {
     uint32_t multiprocessors;
     uint32_t max_grid[3];
     uint32_t max_block[3];
+    uint32_t max_shared_memory; /* Bytes for one block, static and dynamic together. */
     const struct device_function *loop_test; /* One thread, given a device_loop_test. */
     bool wants_ranges;
     /* Whether to watch reached() in a busy loop. If not, the device calls wake(), from any thread,

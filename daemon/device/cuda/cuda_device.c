@@ -64,6 +64,8 @@ static void read_limits(struct gpu *gpu)
              gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                  gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
     device->multiprocessors = gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    device->max_shared_memory =
+        gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     for (int axis = 0; axis < 3; axis++) {
         device->max_grid[axis] = gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis);
         device->max_block[axis] = gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X + axis);

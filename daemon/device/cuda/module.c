@@ -114,7 +114,7 @@ static struct kernel *kernel_create(CUfunction handle, struct error *error)
 static bool allow_shared_memory(struct gpu *gpu, struct kernel *kernel, struct error *error)
 {
     kernel->function.max_shared_memory =
-        gpu_attribute(gpu, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
+        gpu->device.max_shared_memory -
         attribute_of(kernel->handle, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
     return driver_check(driver.cuFuncSetAttribute(kernel->handle,
                                                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
