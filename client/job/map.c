@@ -106,9 +106,6 @@ static bool add_reduction(struct reader *reader, const struct entry *entry, stru
 
     const gputask_layout *layout = layout_of(reader, buffer);
     gputask_reduction reduction = (gputask_reduction)(GPUTASK_SUM + operation);
-    if (layout && layout->rank > 0)
-        return refuse(reader, &entry->key, "a reduction needs a scalar, and '%s' is %s",
-                      entry->key.text, layout_describe(layout).text);
     if (layout && !reduces(reduction, layout->type))
         return refuse(reader, &entry->value, "'%s' is %s, which has no reduction by %s",
                       entry->key.text, type_name(layout->type), entry->value.text);

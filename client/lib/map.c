@@ -30,9 +30,8 @@ static bool check_reduction(gputask_client *client, const gputask_arg *arg,
 {
     if (arg->reduction < GPUTASK_SUM || arg->reduction > GPUTASK_XOR)
         return error_set(&client->error, GPUTASK_INVALID, "%d is not a reduction", arg->reduction);
-    if (layout->elements != 1)
-        return error_set(&client->error, GPUTASK_INVALID, "a reduction needs a scalar, not %s",
-                         layout_describe(layout).text);
+    if (layout->type == GPUTASK_TOKEN)
+        return error_set(&client->error, GPUTASK_INVALID, "a token has nothing to reduce into");
     if (!map_operand_name(arg, layout->type)[0])
         return error_set(&client->error, GPUTASK_INVALID,
                          "the body cannot see a reduction without a name: use gputask_as()");
@@ -57,6 +56,25 @@ static bool add_operand(gputask_client *client, Wire__Map *message, const gputas
     const struct buffer *buffer = buffer_use(client, arg->buffer, arg->mode);
     message->operands[message->n_operands++] = handle_id(arg->buffer.id);
     return buffer && (arg->mode != GPUTASK_REDUCE || check_reduction(client, arg, &buffer->layout));
+}
+
+static bool is_reduced(const gputask_arg *arg)
+{
+    return arg->kind == GPUTASK_ARG_BUFFER && arg->mode == GPUTASK_REDUCE;
+}
+
+/* Two results would race for an array's elements. */
+static bool check_reduced_once(gputask_client *client, const gputask_arg *args, size_t last)
+{
+    for (size_t i = 0; is_reduced(&args[last]) && i < last; i++) {
+        if (!is_reduced(&args[i]) || args[i].buffer.id != args[last].buffer.id)
+            continue;
+        const struct buffer *buffer = table_find(&client->buffers, args[i].buffer.id);
+        if (buffer->layout.rank > 0)
+            return error_set(&client->error, GPUTASK_INVALID,
+                             "the map already reduces into this array, as '%s'", args[i].name);
+    }
+    return true;
 }
 
 /* The argument's layout if it helps to decide the range, or else NULL. */
@@ -117,7 +135,7 @@ static bool encode(gputask_client *client, const struct range *over, const char 
     message.operands = client->scratch->wide;
     message.variables = client->scratch->variables;
     for (size_t i = 0; i < count; i++)
-        if (!add_operand(client, &message, &args[i]))
+        if (!add_operand(client, &message, &args[i]) || !check_reduced_once(client, args, i))
             return blame_argument(client, i, args[i].name);
 
     if (!over && (!infer_range(client, args, count, true, &range) ||

@@ -48,6 +48,8 @@ struct map_definition {
     /* If `body` has the checked pointers of map_scan(): the body as it was written. Else NULL. */
     const char *written_body;
     struct map_walk walk;
+    const struct reduce_plan *reduce_plan; /* If the kernels of reduce.h run it. */
+    const bool *has_view; /* With that: whether the body sees operand N as a `gputask_viewN`. */
     bool is_fused; /* fusion.h has made it from other maps, whose operands have `fused_types`. */
     type_set fused_types;
 };
@@ -77,7 +79,7 @@ struct map_launch {
     uint32_t argument_count;
     uint32_t sizes[MAP_MAX_OPERANDS + 8];
     uint32_t size;
-    unsigned char values[(MAP_MAX_OPERANDS + 8) * (GPUTASK_MAX_RANK + 1) * 8];
+    unsigned char values[(MAP_MAX_OPERANDS + 8) * (GPUTASK_MAX_RANK + 6) * 8];
     uint32_t positions[MAP_MAX_OPERANDS]; /* In `values`, of each address or scalar. */
     uint32_t scratch_position;
     uint32_t check_position; /* Of a gputask::check; 0 for none. */
@@ -97,6 +99,7 @@ static inline bool map_is_passed_buffer(const struct map_operand *operand)
 }
 
 size_t map_reduction_count(const struct map_definition *map);
+bool map_reduces_arrays(const struct map_definition *map);
 /* The sum of the ranks of its operands. */
 size_t map_shape_count(const struct map_definition *map);
 

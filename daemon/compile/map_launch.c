@@ -16,10 +16,7 @@ enum {
 /* gputask::space, which has only the extents that its rank needs. */
 struct space {
     uint64_t count, span;
-    struct extent {
-        uint64_t size, multiplier;
-        uint32_t narrow_multiplier, shift;
-    } inner[MAP_MAX_RANK - 1];
+    struct map_extent inner[MAP_MAX_RANK - 1];
 };
 
 struct division {
@@ -34,6 +31,14 @@ size_t map_reduction_count(const struct map_definition *map)
     for (size_t i = 0; i < map->operand_count; i++)
         count += map->operands[i].mode == GPUTASK_REDUCE;
     return count;
+}
+
+bool map_reduces_arrays(const struct map_definition *map)
+{
+    for (size_t i = 0; i < map->operand_count; i++)
+        if (map->operands[i].mode == GPUTASK_REDUCE && map->operands[i].rank > 0)
+            return true;
+    return false;
 }
 
 size_t map_shape_count(const struct map_definition *map)
@@ -62,12 +67,12 @@ static uint32_t threads_for(uint64_t count, const struct device *device)
 }
 
 /* Granlund and Montgomery's constants for dividing by `size`, which is from 1 to 2^62. */
-static struct extent extent_of(uint64_t size)
+struct map_extent map_extent_of(uint64_t size)
 {
     uint32_t shift = size > 1 ? 64 - (uint32_t)__builtin_clzll(size - 1) : 0;
     uint64_t fraction = (uint64_t)(((__uint128_t)((UINT64_C(1) << shift) - size) << 64) / size);
 
-    return (struct extent){size, fraction + 1, (uint32_t)(fraction >> 32) + 1, shift};
+    return (struct map_extent){size, fraction + 1, (uint32_t)(fraction >> 32) + 1, shift};
 }
 
 static uint64_t max_blocks(const struct map_definition *map, const struct device *device)
@@ -116,20 +121,19 @@ static struct division divide(const struct map_definition *map, const struct dev
 
     space.span = span_of(walk, device, space.count);
     for (uint32_t axis = 1; axis < map->rank && space.count > 0; axis++)
-        space.inner[axis - 1] = extent_of(size_of(walk, over, axis));
+        space.inner[axis - 1] = map_extent_of(size_of(walk, over, axis));
     return (struct division){
         space, (uint32_t)MIN(howmany(space.count, space.span), max_blocks(map, device)),
         walk->kind == MAP_PLAIN ? threads_for(space.count, device) : BLOCK};
 }
 
-static void begin(struct map_launch *launch, uint32_t blocks, uint32_t threads)
+void map_launch_begin(struct map_launch *launch, uint32_t blocks, uint32_t threads)
 {
     launch->geometry = (gputask_geometry){.grid = {blocks, 1, 1}, .block = {threads, 1, 1}};
     launch->argument_count = launch->size = launch->check_position = 0;
 }
 
-/* Returns its position. */
-static uint32_t pass(struct map_launch *launch, const void *value, size_t size)
+uint32_t map_pass(struct map_launch *launch, const void *value, size_t size)
 {
     uint32_t position = launch->size;
 
@@ -139,14 +143,13 @@ static uint32_t pass(struct map_launch *launch, const void *value, size_t size)
     return position;
 }
 
-static uint32_t pass_address(struct map_launch *launch)
+uint32_t map_pass_address(struct map_launch *launch)
 {
-    return pass(launch, &(device_address){0}, sizeof(device_address));
+    return map_pass(launch, &(device_address){0}, sizeof(device_address));
 }
 
-/* gputask::shapes, if there is any array. */
-static void pass_shapes(struct map_launch *launch, const struct map_definition *map,
-                        const union map_value *values)
+void map_pass_shapes(struct map_launch *launch, const struct map_definition *map,
+                     const union map_value *values)
 {
     uint64_t sizes[MAP_MAX_OPERANDS * GPUTASK_MAX_RANK];
     size_t count = 0;
@@ -155,7 +158,7 @@ static void pass_shapes(struct map_launch *launch, const struct map_definition *
         for (uint32_t axis = 0; axis < map->operands[i].rank; axis++)
             sizes[count++] = values[i].layout->shape[axis];
     if (count)
-        pass(launch, sizes, count * sizeof *sizes);
+        map_pass(launch, sizes, count * sizeof *sizes);
 }
 
 void map_launch(const struct map_definition *map, const struct device *device, const uint64_t *over,
@@ -163,23 +166,23 @@ void map_launch(const struct map_definition *map, const struct device *device, c
 {
     struct division division = divide(map, device, over);
 
-    begin(launch, division.blocks, division.threads);
-    pass(launch, &division.space,
-         offsetof(struct space, inner) + (MAX(map->rank, 2) - 1) * sizeof(struct extent));
+    map_launch_begin(launch, division.blocks, division.threads);
+    map_pass(launch, &division.space,
+             offsetof(struct space, inner) + (MAX(map->rank, 2) - 1) * sizeof(struct map_extent));
     if (map->walk.kind == MAP_TILES)
-        pass(launch, (uint64_t[]){over[map->walk.x], over[map->walk.y]}, sizeof(uint64_t[2]));
-    pass_shapes(launch, map, values);
+        map_pass(launch, (uint64_t[]){over[map->walk.x], over[map->walk.y]}, sizeof(uint64_t[2]));
+    map_pass_shapes(launch, map, values);
     for (size_t i = 0; i < map->operand_count; i++) {
         const struct map_operand *operand = &map->operands[i];
         if (!operand->mode)
-            launch->positions[i] = pass(launch, &values[i].scalar, type_size(operand->type));
+            launch->positions[i] = map_pass(launch, &values[i].scalar, type_size(operand->type));
         else if (map_is_passed_buffer(operand))
-            launch->positions[i] = pass_address(launch);
+            launch->positions[i] = map_pass_address(launch);
     }
     if (map->checks)
-        launch->check_position = pass(launch, (uint64_t[2]){0}, sizeof(uint64_t[2]));
+        launch->check_position = map_pass(launch, (uint64_t[2]){0}, sizeof(uint64_t[2]));
     if (map_reduction_count(map))
-        launch->scratch_position = pass_address(launch);
+        launch->scratch_position = map_pass_address(launch);
 }
 
 void map_fold_launch(const struct map_definition *map, const struct device *device,
@@ -187,10 +190,10 @@ void map_fold_launch(const struct map_definition *map, const struct device *devi
 {
     uint32_t count = divide(map, device, over).blocks;
 
-    begin(launch, 1, threads_for(count, device));
-    pass(launch, &count, sizeof count);
+    map_launch_begin(launch, 1, threads_for(count, device));
+    map_pass(launch, &count, sizeof count);
     for (size_t i = 0; i < map->operand_count; i++)
         if (map->operands[i].mode == GPUTASK_REDUCE)
-            launch->positions[i] = pass_address(launch);
-    launch->scratch_position = pass_address(launch);
+            launch->positions[i] = map_pass_address(launch);
+    launch->scratch_position = map_pass_address(launch);
 }

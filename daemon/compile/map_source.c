@@ -39,9 +39,6 @@ static bool check_reduction(const struct map_operand *operand, struct error *err
 
     if (reduction < GPUTASK_SUM || reduction > GPUTASK_XOR)
         return error_set(error, GPUTASK_INVALID, "'%s' has no known reduction", operand->name);
-    if (operand->rank > 0)
-        return error_set(error, GPUTASK_INVALID, "'%s' is an array, and only a scalar is reduced",
-                         operand->name);
     if (reduction >= GPUTASK_AND ? type_is_float(operand->type)
                                  : reduction <= GPUTASK_PRODUCT && operand->type == GPUTASK_BOOL)
         return error_set(error, GPUTASK_INVALID, "'%s' is %s, which has no reduction by %s",
@@ -124,6 +121,8 @@ static const char *format_for(const struct map_definition *map, size_t number,
 
     if (formats->staged && has_operand(staged_operands(&map->walk), number))
         return formats->staged;
+    if (map->has_view && map->has_view[number])
+        return formats->view ? formats->view : formats->reduced;
     if (formats->checked && map->checks && map->checks[number].on)
         return formats->checked;
     if (!map_is_passed_buffer(operand))
@@ -152,6 +151,16 @@ void map_write_set(FILE *out, const struct map_definition *map, uint64_t set, co
             write_operand(out, format, map, i, shape_start);
 }
 
+void map_write_operand(FILE *out, const char *format, const struct map_definition *map,
+                       size_t number)
+{
+    size_t shape_start = 0;
+
+    for (size_t i = 0; i < number; i++)
+        shape_start += map->operands[i].rank;
+    write_operand(out, format, map, number, shape_start);
+}
+
 static bool checks_index(const struct map_definition *map)
 {
     return map->checks && strstr(map->body, "gputask_index");
@@ -168,6 +177,7 @@ static void write_signature(FILE *out, const struct map_definition *map)
         out, map,
         (struct map_formats){.scalar = ", const @V @N",
                              .reduced = ", @V &@N",
+                             .view = ", const gputask_view@n @N",
                              .buffer = ", const gputask::array<@Q, @r> @N",
                              .checked = ", const gputask::checked<@Q, @r> @N",
                              .staged = ", const gputask::staged_array<gputask_staged@n, @r> @N",

@@ -18,8 +18,11 @@ struct map_formats {
     const char *read_element; /* For one that is only read, if not `element`. */
     const char *checked;      /* For one whose subscripts are checked, if not `buffer`. */
     const char *staged;       /* For one that the walk holds or turns, if not one of those. */
+    const char *view;         /* For one that has a view, if not `reduced`. */
 };
 
+void map_write_operand(FILE *out, const char *format, const struct map_definition *map,
+                       size_t number);
 void map_write_each(FILE *out, const struct map_definition *map, struct map_formats formats);
 /* Writes one format for each operand in a set. */
 void map_write_set(FILE *out, const struct map_definition *map, uint64_t set, const char *format);

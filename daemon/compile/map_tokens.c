@@ -111,7 +111,7 @@ char *scanner_write(const struct scanner *scanner, const char *body)
     return text;
 }
 
-static bool is_member(const struct token *token)
+bool is_member(const struct token *token)
 {
     return (is(token - 1, ".") && !is(token - 2, ".")) ||
            (is(token - 1, ">") && is(token - 2, "-") && !is(token - 3, "-"));

@@ -43,6 +43,8 @@ void scanner_read(struct scanner *scanner, const char *body);
 /* The body with the tokens' changes, to free(). */
 char *scanner_write(const struct scanner *scanner, const char *body);
 void scanner_find_redeclared(struct scanner *scanner);
+/* Whether a name follows `.` or `->`. */
+bool is_member(const struct token *token);
 /* The number of the index or the array that the token names, or NONE. */
 int scanner_index(const struct scanner *scanner, const struct token *token);
 int scanner_array(const struct scanner *scanner, const struct token *token);

@@ -27,6 +27,7 @@ worker_core = declare_dependency(
     'requests/map_runs.c',
     'requests/maps.c',
     'requests/named.c',
+    'requests/reducer.c',
     'server.c',
     'watchdog.c',
     'worker.c',

@@ -56,7 +56,7 @@ TASKS = [
     ("{call: save, from: x, to: ^x-%04dstep.npy}", "only {n} counts"),
     ("{map: a, reduce: {total: ^summ}}", "did you mean 'sum'?"),
     ("{map: a, reduce: {total: ^xor}}", "f64, which has no reduction by xor"),
-    ("{map: a, reduce: {^x: sum}}", "needs a scalar"),
+    ("{map: a, read: x, reduce: {^x: sum}}", "no other access"),
     ("{map: a, read: total, reduce: {^total: sum}}", "no other access"),
     ("map: ^>\n      a; // b\n      c;", "folds line 18 into the // comment"),
     ("map: ^a;\n      // b\n      c;", "folds line 18 into the // comment"),

@@ -22,12 +22,14 @@ int main(int argc, char **argv)
         add_child_tests(suite, rig_setup_stand_in);
         add_nvrtc_tests(suite);
         add_nvrtc_map_tests(suite);
+        add_nvrtc_reduction_tests(suite);
         add_binary_tests(suite);
     } else if (strcmp(group, "host") == 0) {
         add_module_tests(suite, rig_setup);
         add_signature_tests(suite, rig_setup);
         add_child_tests(suite, rig_setup);
         add_limit_tests(suite);
+        add_reduction_tests(suite);
     } else {
         add_source_tests(suite);
         add_map_tests(suite);

@@ -400,7 +400,6 @@ static const struct {
     {{"", 1, {{.is = {"x", 99, 0, 0, 0}}}}, GPUTASK_INVALID, "unknown"},
     {{"", 1, {BUFFER("x", F32, RW, 9, 0)}}, GPUTASK_INVALID, "9 dimensions"},
     {{"", 1, {BUFFER("x", F32, REDUCE, 0, 0)}}, GPUTASK_INVALID, "no known reduction"},
-    {{"", 1, {{.is = {"x", GPUTASK_F32, 1, GPUTASK_REDUCE, GPUTASK_SUM}}}}, GPUTASK_INVALID, "only a scalar"},
     {{"", 1, {REDUCED("x", F32, XOR)}}, GPUTASK_INVALID, "f32, which has no reduction by xor"},
     {{"", 1, {REDUCED("x", BOOL, SUM)}}, GPUTASK_INVALID, "bool, which has no reduction by sum"},
     {{"\nx[i] = 1;", 1, {BUFFER("x", F32, READ, 1, 1)}}, GPUTASK_COMPILE, "map:2: error: "},

@@ -7,6 +7,7 @@ compile_test = executable(
   'maps.c',
   'modules.c',
   'nvrtc.c',
+  'reductions.c',
   'rig.c',
   'signatures.c',
   'sources.c',

@@ -75,7 +75,9 @@ void add_limit_tests(Suite *suite);
 void add_map_tests(Suite *suite);
 void add_module_tests(Suite *suite, void (*setup)(void));
 void add_nvrtc_map_tests(Suite *suite);
+void add_nvrtc_reduction_tests(Suite *suite);
 void add_nvrtc_tests(Suite *suite);
+void add_reduction_tests(Suite *suite);
 void add_signature_tests(Suite *suite, void (*setup)(void));
 void add_source_tests(Suite *suite);
 

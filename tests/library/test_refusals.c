@@ -162,10 +162,10 @@ START_TEST(bad_maps)
                             GPUTASK_ARGS(gputask_as(
                                 "all", gputask_reduce(scalar(GPUTASK_F64, NULL), GPUTASK_XOR)))),
                 invalid, "all", "f64");
-    BATCH_FAILS(gputask_map(gpu, "",
-                            GPUTASK_ARGS(gputask_as(
-                                "all", gputask_reduce(vector(GPUTASK_I32, 2, NULL), GPUTASK_SUM)))),
-                invalid, "all", "scalar");
+    gputask_arg sums = gputask_reduce(vector(GPUTASK_I32, 2, NULL), GPUTASK_SUM);
+    BATCH_FAILS(
+        gputask_map(gpu, "", GPUTASK_ARGS(gputask_as("all", sums), gputask_as("too", sums))),
+        invalid, "too", "already reduces", "all");
 
     gputask_buffer out = cell(0);
     OK(gputask_label(gpu, "typo"));

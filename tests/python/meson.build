@@ -21,13 +21,13 @@ endif
 python_setups = {
   'host': [
     ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
-    + ['dlpack', 'examples', 'subscripts', 'queued', 'shortcuts', 'walks'],
+    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'walks'],
     {},
   ],
   'checking': [['workloads', 'competing_loops', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
   'cuda': [
     ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
-    + ['queued', 'shortcuts', 'walks'],
+    + ['reductions', 'queued', 'shortcuts', 'walks'],
     {'GPUTASK_TEST_DEVICE': 'cuda'},
   ],
 }

@@ -2,6 +2,7 @@ nvrtc_headers = custom_target(
   input: files(
     'headers/gputask/builtins.h',
     'headers/gputask/grid.h',
+    'headers/gputask/group.h',
     'headers/gputask/prelude.h',
     'headers/gputask/walks.h',
   ),

@@ -6,6 +6,7 @@ host_headers = custom_target(
     'headers/gputask/builtins.h',
     'headers/gputask/functions.h',
     'headers/gputask/grid.h',
+    'headers/gputask/group.h',
     'headers/gputask/integers.h',
     'headers/gputask/intrinsics.h',
     'headers/gputask/prelude.h',

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "daemon/compile/reduce.h"
+
 /* A client keeps the kernels of this many maps, and of one more for each that it has had to ask for
  * again. Those of its least recently used maps may be unloaded. */
 enum { LOADED_MAPS = 16 };
@@ -49,12 +51,14 @@ static void create_programs(struct connection *connection, struct map_code *code
     /* Valid C can clash with the checked pointers that have replaced its own. */
     struct map_definition as_written = *map;
     as_written.body = map->written_body;
-    code->program = create_program(connection, map_source(map),
-                                   as_written.body ? map_source(&as_written) : NULL, !map->may_cast,
-                                   scan->may_loop, map->is_fused);
+    char *(*source)(const struct map_definition *) = map->reduce_plan ? reduce_source : map_source;
+    code->program =
+        create_program(connection, source(map), as_written.body ? source(&as_written) : NULL,
+                       !map->may_cast, scan->may_loop, map->is_fused);
     if (map_reduction_count(map))
-        code->fold_program =
-            create_program(connection, map_fold_source(map), NULL, true, true, map->is_fused);
+        code->fold_program = create_program(
+            connection, map->reduce_plan ? reduce_fold_source(map) : map_fold_source(map), NULL,
+            true, true, map->is_fused);
 }
 
 static void release_kernels(struct connection *connection, struct map_code *code)
@@ -134,10 +138,11 @@ struct map_code *map_code_use(struct connection *connection, struct map_code *co
                               const struct map_scan *scan, const uint64_t *over,
                               const union map_value *values)
 {
-    const struct map_walk walk =
-        map_choose_walk(&code->definition, scan, connection->decoder->device, over, values);
-
-    code = with_walk(connection, code, &walk);
+    if (!code->definition.reduce_plan) {
+        const struct map_walk walk =
+            map_choose_walk(&code->definition, scan, connection->decoder->device, over, values);
+        code = with_walk(connection, code, &walk);
+    }
     if (!code->program)
         create_programs(connection, code, scan);
     if (code->kernel && !should_retry(connection, code)) {

@@ -8,6 +8,7 @@
 
 void map_free(struct connection *connection, struct map *map)
 {
+    reducer_free(connection, map->reducer);
     map_code_free(connection, map->code);
     map_code_free(connection, map->checking_code);
     for (size_t i = 0; i < map->definition.operand_count; i++)
@@ -84,6 +85,7 @@ static void compile(struct connection *connection, struct map *map)
     map->code = create_code(map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
         map->checking_code = create_code(map, checks, true);
+    map->reducer = reducer_create(map);
 }
 
 struct map *map_create(struct connection *connection, const struct map_definition *declared,

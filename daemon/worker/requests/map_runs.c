@@ -56,23 +56,13 @@ static uint32_t keep(const struct connection *connection, const struct map_run *
     return (uint32_t)(sizeof *kept + count * sizeof *kept->values);
 }
 
-/* Of the decoder's `map_launch`. */
-static void add_half(struct connection *connection, const struct map_run *run,
-                     const struct map_code *code, enum half half, struct buffer *scratch)
+struct launch map_make_launch(struct decoder *decoder, const struct map_run *run,
+                              const struct map_code *code, bool folding)
 {
-    struct decoder *decoder = connection->decoder;
     const struct map *map = run->map;
     const struct map_launch *from = &decoder->map_launch;
-    union kept_space kept;
-    uint32_t kept_size =
-        run->may_fuse && half == MAPPING ? keep(connection, run, scratch, &kept.run) : 0;
-    uint32_t count = list_uses(decoder, run, half);
-    if (scratch)
-        decoder->uses[count++] =
-            (struct use){scratch, half == FOLDING ? GPUTASK_READ : GPUTASK_WRITE,
-                         from->scratch_position, half == MAPPING};
     decoder->variables.count = 0;
-    for (size_t i = 0; half == MAPPING && i < run->variable_count; i += 2) {
+    for (size_t i = 0; !folding && i < run->variable_count; i += 2) {
         const struct operand *operand = &map->operands[run->variables[i + 1]];
         if (operand->seen != UNNAMED)
             VECTOR_PUSH(&decoder->variables,
@@ -80,29 +70,44 @@ static void add_half(struct connection *connection, const struct map_run *run,
                                           .type = operand->declared.type,
                                           .value = from->positions[operand->seen]});
     }
-    add_launch(connection->client,
-               &(struct launch){
-                   .kernel = half == FOLDING ? code->fold : code->kernel,
-                   .geometry = from->geometry,
-                   .argument_count = from->argument_count,
-                   .size = from->size,
-                   .use_count = count,
-                   .variable_count = (uint32_t)decoder->variables.count,
-                   .sizes = from->sizes,
-                   .values = from->values,
-                   .uses = decoder->uses,
-                   .variables = decoder->variables.items,
-                   .swaps = run->swaps,
-                   .continued = scratch && half == MAPPING,
-                   .continues = half == FOLDING,
-                   .generated = half == FOLDING || !code->definition.may_cast,
-                   .check_position = from->check_position,
-                   .names_size = from->check_position ? (uint32_t)map->names.count : 0,
-                   .names = map->names.items,
-                   .overwritten = half == MAPPING ? overwritten_uses(run) : 0,
-                   .run = kept_size ? &kept : NULL,
-                   .run_size = kept_size,
-               });
+    return (struct launch){
+        .kernel = folding ? code->fold : code->kernel,
+        .geometry = from->geometry,
+        .argument_count = from->argument_count,
+        .size = from->size,
+        .variable_count = (uint32_t)decoder->variables.count,
+        .sizes = from->sizes,
+        .values = from->values,
+        .uses = decoder->uses,
+        .variables = decoder->variables.items,
+        .swaps = run->swaps,
+        .generated = folding || !code->definition.may_cast,
+        .check_position = from->check_position,
+        .names_size = from->check_position ? (uint32_t)map->names.count : 0,
+        .names = map->names.items,
+        .overwritten = folding ? 0 : overwritten_uses(run),
+    };
+}
+
+/* Of the decoder's `map_launch`. */
+static void add_half(struct connection *connection, const struct map_run *run,
+                     const struct map_code *code, enum half half, struct buffer *scratch)
+{
+    struct decoder *decoder = connection->decoder;
+    struct launch launch = map_make_launch(decoder, run, code, half == FOLDING);
+    union kept_space kept;
+    if (run->may_fuse && half == MAPPING) {
+        launch.run_size = keep(connection, run, scratch, &kept.run);
+        launch.run = &kept;
+    }
+    launch.use_count = list_uses(decoder, run, half);
+    if (scratch)
+        decoder->uses[launch.use_count++] =
+            (struct use){scratch, half == FOLDING ? GPUTASK_READ : GPUTASK_WRITE,
+                         decoder->map_launch.scratch_position, half == MAPPING};
+    launch.continued = scratch && half == MAPPING;
+    launch.continues = half == FOLDING;
+    add_launch(connection->client, &launch);
 }
 
 void map_add_run(struct connection *connection, const struct map_run *run,

@@ -138,6 +138,8 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     }
 
     bool proved = !map->checking_code || map_scan_proves(&map->scan, wire->over, values);
+    if (map->reducer && reducer_add_run(connection, &run, proved))
+        return true;
     struct map_code *code = proved ? map->code : map->checking_code;
     if (connection->loop_notes)
         run.swaps = note_in_loop(connection, &run, code);

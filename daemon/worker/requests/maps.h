@@ -16,8 +16,9 @@ struct map {
     /* `code` checks only the subscripts that shapes cannot prove safe. `checking_code` checks all,
      * for runs whose shapes do not prove the rest. It is NULL if there is no such rest. */
     struct map_code *code, *checking_code;
-    VECTOR(char) names;    /* Of the buffers of the mapping half, each with its NUL. */
-    struct error *refusal; /* Why it has no code. */
+    struct reducer *reducer; /* NULL unless it reduces into arrays, or can. */
+    VECTOR(char) names;      /* Of the buffers of the mapping half, each with its NUL. */
+    struct error *refusal;   /* Why it has no code. */
     gputask_layout scratch;
     char *origin; /* Where the client's program defined it, or empty. */
     size_t operand_count;
@@ -27,9 +28,11 @@ struct map {
     } operands[];
 };
 
+/* Into a scalar. Those are not among the buffers of the mapping half. */
 static inline bool is_reduced(const struct operand *operand)
 {
-    return operand->declared.mode == GPUTASK_REDUCE && operand->seen != UNNAMED;
+    return operand->declared.mode == GPUTASK_REDUCE && operand->declared.rank == 0 &&
+           operand->seen != UNNAMED;
 }
 
 /* map_create.c */
@@ -54,8 +57,20 @@ struct map_run {
 /* Adds its launches. `code` is what map_code_use() has given for it. */
 void map_add_run(struct connection *connection, const struct map_run *run,
                  const struct map_code *code);
+/* The decoder's `map_launch`, for the code's kernel or its fold. It has no uses yet. */
+struct launch map_make_launch(struct decoder *decoder, const struct map_run *run,
+                              const struct map_code *code, bool folding);
 void map_refuse_run(struct connection *connection, const struct map_run *run,
                     const struct error *error);
+
+/* reducer.c */
+/* For a map that has its code. NULL if it never needs one. */
+struct reducer *reducer_create(const struct map *map);
+/* Takes NULL. */
+void reducer_free(struct connection *connection, struct reducer *reducer);
+/* Adds the launches of a run, or returns false if it should be an ordinary map, which one that
+ * reduces into an array never should. `proved` says that its plain subscripts need no checks. */
+bool reducer_add_run(struct connection *connection, const struct map_run *run, bool proved);
 
 /* fused_maps.c */
 /* What the engine keeps of a run that may be fused. The map's body sees all its operands. */

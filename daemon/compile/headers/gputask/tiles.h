@@ -1,0 +1,131 @@
+/* How the threads of a map that reduces into arrays cover its range. reduce_launch.c chooses the
+ * sizes, and lays out `tiling` likewise.
+ *
+ * Some dimensions of the range are *kept*, because they are the subscripts of a result. One point
+ * of those is an *output*, and one point of the others a *step*. A block takes a *tile* of
+ * neighbouring outputs, and one *part* of their steps. Each output has a *group* of threads, which
+ * take its steps in turn, and combine their totals at the end. The threads of a warp lie along the
+ * last dimension, whether or not it is kept, so that they read neighbouring memory.
+ *
+ * Memory runs at full speed only if each thread has several loads in flight. So a thread takes
+ * several steps at once, or in a *wide* tile one step of several outputs. Each total gets its
+ * values in the same order either way. */
+#pragma once
+
+#include <gputask/map.h>
+
+#include <gputask/group.h>
+
+namespace gputask
+{
+
+/* Where a thread's total belongs. */
+template <int Rank> struct place_of_total {
+    index<Rank> output; /* With 0 in the dimensions that are not kept. */
+    bool is_real;       /* False for a thread that had no output. */
+    long long part;
+    gputask::group group;
+};
+
+template <int Rank> struct tiling {
+    long long outputs, steps;
+    long long part_steps;
+    long long items;      /* Tiles times parts. */
+    long long wide_tiles; /* These come first. */
+    unsigned width;       /* Outputs in a tile that is not wide. */
+    unsigned group_size;
+    extent tiles;
+    extent sizes[Rank > 0 ? Rank : 1];
+
+    /* Sets the dimensions in `Mask` to their nth point. */
+    template <unsigned Mask> index<Rank> with(index<Rank> point, unsigned long long n) const
+    {
+#pragma unroll
+        for (int axis = Rank - 1; axis >= 0; axis--) {
+            if (!(Mask >> axis & 1))
+                continue;
+            const unsigned long long rest = Mask % (1 << axis) ? sizes[axis].divide(n) : 0;
+            point.at[axis] = n - rest * sizes[axis].size;
+            n = rest;
+        }
+        return point;
+    }
+};
+
+/* `fetch(loads, point, data...)` may start loads, `visit(point, data...)` runs the body and returns
+ * its values, `add(totals, values)` takes those in, and `store(totals, place)` ends an output. All
+ * threads of the block call `store` together. `apart` says that no buffer that is written is
+ * another operand too. */
+template <class Totals, unsigned Kept, int Unroll, int Rank, class Fetch, class Visit, class Add,
+          class Store, class... T>
+__forceinline__ void each_tile(const tiling<Rank> &over, bool apart, Fetch fetch, Visit visit,
+                               Add add, Store store, T *...data)
+{
+    constexpr bool across = Rank > 0 && Kept << 1 >> Rank;
+    const unsigned width = over.width, size = over.group_size;
+    const unsigned column = !Kept ? 0 : across ? threadIdx.x % width : threadIdx.x / size;
+    const group group = {!Kept    ? threadIdx.x
+                         : across ? threadIdx.x / width
+                                  : threadIdx.x % size,
+                         size, across ? width : 1, !across};
+    const auto take_several = [&](auto point_of, auto totals_of) {
+        decltype(visit(index<Rank>(), data...)) values[Unroll];
+        early_loads loads;
+#pragma unroll
+        for (int n = 0; n < Unroll; n++)
+            fetch(loads, point_of(n), data...);
+#pragma unroll
+        for (int n = 0; n < Unroll; n++)
+            values[n] = visit(point_of(n), data...);
+#pragma unroll
+        for (int n = 0; n < Unroll; n++)
+            add(totals_of(n), values[n]);
+        loads.end();
+    };
+    const auto take_output = [&](long long number, long long part, long long step, long long end) {
+        const index<Rank> output = over.template with<Kept>({}, number);
+        Totals totals;
+        end = number < over.outputs ? end : 0;
+#pragma unroll 1
+        for (; Unroll > 1 && apart && step + (Unroll - 1) * size < end; step += Unroll * size)
+            take_several([&](int n) { return over.template with<~Kept>(output, step + n * size); },
+                         [&](int) -> Totals & { return totals; });
+#pragma unroll 1
+        for (; step < end; step += size)
+            add(totals, visit(over.template with<~Kept>(output, step), unrestricted(data)...));
+        store(totals, place_of_total<Rank>{output, number < over.outputs, part, group});
+    };
+
+#pragma unroll 1
+    for (long long item = blockIdx.x; item < over.items; item += gridDim.x) {
+        const long long part = over.tiles.divide((unsigned long long)item);
+        const long long tile = item - part * over.tiles.size;
+        const long long first = part * over.part_steps;
+        long long end = group.rank < size ? ::min(first + over.part_steps, over.steps) : 0;
+        long long step = first + group.rank;
+
+        const bool is_wide = Kept && Unroll > 1 && tile < over.wide_tiles;
+        if (is_wide && apart) {
+            Totals totals[Unroll];
+            index<Rank> outputs[Unroll];
+#pragma unroll
+            for (int n = 0; n < Unroll; n++)
+                outputs[n] = over.template with<Kept>({}, (tile * Unroll + n) * width + column);
+#pragma unroll 1
+            for (; step < end; step += size)
+                take_several([&](int n) { return over.template with<~Kept>(outputs[n], step); },
+                             [&](int n) -> Totals & { return totals[n]; });
+#pragma unroll
+            for (int n = 0; n < Unroll; n++)
+                store(totals[n], place_of_total<Rank>{outputs[n], true, part, group});
+            continue;
+        }
+
+        const long long row = is_wide ? tile * Unroll : tile + over.wide_tiles * (Unroll - 1);
+#pragma unroll 1
+        for (int n = 0; n < (is_wide ? Unroll : 1); n++)
+            take_output((row + n) * width + column, part, step, end);
+    }
+}
+
+} // namespace gputask

@@ -1,0 +1,357 @@
+/* Reads a map's body to choose how each reduced buffer is collected. Like map_scan.c it does not
+ * parse C++, so whatever it is not sure of takes the general way. */
+#include <ctype.h>
+
+#include "common/types.h"
+#include "daemon/compile/map_tokens.h"
+#include "daemon/compile/reduce.h"
+
+enum {
+    MAX_TOTALS = 24, /* That one thread keeps for its outputs, in registers. */
+    MANY_OPERANDS = 16,
+    LONG_BODY = 400, /* In tokens. */
+};
+
+static bool is_any(const struct token *token, const char *const *words)
+{
+    for (; *words; words++)
+        if (is(token, *words))
+            return true;
+    return false;
+}
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool mentions(const struct scanner *scanner, const char *const *words)
+{
+    for (size_t i = 0; i < scanner->tokens.count; i++)
+        if (is_any(&scanner->tokens.items[i], words))
+            return true;
+    return false;
+}
+
+/* Whether the token names the operand, for anything but its shape. */
+static bool touches(const struct token *token, const struct map_operand *operand)
+{
+    return is(token, operand->name) && !is_member(token) &&
+           !(is(token + 1, ".") && is(token + 2, "shape"));
+}
+
+/* ---- Atomics that can be merged ---- */
+
+static gputask_reduction reduction_of(const struct token *function)
+{
+    static const char *const names[] = {
+        [GPUTASK_SUM] = "atomicAdd", [GPUTASK_MIN] = "atomicMin", [GPUTASK_MAX] = "atomicMax",
+        [GPUTASK_AND] = "atomicAnd", [GPUTASK_OR] = "atomicOr",   [GPUTASK_XOR] = "atomicXor",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i] && is(function, names[i]))
+            return (gputask_reduction)i;
+    return 0;
+}
+
+/* Whether this is `&h[a][b],` or `h[a] + b,` from the operand's name on. */
+static bool is_element_address(const struct token *name, uint32_t rank)
+{
+    const bool has_ampersand = is(name - 1, "&");
+    const struct token *token = name + 1;
+
+    for (; rank > 0 && is(token, "[") && token->closer; rank--)
+        token = token->closer + 1;
+    if (has_ampersand || rank != 1 || !is(token, "+"))
+        return has_ampersand && rank == 0 && is(token, ",");
+    while (!is_one_of(token, ",;?)"))
+        token = (token->closer ? token->closer : token) + 1;
+    return is(token, ",");
+}
+
+/* What a walk through the tokens knows of the brackets around it. */
+struct nesting {
+    VECTOR(const struct token *) open;
+    const struct token *condition_end; /* The latest `)` of an `if`, `for` or `while`. */
+};
+
+static void nest(struct nesting *nesting, const struct token *token)
+{
+    if (is_one_of(token, "([{")) {
+        VECTOR_PUSH(&nesting->open, token);
+    } else if (is_one_of(token, ")]}") && nesting->open.count > 0) {
+        if (is_any(nesting->open.items[--nesting->open.count] - 1, WORDS("if", "for", "while")))
+            nesting->condition_end = token;
+    }
+}
+
+/* Whether the call that begins here is a whole statement, so that nothing uses its result. */
+static bool is_statement(const struct nesting *nesting, const struct token *call)
+{
+    const struct token *block =
+        nesting->open.count ? nesting->open.items[nesting->open.count - 1] : NULL;
+
+    if (block && (!is(block, "{") || is(block - 1, "(")))
+        return false;
+    return (is_one_of(call - 1, ";{}") || is(call - 1, "else") ||
+            call - 1 == nesting->condition_end) &&
+           is(call + 1, "(") && call[1].closer && is(call[1].closer + 1, ";");
+}
+
+/* The reduction of which all uses of the operand are steps, or 0. */
+static gputask_reduction atomic_reduction(const struct scanner *scanner,
+                                          const struct map_operand *operand)
+{
+    const struct token *end = scanner->tokens.items + scanner->tokens.count - MARGIN;
+    const struct token *expected = NULL;
+    struct nesting nesting = {0};
+    gputask_reduction found = 0;
+    bool fits = !scanner->opaque && operand->type != GPUTASK_BOOL;
+
+    for (const struct token *token = scanner->tokens.items + MARGIN; fits && token < end; token++) {
+        const gputask_reduction reduction = reduction_of(token);
+        const struct token *name = token + 2 + is(token + 2, "&");
+
+        if (reduction && touches(name, operand) && is_statement(&nesting, token)) {
+            fits = (!found || found == reduction) && is_element_address(name, operand->rank);
+            found = reduction;
+            expected = name;
+        } else if (reduction) {
+            fits = is(token + 1, "("); /* Or else the body has a function of its own. */
+        } else {
+            fits = token == expected || !touches(token, operand);
+        }
+        nest(&nesting, token);
+    }
+    free(nesting.open.items);
+    return fits && !(found >= GPUTASK_AND && type_is_float(operand->type)) ? found : 0;
+}
+
+static bool touches_merged(const struct token *token, const struct reduce_plan *plan)
+{
+    for (size_t i = 0; i < plan->map.operand_count; i++)
+        if (plan->uses[i].merges && touches(token, &plan->operands[i]))
+            return true;
+    return false;
+}
+
+/* Whether this may let the body reach an operand later, by another name. */
+static bool may_refer(const struct token *token)
+{
+    if (!is(token, "&"))
+        return is(token, "auto");
+    return !is(token - 1, "&") && !is(token + 1, "&") && !reduction_of(token - 2) &&
+           !isdigit((unsigned char)*token[1].text);
+}
+
+/* The first token that may run after an update that is merged, or NULL if that is not known. */
+static const struct token *first_after_merge(const struct scanner *scanner,
+                                             const struct reduce_plan *plan)
+{
+    const struct token *token = scanner->tokens.items + MARGIN, *outside = token, *loop = NULL;
+
+    if (plan->map.written_body || plan->map.may_cast || scanner->scan->unchecked ||
+        mentions(scanner, WORDS("goto")))
+        return NULL;
+    for (; !touches_merged(token, plan); token++) {
+        if (may_refer(token))
+            return NULL;
+        if (!loop && is_any(token, WORDS("for", "while", "do")))
+            loop = token;
+        if (token >= outside && token->closer)
+            outside = token->closer;
+        if (token >= outside && is_one_of(token, ";}") &&
+            !is_any(token + 1, WORDS("else", "while")))
+            loop = NULL;
+    }
+    return loop ? loop : token[is(token - 1, "&") ? -2 : -1].closer;
+}
+
+static void find_done_first(const struct scanner *scanner, struct reduce_plan *plan)
+{
+    const struct token *after = first_after_merge(scanner, plan);
+    const struct token *end = scanner->tokens.items + scanner->tokens.count - MARGIN;
+
+    for (size_t i = 0; after && i < plan->map.operand_count; i++) {
+        const struct token *token = after;
+        while (token < end && !touches(token, &plan->operands[i]))
+            token++;
+        plan->uses[i].is_done_first = token == end && map_is_passed_buffer(&plan->operands[i]);
+    }
+}
+
+/* ---- Regular subscripts ---- */
+
+/* Reads the subscripts after an array's name. Returns false if they are not regular. */
+static bool read_subscripts(const struct scanner *scanner, const struct token *token, uint32_t rank,
+                            struct reduce_use *use)
+{
+    uint32_t seen = 0;
+
+    for (uint32_t axis = 0; axis < rank; axis++, token = token->closer + 1) {
+        int index;
+        if (!is(token, "[") || !token->closer)
+            return false;
+        const struct token *end = scanner_read_index(scanner, token + 1, &index);
+        if (is_one_of(token + 1, "01234567") && token->closer == token + 2) {
+            use->constants = MAX(use->constants, (uint8_t)(*token[1].text - '0' + 1));
+            index = REDUCE_CONSTANT;
+        } else if (index == NONE || end != token->closer || scanner->redeclared[index]) {
+            return false;
+        }
+        const uint32_t bit = 1U << (index - REDUCE_CONSTANT);
+        if (seen & bit || (use->is_regular && use->indices[axis] != index))
+            return false;
+        seen |= bit;
+        use->indices[axis] = (int8_t)index;
+    }
+    return true;
+}
+
+static void find_regular(const struct scanner *scanner, const struct map_operand *operand,
+                         struct reduce_use *use)
+{
+    for (size_t i = MARGIN; i < scanner->tokens.count - MARGIN; i++) {
+        const struct token *token = &scanner->tokens.items[i];
+        if (!touches(token, operand))
+            continue;
+        use->is_regular = read_subscripts(scanner, token + 1, operand->rank, use);
+        if (!use->is_regular)
+            return;
+    }
+}
+
+static uint32_t kept_by(const struct reduce_plan *plan, size_t operand)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t axis = 0; axis < plan->operands[operand].rank; axis++)
+        if (plan->uses[operand].indices[axis] != REDUCE_CONSTANT)
+            kept |= 1U << plan->uses[operand].indices[axis];
+    return kept;
+}
+
+/* ---- Passes ---- */
+
+/* Whether nothing can tell how often the body runs for an index. */
+static bool is_repeatable(const struct scanner *scanner, const struct reduce_plan *plan)
+{
+    for (size_t i = 0; i < plan->map.operand_count; i++)
+        if (map_is_passed_buffer(&plan->operands[i]) && plan->operands[i].mode != GPUTASK_READ)
+            return false;
+    return !plan->map.may_cast &&
+           !mentions(scanner, WORDS("printf", "static", "asm", "__asm__", "malloc", "new"));
+}
+
+/* Gives a pass to the regular arrays that keep the last dimension, or to those that do not. */
+static void assign_passes(struct reduce_plan *plan, uint32_t max_passes, bool keeping_last,
+                          uint32_t *totals)
+{
+    for (size_t i = 0; i < plan->map.operand_count; i++) {
+        struct reduce_use *use = &plan->uses[i];
+        if (use->collector != SCATTER_COLLECTOR || !use->is_regular)
+            continue;
+        uint32_t kept = kept_by(plan, i), pass = 0;
+        while (pass < plan->pass_count && plan->kept[pass] != kept)
+            pass++;
+        if (pass == max_passes || (kept << 1 >> plan->map.rank != 0) != keeping_last)
+            continue;
+        use->collector = AXIS_COLLECTOR;
+        use->pass = (uint8_t)pass;
+        plan->kept[pass] = kept;
+        plan->pass_count = MAX(plan->pass_count, pass + 1);
+        *totals += MAX(use->constants, 1);
+    }
+}
+
+/* Memory runs at full speed with some tens of bytes in flight for each thread. A body that loops or
+ * is long has those anyway, and copies of it would be slow to compile. */
+static uint32_t choose_unroll(const struct scanner *scanner, const struct reduce_plan *plan,
+                              uint32_t totals)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < plan->map.operand_count; i++)
+        if (map_is_passed_buffer(&plan->operands[i]) && plan->operands[i].rank >= plan->map.rank)
+            bytes += type_size(plan->operands[i].type);
+    if (plan->map.rank == 0 || scanner->tokens.count > LONG_BODY ||
+        plan->map.operand_count > MANY_OPERANDS || mentions(scanner, WORDS("for", "while")))
+        return 1;
+
+    uint32_t unroll = bytes <= 8 ? 8 : 4;
+    while (unroll > 1 && unroll * totals > MAX_TOTALS)
+        unroll /= 2;
+    return unroll;
+}
+
+static void choose_collectors(const struct scanner *scanner, struct reduce_plan *plan)
+{
+    const uint32_t max_passes = is_repeatable(scanner, plan) ? REDUCE_MAX_PASSES : 1;
+    uint32_t totals = 0;
+
+    for (size_t i = 0; i < plan->map.operand_count; i++) {
+        const struct map_operand *operand = &plan->operands[i];
+        if (operand->rank > 0 && !scanner->opaque)
+            find_regular(scanner, operand, &plan->uses[i]);
+        if (operand->mode == GPUTASK_REDUCE)
+            plan->uses[i].collector = operand->rank > 0 ? SCATTER_COLLECTOR : SCALAR_COLLECTOR;
+    }
+    /* In this order, because an array that gets no pass is left to atomics. Those are faster if the
+     * threads of a warp have different elements. */
+    assign_passes(plan, max_passes, false, &totals);
+    assign_passes(plan, max_passes, true, &totals);
+    if (plan->pass_count == 0) /* Then no step needs a division. */
+        plan->kept[plan->pass_count++] = ((1U << plan->map.rank) - 1) & ~1U;
+
+    for (size_t i = 0; i < plan->map.operand_count; i++)
+        plan->scatters |= plan->uses[i].collector == SCATTER_COLLECTOR;
+    plan->unroll = choose_unroll(scanner, plan, totals);
+    /* Large blocks need fewer copies of an array, but leave each thread fewer registers. */
+    plan->max_threads = !plan->scatters ? 256 : plan->unroll > 1 ? 1024 : 512;
+}
+
+static bool has_accumulation(const struct map_definition *map)
+{
+    for (size_t i = 0; i < map->operand_count; i++)
+        if (map->operands[i].mode == GPUTASK_ACCUMULATE)
+            return true;
+    return false;
+}
+
+struct reduce_plan *reduce_plan_create(const struct map_definition *map, bool merge)
+{
+    if (merge ? !has_accumulation(map) : !map_reduces_arrays(map))
+        return NULL;
+
+    struct reduce_plan *plan = must(calloc(1, sizeof *plan));
+    struct map_scan scan = {0};
+    struct scanner scanner = {.map = map, .scan = &scan};
+    bool merges = false;
+
+    scanner_read(&scanner,
+                 without_byte_order_mark(map->written_body ? map->written_body : map->body));
+    scanner_find_redeclared(&scanner);
+    plan->loads_early = !scan.unchecked;
+    plan->map = *map;
+    plan->map.reduce_plan = plan;
+    plan->map.has_view = plan->has_view;
+    plan->map.operands =
+        memcpy(plan->operands, map->operands, map->operand_count * sizeof *map->operands);
+    for (size_t i = 0; i < map->operand_count; i++) {
+        struct map_operand *operand = &plan->operands[i];
+        const gputask_reduction reduction =
+            merge && operand->mode == GPUTASK_ACCUMULATE ? atomic_reduction(&scanner, operand) : 0;
+        if (reduction) {
+            operand->mode = GPUTASK_REDUCE;
+            operand->reduction = reduction;
+            merges = plan->uses[i].merges = true;
+        }
+        plan->has_view[i] = reduction || (operand->mode == GPUTASK_REDUCE && operand->rank > 0);
+    }
+    if (merges)
+        find_done_first(&scanner, plan);
+    choose_collectors(&scanner, plan);
+    free(scanner.tokens.items);
+    if (merges == merge)
+        return plan;
+    free(plan);
+    return NULL;
+}
