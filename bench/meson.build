@@ -59,8 +59,7 @@ if check.found() and have_python
     args: [
       '-B', meson.current_source_dir() / 'driver',
       '--build', meson.project_build_root(),
-      '--trial', 'tasks', 'scale', 'usage', 'host-cost',
-      'solver-small', 'stencil-small', 'formula-small', 'scatter', 'transpose', 'request', 'compile',
+      '--trial',
     ],
     env: {'XDG_CACHE_HOME': meson.project_build_root() / 'cache'},
     suite: 'bench',

@@ -56,6 +56,7 @@ def parse_options() -> argparse.Namespace:
     add("--timeout", type=float, default=60, metavar="SECONDS", help="of each row (default: 60)")
     add("--json", type=Path, metavar="FILE", help="write the ratios")
     add("--svg", type=Path, metavar="FILE", help="draw the ratios")
+    add("--page", type=Path, metavar="FILE", help="replace the tables in that Markdown file")
     add("--save", type=Path, metavar="FILE", help="write the ratios and the programs' times")
     add(
         "--from",
@@ -176,10 +177,12 @@ def main() -> None:
                 results.failed.append(str(failure))
             finally:
                 machine.stop_daemon()
-    if table := publish.program_table(results.programs):
+    tables = [publish.program_table(results.programs), publish.table(results.ratios)]
+    tables = [table for table in tables if table and results.ratios]
+    for table in tables:
         print("\n" + table)
-    if results.ratios:
-        print("\n" + publish.table(results.ratios))
+    if options.page:
+        publish.update_page(options.page, tables)
     if options.svg:
         options.svg.write_text(publish.chart(results.ratios), encoding="utf-8")
     if results.failed:

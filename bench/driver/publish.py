@@ -2,6 +2,7 @@
 
 import math
 from html import escape
+from pathlib import Path
 from statistics import geometric_mean, median
 
 from compare import figure, spread, verdict
@@ -44,8 +45,20 @@ def program_table(programs: dict[str, dict[str, Samples]]) -> str:
             lines.append(f"| `{row}` | {name} | {figure(ratio)} | {columns} |")
     if not ratios:
         return ""
-    mean = f"The geometric mean of these {len(ratios)} ratios is {figure(geometric_mean(ratios))}."
-    return "\n".join([*lines, "", mean])
+    mean = f"| | Geometric mean | **{figure(geometric_mean(ratios))}** |" + " |" * len(SIDES)
+    return "\n".join([*lines, mean])
+
+
+def update_page(path: Path, tables: list[str]) -> None:
+    """Puts each table in place of the page's table that has the same heading."""
+    blocks = path.read_text(encoding="utf-8").split("\n\n")
+    headings = [block.partition("\n")[0] for block in blocks]
+    for table in tables:
+        heading = table.partition("\n")[0]
+        if heading not in headings:
+            raise SystemExit(f"{path} has no table that begins with {heading}")
+        blocks[headings.index(heading)] = table
+    path.write_text("\n\n".join(blocks), encoding="utf-8")
 
 
 def text(x: float, y: float, words: str, colour: str = INK, more: str = "") -> str:
