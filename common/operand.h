@@ -5,7 +5,7 @@
 
 #include "common/error.h"
 
-enum { MAP_MAX_RANK = 3, MAP_MAX_OPERANDS = 256 };
+enum { MAP_MAX_RANK = GPUTASK_MAX_RANK, MAP_MAX_OPERANDS = 256 };
 
 bool operand_name_check(const char *name, struct error *error);
 

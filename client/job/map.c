@@ -191,16 +191,12 @@ static void count_buffers(struct reader *reader, const struct node *node, struct
         names_set(&map->mentioned, pool_keep(&reader->job->pool, name), 0);
 }
 
-static bool run_over(struct reader *reader, const struct node *node, const gputask_layout *layout,
-                     struct job_task *task)
+static void run_over(const gputask_layout *layout, struct job_task *task)
 {
-    if (layout->rank > MAP_MAX_RANK)
-        return refuse(reader, node,
-                      "a map is limited to %d indices, and '%s' is %s; list sizes under 'over'",
-                      MAP_MAX_RANK, node->text, layout_describe(layout).text);
+    if (!layout)
+        return;
     task->map.rank = layout->rank;
     memcpy(task->map.over, layout->shape, sizeof task->map.over);
-    return true;
 }
 
 struct range {
@@ -240,10 +236,12 @@ static bool read_range(struct reader *reader, const struct node *node, struct jo
     struct range range = {.of_written = true};
     size_t buffer;
 
-    if (over && names_a_buffer(over))
-        return read_array(reader, over, &buffer) &&
-               (!layout_of(reader, buffer) ||
-                run_over(reader, over, layout_of(reader, buffer), task));
+    if (over && names_a_buffer(over)) {
+        if (!read_array(reader, over, &buffer))
+            return false;
+        run_over(layout_of(reader, buffer), task);
+        return true;
+    }
     if (over)
         return read_sizes(reader, over, MAP_MAX_RANK, task->map.over, &task->map.rank);
 
@@ -252,7 +250,8 @@ static bool read_range(struct reader *reader, const struct node *node, struct jo
     range.of_written = false;
     if (!range.node && !range.unknown && !accesses_visit(reader, node, infer_range, &range))
         return false;
-    return !range.node || run_over(reader, range.node, range.layout, task);
+    run_over(range.layout, task);
+    return true;
 }
 
 /* A text that has everything that affects how a map compiles, except its place in the file. */

@@ -149,10 +149,24 @@ static const struct token *expression_end(const struct token *token)
     return token;
 }
 
+/* Whether the brackets after an `if` hold no declaration, which would have an initializer. */
+static bool is_bare_condition(const struct token *open)
+{
+    for (const struct token *token = open; open->closer && !is_one_of(token, ";{"); token++) {
+        if (token == open->closer)
+            return true;
+        if (is(token, "=") && !is(token + 1, "=") && !is_one_of(token - 1, "=!<>"))
+            break;
+    }
+    return false;
+}
+
 static bool begins_expression(const struct scanner *scanner, const struct token *token)
 {
     if (is(token - 1, "="))
         return !is(token, "=") && !is_one_of(token - 2, "=!<>");
+    if (is(token - 1, "(") && is(token - 2, "if"))
+        return is_bare_condition(token - 1);
     return is(token - 1, "[") && scanner_array(scanner, token - 2) != NONE;
 }
 
@@ -169,7 +183,7 @@ void scanner_find_redeclared(struct scanner *scanner)
         }
         int index = scanner_index(scanner, token);
         /* That name is reserved, and is always followed by a bracket. */
-        if (index != NONE && is(token, "gputask_index")) {
+        if (is(token, "gputask_index")) {
             if (identifier_length(token[-1].text) && !is(token - 1, "return"))
                 memset(scanner->redeclared, true, sizeof scanner->redeclared);
             continue;

@@ -104,7 +104,7 @@ BAD = {
     "map-no-range": run_map(over=[]),
     "map-wrong-type": run_map(operands=[2]),
     "map-wide-id": run_map(operands=[2**32 + 1]),
-    "map-rank": define_and_run({}, rank=4),
+    "map-rank": define_and_run({}, rank=9),
     "map-operand-type": define_and_run({"type": 99}),
     "map-operand-rank": define_and_run({"rank": 99}),
     "map-operand-mode": define_and_run({"mode": 99}),

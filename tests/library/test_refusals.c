@@ -193,7 +193,7 @@ START_TEST(past_the_limits)
     BATCH_FAILS(TRY_LAUNCH(poke, gputask_struct(text, 32764)), GPUTASK_INVALID, "32764");
     REFUSED(gputask_label(gpu, memset(text, 'x', 256)), limit, "255");
     REFUSED(gputask_map(gpu, memset(text, ';', MIB + 1), NULL, 0), limit, "1048576");
-    REFUSED(gputask_map_over(gpu, 4, (uint64_t[]){1, 1, 1, 1}, "", NULL, 0), limit, "4", "3");
+    REFUSED(gputask_map_over(gpu, 9, (uint64_t[9]){1}, "", NULL, 0), limit, "9", "8");
     BATCH_FAILS(gputask_map(gpu, "", args, COUNT_OF(args)), limit, "257", "256");
 
     char *path = scratch_file("huge.cubin", "", 0);

@@ -201,6 +201,26 @@ def test_a_sum_has_the_same_bits_however_its_operands_are_read(gpu, shape):
     assert totals.pop() == pytest.approx(values.sum(dtype=np.float64), abs=0.01)
 
 
+@pytest.mark.parametrize("last", [(2, 3), (61, 127)] if ON_GPU else [(2, 3)])
+def test_eight_dimensions(gpu, last):
+    shape = (2, 3, 1, 5, 2, 3, *last)
+    own = "".join(f"[gputask_index[{d}]]" for d in range(8))
+    reverse = "".join(f"[gputask_index[{d}]]" for d in reversed(range(8)))
+    x = numbers(shape[::-1], np.int64)
+    y, total = gpu.zeros(shape, np.int64), gpu.zeros((), np.int64)
+    gpu.map(
+        f"long n = 0; for (int d = 0; d < 8; d++) n = n * y.shape[d] + gputask_index[d];"
+        f"y{own} = 100 * n + x{reverse}; total += k + j * i;",
+        x=gpu.array(x).read,
+        y=y.write,
+        total=total.reduce("sum"),
+    )
+    assert np.array_equal(y.numpy(), 100 * np.arange(x.size).reshape(shape) + x.T)
+    assert total.numpy() == x.size // 2
+    gpu.map(f"y{own} = x{reverse};", x=gpu.array(x).read, y=y.write)
+    assert np.array_equal(y.numpy(), x.T)
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -205,6 +205,7 @@ class Client(Unique):
         """Runs `body`, which is CUDA C and sees the `operands`, once for each index i, j, k.
 
         The indices cover `over`, else the buffers that it writes, else the arrays that it reads.
+        `gputask_index[d]` is the index along dimension d, of up to 8.
         """
         sizes = None if over is None else shape_of(over)
         self._add(self._native.map, body, sizes, also, operands)
