@@ -67,7 +67,7 @@ typedef enum gputask_mode {
     GPUTASK_WRITE = 2, /* Elements that the task does not store keep their value. */
     GPUTASK_RW = 3,
     GPUTASK_ACCUMULATE = 4, /* Atomic updates, in any order among such tasks. */
-    GPUTASK_REDUCE = 5,     /* Maps only: the combined result replaces a scalar. */
+    GPUTASK_REDUCE = 5,     /* Maps only: the combined result replaces the buffer. */
 } gputask_mode;
 
 typedef enum gputask_reduction {
@@ -359,9 +359,9 @@ static inline gputask_arg gputask_accumulate(gputask_buffer buffer)
     return gputask_access(buffer, GPUTASK_ACCUMULATE);
 }
 
-static inline gputask_arg gputask_reduce(gputask_buffer scalar, gputask_reduction reduction)
+static inline gputask_arg gputask_reduce(gputask_buffer buffer, gputask_reduction reduction)
 {
-    gputask_arg arg = gputask_access(scalar, GPUTASK_REDUCE);
+    gputask_arg arg = gputask_access(buffer, GPUTASK_REDUCE);
     arg.reduction = (uint8_t)reduction;
     return arg;
 }

@@ -55,8 +55,8 @@ for atomic updates in any order.
 
 *map*
 	CUDA C, run for each index *i*, *j*, *k* of the buffers that it writes, or
-	of *over*. *reduce* combines all indices into a scalar with *sum*,
-	*product*, *min*, *max*, *and*, *or* or *xor*.
+	of *over*. *reduce* combines all indices into a scalar or an array with
+	*sum*, *product*, *min*, *max*, *and*, *or* or *xor*.
 
 *kernel*
 	_module_._name_, with *threads* or *grid*, *block*, and *args* such as

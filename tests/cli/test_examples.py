@@ -47,6 +47,12 @@ def test_diffusion(each_executor):
     }
 
 
+def test_kmeans(each_executor):
+    values = run_example(each_executor, "kmeans.yaml")
+    assert values["counts"] == [1000] * 3
+    assert np.ravel(values["centres"]) == approx([0, 0, 4, 8, 8, 0], abs=0.01)
+
+
 def test_conjugate_gradients(each_executor):
     n = 64
     matrix = 2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)

@@ -70,7 +70,7 @@ class Buffer(_native.Buffer, Unique):
         return self.size * self.dtype.itemsize
 
     def reduce(self, reduction: Reduction) -> Access:
-        """A map combines into this scalar, and the result replaces it."""
+        """A map combines into this scalar or array, and the result replaces it."""
         return self._reduction(choose("reduction", reduction, REDUCTIONS))
 
     def _converted(self, data: ArrayLike) -> Array:
