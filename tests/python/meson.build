@@ -21,13 +21,13 @@ endif
 python_setups = {
   'host': [
     ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
-    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'walks'],
+    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'walks', 'fusion'],
     {},
   ],
-  'checking': [['workloads', 'competing_loops', 'loops'], {'GPUTASK_WORKER': checking_worker.full_path()}],
+  'checking': [['workloads', 'competing_loops', 'loops', 'fusion'], {'GPUTASK_WORKER': checking_worker.full_path()}],
   'cuda': [
     ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
-    + ['reductions', 'queued', 'shortcuts', 'walks'],
+    + ['reductions', 'queued', 'shortcuts', 'walks', 'fusion'],
     {'GPUTASK_TEST_DEVICE': 'cuda'},
   ],
 }

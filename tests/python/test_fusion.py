@@ -1,0 +1,266 @@
+"""Fused maps give what they give one by one. A traced client never fuses, and so shows that."""
+
+import os
+import random
+import time
+
+import gputask
+import numpy as np
+import pytest
+from rig import DEVICE
+
+ON_GPU = DEVICE == "cuda"
+N = 1001
+
+
+@pytest.fixture
+def unfused(socket):
+    with gputask.connect(socket) as client:
+        client.trace(lambda span: None)
+        yield client
+        assert client.stats()["fused_maps"] == 0
+
+
+def fused_by(gpu, program):
+    before = gpu.stats()["fused_maps"]
+    program()
+    gpu.sync()
+    return gpu.stats()["fused_maps"] - before
+
+
+def until_fused(gpu, program, maps):
+    """Runs a program again and again, until so many of its maps are fused."""
+    deadline = time.monotonic() + 30
+    while (fused := fused_by(gpu, program)) < maps:
+        assert time.monotonic() < deadline, f"only {fused} of {maps} maps were fused"
+        time.sleep(0.02)
+    assert fused == maps
+
+
+def chain(gpu, x, y, other):
+    """y from x through a temporary, and beside them `other` from itself."""
+    t = gpu.zeros(x.shape)
+    gpu.map("t[i] = x[i] * 3;", t=t.write, x=x.read)
+    gpu.map("o[i] += 1;", o=other.rw)
+    gpu.map("y[i] = t[i] + 0.1;", y=y.write, t=t.read)
+
+
+@pytest.fixture
+def warm(gpu):
+    x, y, other = gpu.array(np.arange(N) / 7), gpu.zeros(N), gpu.zeros(N)
+    until_fused(gpu, lambda: chain(gpu, x, y, other), 3)
+    other.fill(0)
+    gpu.sync()
+    return x, y, other
+
+
+def test_a_product_is_rounded_before_the_next_map_adds_to_it(gpu, warm):
+    x, y, other = warm
+    assert fused_by(gpu, lambda: chain(gpu, x, y, other)) == 3
+    assert np.array_equal(y.numpy(), np.arange(N) / 7 * 3 + 0.1)
+    assert np.array_equal(other.numpy(), np.ones(N))
+
+
+def test_temporaries_get_no_memory(socket):
+    with gputask.connect(socket, isolated=True) as gpu:
+
+        def total_of(size):
+            a, b, total = gpu.zeros(size, np.int64), gpu.zeros(size, np.int64), gpu.zeros((), np.int64)
+            gpu.map("if (i % 2) a[i] = i;", a=a.write)
+            gpu.map("b[i] = a[i] + a.shape[0];", a=a.read, b=b.write)
+            gpu.map("total += b[i];", b=b.read, total=total.reduce("sum"))
+            return total
+
+        until_fused(gpu, lambda: total_of(1 << 23), 3)
+        pooled, size = gpu.stats()["memory_pooled"], 1 << 26
+        assert total_of(size).item() == (size // 2) ** 2 + size * size
+        assert gpu.stats()["memory_pooled"] <= pooled < 8 * size
+
+
+def test_a_spoiled_input_fails_only_the_maps_that_need_it(gpu, warm):
+    x, y, other = warm
+    with pytest.raises(gputask.Error, match="out of range"):
+        gpu.map("x[i + n] = 0;", x=x.write, n=1)
+        gpu.sync()
+    with pytest.raises(gputask.Error, match="out of range"):
+        chain(gpu, x, y, other)
+        gpu.sync()
+    assert np.array_equal(other.numpy(), np.ones(N))
+    with pytest.raises(gputask.Error, match="out of range"):
+        y.numpy()
+
+
+def test_a_failure_that_shows_later_is_traced_through_fused_maps(gpu, warm):
+    x, y, other = warm
+
+    def program(shift):
+        gpu.map("x[i + n] = 1;", x=x.write, n=shift)
+        chain(gpu, x, y, other)
+
+    until_fused(gpu, lambda: program(0), 3)
+    other.fill(0)
+    before = gpu.stats()["fused_maps"]
+    with pytest.raises(gputask.Error, match="out of range"):
+        program(1)
+        gpu.sync()
+    assert gpu.stats()["fused_maps"] == before + 3
+    assert np.array_equal(other.numpy(), np.ones(N))
+    with pytest.raises(gputask.Error, match="out of range"):
+        y.numpy()
+
+
+def test_a_map_does_not_wait_for_what_its_neighbour_waits_for(gpu, warm):
+    x, y, other = warm
+    with y.acquire("rw") as held:
+        chain(gpu, x, y, other)
+        ticket = gpu.submit()
+        assert np.array_equal(other.numpy(), np.ones(N))
+        held[:] = -1
+    ticket.result()
+    assert np.array_equal(y.numpy(), np.arange(N) / 7 * 3 + 0.1)
+
+
+def test_tasks_keep_their_numbers_and_their_count(gpu, warm):
+    def number_of_a_failure():
+        with pytest.raises(gputask.Error, match=r"task \d+") as failure:
+            gpu.map("z[n] = 0;", z=gpu.zeros(1).write, n=1)
+            gpu.sync()
+        return int(str(failure.value).split("task ")[1].split()[0])
+
+    first, tasks = number_of_a_failure(), gpu.stats()["tasks"]
+    assert fused_by(gpu, lambda: chain(gpu, *warm)) == 3
+    assert gpu.stats()["tasks"] == tasks + 3
+    assert number_of_a_failure() == first + 4
+
+
+@pytest.mark.parametrize("kind", ["repeat", "while"])
+def test_large_maps_are_fused_in_loops(gpu, kind):
+    size = (1 << 22) + 5
+    x, y = gpu.zeros(size, "i4"), gpu.zeros(size, "i4")
+    top, more = gpu.zeros((), "i4"), gpu.zeros((), "i4")
+
+    def program():
+        x.fill(0)
+        more.fill(1)
+        with gpu.repeat(5) if kind == "repeat" else gpu.while_(more, 100):
+            gpu.map("x[i] += i % 3;", x=x.rw)
+            gpu.map("y[i] = x[i] + 1;", x=x.read, y=y.write)
+            gpu.map("top = max(top, y[i]);", y=y.read, top=top.reduce("max"))
+            gpu.map("more = top < 11;", top=top.read, more=more.write)
+        assert top.item() == 11
+        assert np.array_equal(y.numpy(), np.arange(size) % 3 * 5 + 1)
+
+    until_fused(gpu, program, 15)
+
+
+# Whether each of these stores into all of y decides whether y is zeroed first.
+PARTIAL_STORES = [
+    ("y[i] = 1;", lambda i: 1),
+    ("if (i % 2) y[i] = 1; else { int v = 2; y[i] = v; }", lambda i: 2 - i % 2),
+    ("if (i % 2) { y[i] = 1; return; } y[i] = 2;", lambda i: 2 - i % 2),
+    ("if (i % 2) y[i] = 1;", lambda i: i % 2),
+    ("if (i % 2 == 0) return; y[i] = 1;", lambda i: i % 2),
+    ("if (i % 2) if (i % 3) y[i] = 1; else y[i] = 1;", lambda i: i % 2),
+    ("if (i % 2) do i; while (0); else y[i] = 1;", lambda i: 1 - i % 2),
+    ("for (int n = 0; n < i % 2; n++) y[i] = 1;", lambda i: i % 2),
+    ("switch (i % 2) { case 0: y[i] = 5; case 1: y[i] += 1; }", lambda i: 6 - i % 2 * 5),
+    ("if (i % 2 == 0) goto end; y[i] = 1; end:;", lambda i: i % 2),
+    ("y[i] = y[i] + 1;", lambda i: 1),
+    ("int old = y[i]; y[i] = old + 1;", lambda i: 1),
+    ("y[i] == 1;", lambda i: 0),
+    ("i % 2 && (y[i] = 1);", lambda i: i % 2),
+    ("{ const int i = 0; y[i] = 1; }", lambda i: i == 0),
+    ("y[i] = same[i] + 1;", lambda i: 1),
+]
+
+
+def test_only_what_is_wholly_overwritten_is_not_zeroed(gpu):
+    def fresh():
+        dirty = gpu.zeros(N, "i4")
+        dirty.fill(77)
+        dirty.close()
+        gpu.sync()
+        return gpu.zeros(N, "i4")
+
+    for body, _ in PARTIAL_STORES:
+        y = gpu.zeros(N, "i4")
+        gpu.map(body, y=y.write, **({"same": y.read} if "same" in body else {}))
+    for body, expected in PARTIAL_STORES:
+        y = fresh()
+        gpu.map(body, y=y.write, **({"same": y.read} if "same" in body else {}))
+        assert np.array_equal(y.numpy(), np.broadcast_to(expected(np.arange(N)), N)), body
+    y = fresh()
+    gpu.map("y[i] = 1;", y=y.write, over=N - 1)
+    assert y.numpy()[-2:].tolist() == [1, 0]
+
+
+# `@` stands for a map's own element, and `#` for some other.
+ELEMENTWISE = [
+    "y@ = a@ * b@;",
+    "y@ = a@ + s;",
+    "y@ += a@ * s - b@;",
+    "if (a@ > 0.5) y@ = b@;",
+    "if (i % 3 == 0) return; y@ = s;",
+    "y@ = 0.7f;",
+    "y@ = sin(a@) + pow(fabs(b@) + 1, a@ * a@ / (1 + a@ * a@));",
+    "y@ = s; y@ += a@ / y.shape[0];",
+    "auto b = a@; b += 1; y@ = b / 3;",
+]
+SCATTERED = ["y@ = c# - a@;", "y@ = a@ * total;"]
+REDUCING = [("total += a@ * b@;", "sum"), ("total = max(total, a@);", "max")]
+
+
+def random_program(seed, types, shapes):
+    """Returns a function that runs it for a client, and gives the bytes of all that it leaves."""
+    chance = random.Random(seed)
+    dtype, shape = chance.choice(types), chance.choice(shapes)
+    own = "".join(f"[{index}]" for index in "ijk"[: len(shape)])
+    inputs = np.random.default_rng(seed).random((2, *shape)).astype(dtype)
+
+    def run(gpu):
+        chance = random.Random(seed)
+        live = [gpu.array(values) for values in inputs]
+        totals = [gpu.array(np.array(2, dtype))]
+        for _ in range(chance.randint(4, 9 if seed % 4 else 40)):
+            kind = chance.choices([ELEMENTWISE, SCATTERED, REDUCING], [10, 2, 2])[0]
+            operands = {"a": live[-1].read, "b": chance.choice(live).read, "s": chance.random()}
+            if kind is REDUCING:
+                body, reduction = chance.choice(kind)
+                totals.append(gpu.zeros((), dtype))
+                operands["total"] = totals[-1].reduce(reduction)
+            else:
+                body, source = chance.choice(kind), chance.choice(live)
+                y = chance.choice(live)
+                if y is source or chance.random() < 0.7:
+                    live.append(y := gpu.zeros(shape, dtype))
+                operands["y"] = y.rw if "+=" in body else y.write
+                if kind is SCATTERED:
+                    operands |= {"c": source.read, "total": totals[-1].read}
+            gpu.map(body.replace("@", own).replace("#", "[0]" + own[3:]), over=shape, **operands)
+            if len(live) > 2 and chance.random() < 0.6:
+                live.pop(chance.randrange(len(live) - 1)).close()
+        return [buffer.numpy().tobytes() for buffer in live + totals]
+
+    return run
+
+
+def test_random_programs(gpu, unfused):
+    first, count = map(int, os.environ.get("GPUTASK_TEST_SEEDS", "1:0").split(":"))
+    seeds = range(first, first + (count or (24 if ON_GPU else 5)))
+    types, shapes = ["f4"], [(N,)]
+    if ON_GPU or count:
+        types += ["f8", "f2"]
+        shapes += [(1 << 21,), (1 << 21 | 3,), (37, 53), (1031, 1028), (3, 5, 7)]
+    programs = {seed: random_program(seed, types, shapes) for seed in seeds}
+    expected = {seed: program(unfused) for seed, program in programs.items()}
+
+    def run_all():
+        for seed, program in programs.items():
+            assert program(gpu) == expected[seed], f"seed {seed}"
+
+    # Until most maps are fused, and a few rounds have brought no more.
+    tasks, deadline, counts = unfused.stats()["tasks"], time.monotonic() + 400, []
+    while len(counts) < 5 or counts[-1] < tasks / 2 or counts[-1] > counts[-5]:
+        assert time.monotonic() < deadline, f"only {counts[-1]} of {tasks} maps were fused"
+        counts.append(fused_by(gpu, run_all))
+        time.sleep(0.2)
