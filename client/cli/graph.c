@@ -131,7 +131,8 @@ const struct verb graph_verb = {
     .operands = "JOB",
     .summary = "Print a job's tasks and what orders them as DOT, or draw them",
     .details = "A solid arrow carries data, a dashed one only orders, and an orange one leads to\n"
-               "the next pass of a loop. It needs no daemon.",
+               "the next pass of a loop. A dashed frame holds maps that can be fused into one\n"
+               "kernel. It needs no daemon.",
     .flags = FLAGS(&set_flag, &output_flag, &boxes_flag),
     .least_operands = 1,
     .most_operands = 1,

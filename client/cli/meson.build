@@ -6,6 +6,7 @@ gputask_cli = executable(
   'drawing/arrows.c',
   'drawing/boxes.c',
   'drawing/dot.c',
+  'drawing/fused.c',
   'drawing/steps.c',
   'flags.c',
   'graph.c',
@@ -26,7 +27,7 @@ gputask_cli = executable(
   'status.c',
   'status_query.c',
   'table.c',
-  dependencies: [runner, dependency('smartcols', include_type: 'system')],
+  dependencies: [runner, compile, dependency('smartcols', include_type: 'system')],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

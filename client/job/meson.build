@@ -22,6 +22,7 @@ job = declare_dependency(
     'job.c',
     'json.c',
     'launch.c',
+    'lifetimes.c',
     'lines.c',
     'map.c',
     'modules.c',
@@ -37,6 +38,7 @@ job = declare_dependency(
     'text.c',
     'trace.c',
     'tree.c',
+    'uses.c',
     dependencies: job_dependencies,
   ),
 )

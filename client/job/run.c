@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "client/job/array.h"
+#include "client/job/lifetimes.h"
 #include "client/job/npy.h"
 #include "common/types.h"
 #include "common/util.h"
@@ -236,14 +237,19 @@ static gputask_status add_task(struct run *run, const struct job_task *task)
 
 static bool add_tasks(struct run *run)
 {
-    for (size_t i = 0; i < run->job->tasks.count; i++) {
+    struct last_use *last_uses = job_last_uses(run->job), *next = last_uses;
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < run->job->tasks.count; i++) {
         const struct job_task *task = &run->job->tasks.items[i];
 
-        if ((task->label && !proceed(run, gputask_label(run->client, task->label))) ||
-            !proceed(run, add_task(run, task)))
-            return false;
+        ok = (!task->label || proceed(run, gputask_label(run->client, task->label))) &&
+             proceed(run, add_task(run, task));
+        for (; ok && next->task == i; next++)
+            ok = proceed(run, gputask_buffer_destroy(run->client, run->buffers[next->buffer]));
     }
-    return true;
+    free(last_uses);
+    return ok;
 }
 
 static bool add_download(struct run *run, size_t buffer)

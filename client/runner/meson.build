@@ -22,7 +22,6 @@ runner = declare_dependency(
     'stored_job.c',
     'submit.c',
     'upstream.c',
-    'uses.c',
     'writes.c',
     # The library exports neither its way to the daemon nor its search for included files.
     dial_sources,

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/job/uses.h"
 #include "client/runner/connection.h"
 #include "client/runner/exec_monitor.h"
 #include "client/runner/job_bundle.h"
 #include "client/runner/job_messages.h"
-#include "client/runner/uses.h"
 #include "common/types.h"
 #include "common/util.h"
 

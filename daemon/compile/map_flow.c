@@ -194,6 +194,7 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
             walk_statements((struct walk){&scanner, first, end, (int)i}, 0) == STORES)
             flow.overwritten |= (operand_set)1 << i;
     }
+    flow.fusible &= flow.elementwise != 0;
     free(scanner.tokens.items);
     return flow;
 }

@@ -19,11 +19,6 @@ static enum format format_of(const char *name)
     return FORMAT_UNKNOWN;
 }
 
-const char *without_byte_order_mark(const char *text)
-{
-    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
-}
-
 record source_pack(const struct program_source *given)
 {
     record packed = {0}, options = {0};

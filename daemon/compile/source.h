@@ -2,6 +2,8 @@
 #ifndef WORKER_SOURCE_H
 #define WORKER_SOURCE_H
 
+#include <string.h>
+
 #include "daemon/compile/program.h"
 #include "daemon/compile/record.h"
 
@@ -19,7 +21,10 @@ struct source {
 };
 
 /* Editors put one at the start of a text, and compilers do not all expect it. */
-const char *without_byte_order_mark(const char *text);
+static inline const char *without_byte_order_mark(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+}
 
 record source_pack(const struct program_source *given);
 /* The result points into its arguments. */

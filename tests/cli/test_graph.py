@@ -201,3 +201,16 @@ def test_graphviz_is_judged_even_if_sigchld_is_ignored(offline):
     for verdict, status in (0, 0), (1, 73):
         (offline.folder / offline.write(f"#!/bin/sh\nexit {verdict}\n", "dot")).chmod(0o755)
         offline("graph", job, "-o", "a.svg", status=status, preexec_fn=ignore)
+
+
+def test_maps_that_can_be_fused_share_a_frame(gputask):
+    job = {
+        "buffers": {name: {"type": "f32", "shape": [8]} for name in "abcd"},
+        "tasks": [
+            {"name": "start", "map": "a[i] = i;", "write": "a"},
+            {"name": "double", "map": "b[i] = 2 * a[i];", "read": "a", "write": "b"},
+            {"name": "first", "map": "c[i] = b[0];", "read": "b", "write": "c"},
+            {"name": "reverse", "map": "d[i] = a[7 - i];", "read": "a", "write": "d"},
+        ],
+    }
+    assert Drawing(gputask, job).loops == {"fused": {"start", "double"}}

@@ -1,6 +1,8 @@
 """What each kind of task means, and how its failures are told."""
 
+import json
 import re
+import time
 
 import numpy as np
 import pytest
@@ -259,3 +261,21 @@ def test_a_map_may_list_more_buffers_than_it_sees(gputask):
         "print": "b0",
     }
     assert gputask.values(job) == {"b0": 4095}
+
+
+def test_a_job_that_is_run_often_has_its_maps_fused(gputask):
+    job = gputask.write("""
+        buffers: {x: {type: i32, values: [1, 2, 3]}, t: {like: x}, total: {type: i32}}
+        tasks:
+          - {map: "t[i] = 5 * x[i];", read: x, write: t}
+          - {map: "x[i] += t[i];", read: t, rw: x}
+          - {map: "total += x[i];", read: x, reduce: {total: sum}}
+        print: [x, total]
+    """)
+    deadline = time.monotonic() + 60
+    while True:
+        report = json.loads(gputask("run", job, "--json").stdout)
+        assert (report["values"], report["tasks"]) == ({"x": [6, 12, 18], "total": 36}, 3)
+        if report["stats"]["fused_maps"] == 3:
+            break
+        assert time.monotonic() < deadline

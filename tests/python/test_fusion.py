@@ -65,7 +65,11 @@ def test_temporaries_get_no_memory(socket):
     with gputask.connect(socket, isolated=True) as gpu:
 
         def total_of(size):
-            a, b, total = gpu.zeros(size, np.int64), gpu.zeros(size, np.int64), gpu.zeros((), np.int64)
+            a, b, total = (
+                gpu.zeros(size, np.int64),
+                gpu.zeros(size, np.int64),
+                gpu.zeros((), np.int64),
+            )
             gpu.map("if (i % 2) a[i] = i;", a=a.write)
             gpu.map("b[i] = a[i] + a.shape[0];", a=a.read, b=b.write)
             gpu.map("total += b[i];", b=b.read, total=total.reduce("sum"))

@@ -88,6 +88,28 @@ static void put_box(const struct drawing *drawing, size_t index, int indent)
     fprintf(drawing->out, "%s%s];\n", looks[box->kind], box->count > 1 ? ", peripheries=2" : "");
 }
 
+static size_t group_of(const struct drawing *drawing, size_t box)
+{
+    return drawing->boxes.folding == FOLD_NOTHING && box < drawing->boxes.list.count
+               ? drawing->steps.list.items[drawing->boxes.list.items[box].first_step].group
+               : 0;
+}
+
+/* Within the frame of its group, if it can be fused. */
+static void put_framed_box(const struct drawing *drawing, size_t index, int indent)
+{
+    size_t group = group_of(drawing, index);
+
+    if (group && group != group_of(drawing, index - 1))
+        fprintf(drawing->out,
+                "%*ssubgraph cluster_fused_%zu {\n%*slabel=fused; labeljust=l; "
+                "style=\"rounded,dashed\"; color=\"#2b6cb0\"; fontcolor=\"#2b6cb0\";\n",
+                indent, "", group, indent + 2, "");
+    put_box(drawing, index, group ? indent + 2 : indent);
+    if (group && group != group_of(drawing, index + 1))
+        fprintf(drawing->out, "%*s}\n", indent, "");
+}
+
 /* Writes the boxes of a loop and the loops inside it, and returns the first loop after those. */
 static size_t put_loop(const struct drawing *drawing, size_t index, int indent)
 {
@@ -96,7 +118,7 @@ static size_t put_loop(const struct drawing *drawing, size_t index, int indent)
 
     for (size_t i = 0; i < drawing->boxes.list.count; i++)
         if (drawing->boxes.list.items[i].loop == index)
-            put_box(drawing, i, indent);
+            put_framed_box(drawing, i, indent);
     while (drawing->boxes.folding != FOLD_RUNS && next < steps->loops.count &&
            steps->loops.items[next].parent == index) {
         fprintf(drawing->out, "%*ssubgraph cluster_%zu {\n%*slabel=<", indent, "", next, indent + 2,

@@ -20,6 +20,7 @@ struct step {
     const char *detail;
     size_t loop; /* The innermost. */
     size_t first_use, use_count;
+    size_t group; /* As in fused_groups(). */
 };
 
 struct loop {
@@ -38,6 +39,10 @@ struct steps {
 
 void steps_build(struct steps *steps, const struct job *job);
 void steps_free(struct steps *steps);
+
+/* fused.c: for each task, a number that it shares with the maps that it can be fused with, or 0.
+ * Free it. */
+size_t *fused_groups(const struct job *job);
 
 /* boxes.c: folds steps into few enough boxes to read, keeping as much apart as that allows. */
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "client/job/text.h"
-#include "client/runner/uses.h"
+#include "client/job/uses.h"
 #include "common/types.h"
 
 #define KEEP(steps, ...) pool_keep(&(steps)->pool, text_format(__VA_ARGS__))
@@ -17,7 +17,7 @@ static const char *name_of(const struct steps *steps, size_t buffer)
 static void add_step(struct steps *steps, enum step_kind kind, const char *title,
                      const char *detail, size_t loop)
 {
-    VECTOR_PUSH(&steps->list, (struct step){kind, title, detail, loop, steps->uses.count, 0});
+    VECTOR_PUSH(&steps->list, (struct step){kind, title, detail, loop, steps->uses.count, 0, 0});
 }
 
 /* To the last step. */
@@ -92,7 +92,7 @@ static const char *loop_title(struct steps *steps, const struct job_task *task)
 
 static void add_tasks(struct steps *steps)
 {
-    size_t loop = 0;
+    size_t loop = 0, *groups = fused_groups(steps->job);
 
     for (size_t i = 0; i < steps->job->tasks.count; i++) {
         const struct job_task *task = &steps->job->tasks.items[i];
@@ -113,7 +113,10 @@ static void add_tasks(struct steps *steps)
         }
         if (task->kind != JOB_REPEAT)
             add_task(steps, task, loop);
+        if (groups[i])
+            steps->list.items[steps->list.count - 1].group = groups[i];
     }
+    free(groups);
 }
 
 /* What the tasks do to a buffer. */

@@ -1,6 +1,6 @@
 /* Which buffers a job's task uses, whatever its kind. */
-#ifndef RUNNER_USES_H
-#define RUNNER_USES_H
+#ifndef JOB_USES_H
+#define JOB_USES_H
 
 #include "client/job/job.h"
 

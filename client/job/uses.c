@@ -1,4 +1,4 @@
-#include "client/runner/uses.h"
+#include "client/job/uses.h"
 
 static void visit_operands(const struct job_task *task, use_visitor *visit, void *context)
 {
