@@ -76,7 +76,7 @@ struct programs *programs_create(uv_loop_t *loop, struct device *device)
     return programs;
 }
 
-void programs_release(struct programs *programs)
+static void drop_reference(struct programs *programs)
 {
     if (--programs->references > 0)
         return;
@@ -110,7 +110,7 @@ void program_release(struct program *program)
     free(program->packed.items);
     free(program->name);
     free(program);
-    programs_release(programs);
+    drop_reference(programs);
 }
 
 void program_find(struct program *program, struct requester *requester, const char *name,
@@ -347,13 +347,14 @@ void programs_start(struct programs *programs)
     advance(programs);
 }
 
-static void cancel_unwanted_builds(struct programs *programs)
+/* An optional build goes on without its client, so that short programs gain from their next run. */
+static void cancel_unwanted_builds(struct programs *programs, bool keep_optional)
 {
     struct program_request *request;
     struct queued_build *queued, *next;
 
     DL_FOREACH (programs->queue, queued)
-        queued->wanted = false;
+        queued->wanted = keep_optional && queued->started && queued->program->optional;
     DL_FOREACH (programs->waiting, request) {
         const struct program_group *group = request->program->group;
         if (group && group->queued && (group->queued->started || request->queued))
@@ -403,10 +404,16 @@ void programs_withdraw(struct programs *programs, struct requester *requester)
     }
     if (!withdrawn)
         return;
-    cancel_unwanted_builds(programs);
+    cancel_unwanted_builds(programs, true);
     error_set(&error, GPUTASK_CANCELLED, "the client that asked for it has gone");
     DL_FOREACH_SAFE (withdrawn, request, next)
         answer(request, &error);
+}
+
+void programs_release(struct programs *programs)
+{
+    cancel_unwanted_builds(programs, false);
+    drop_reference(programs);
 }
 
 struct unloading *programs_sweep(struct programs *programs, bool idle, bool quiet)
