@@ -28,11 +28,12 @@ struct map_check {
 /* How a GPU's threads cover the range of a run: see map_walk.c. All zeros suits any run. */
 struct map_walk {
     enum map_walk_kind { MAP_PLAIN, MAP_STRIDES, MAP_QUADS, MAP_TILES } kind;
-    uint8_t lanes;   /* How many points a thread works on at once, unless it is plain. */
-    uint8_t x, y;    /* The dimensions along a tile's rows, and down its columns. */
-    bool narrow;     /* The range and every dimension of an array are well below 2^31. */
-    bool once;       /* No block takes a second turn. */
-    bool restricted; /* No array that may be written is another operand too. */
+    uint8_t lanes;      /* How many points a thread works on at once, unless it is plain. */
+    uint8_t x, y;       /* The dimensions along a tile's rows, and down its columns. */
+    bool narrow;        /* The range and every dimension of an array are well below 2^31. */
+    bool once;          /* No block takes a second turn. */
+    bool restricted;    /* No array that may be written is another operand too. */
+    bool tests_aliases; /* A plan may make one buffer of two, so the kernel compares addresses. */
     /* Sets of operands, one bit each. walks.h says what is done with them. */
     uint64_t held, wide, turned, windows, read_ahead;
     const struct map_use *uses; /* The scan's, if any of those has a member. */
@@ -146,10 +147,11 @@ bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
 
 /* map_walk.c */
 /* The best walk for one run. The order of reductions under it depends only on the device and the
- * range. It points into `scan`. */
+ * range. It points into `scan`. If `planned`, buffers may be exchanged for others of the same
+ * layout. */
 struct map_walk map_choose_walk(const struct map_definition *map, const struct map_scan *scan,
                                 const struct device *device, const uint64_t *over,
-                                const union map_value *values);
+                                const union map_value *values, bool planned);
 bool map_walks_equal(const struct map_walk *a, const struct map_walk *b);
 
 #endif

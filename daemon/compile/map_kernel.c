@@ -76,7 +76,7 @@ static void write_shared_loads(FILE *out, const struct map_definition *map)
     for (size_t i = 0; i < map->operand_count; i++) {
         if (!has_operand(walk->read_ahead, i))
             continue;
-        fprintf(out, "    walk.read_ahead<1, %d, %d>", part_for(walk->uses[i].before, walk->y),
+        fprintf(out, "    walk.read_ahead<%d, %d>", part_for(walk->uses[i].before, walk->y),
                 part_for(walk->uses[i].after, walk->y));
         map_write_set(out, map, UINT64_C(1) << i, "(p@n, shapes.sizes + @s);\n");
     }
@@ -98,25 +98,58 @@ static struct map_definition unstaged(const struct map_definition *map)
     return plain;
 }
 
-/* Points whose windows reach past an array's edge go one by one, with their subscripts checked. */
-static void write_edge(FILE *out, const struct map_definition *map)
+static bool has_second_path(const struct map_walk *walk)
+{
+    return walk->windows || walk->tests_aliases;
+}
+
+/* Whether it would spoil the walk if a plan's run made one buffer of these two. */
+static bool must_differ(const struct map_definition *map, size_t first, size_t second)
+{
+    const struct map_operand *a = &map->operands[first], *b = &map->operands[second];
+    uint64_t staged = staged_operands(&map->walk);
+
+    return map_is_passed_buffer(a) && map_is_passed_buffer(b) && a->type == b->type &&
+           a->rank == b->rank &&
+           (a->mode != GPUTASK_READ || b->mode != GPUTASK_READ || map->may_cast) &&
+           (map->walk.restricted || has_operand(staged, first) || has_operand(staged, second));
+}
+
+/* Defines `aliased`, and for each pointer a copy qN that is not restricted. */
+static void write_alias_test(FILE *out, const struct map_definition *map)
+{
+    map_write_each(
+        out, map,
+        (struct map_formats){.buffer = "    @Q *const q@n = gputask::unrestricted(p@n);\n"});
+    fputs("    const bool aliased = false", out);
+    for (size_t i = 0; i < map->operand_count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (must_differ(map, i, j))
+                fprintf(out, " | (q%zu == q%zu)", i, j);
+    fputs(";\n", out);
+}
+
+/* Runs the lanes one by one, with nothing staged and with their subscripts checked. This serves the
+ * points whose windows would reach past an array's edge, and all points if buffers are aliased. */
+static void write_second_path(FILE *out, const struct map_definition *map)
 {
     const struct map_definition plain = unstaged(map);
 
-    fprintf(out, "    if (!walk.has(step + %d)", map->walk.lanes - 1);
+    fprintf(out, "    if (!walk.has(step + %d)%s", map->walk.lanes - 1,
+            map->walk.tests_aliases ? " || aliased" : "");
     map_write_set(out, map, map->walk.windows,
                   " || !gputask_staged@n::fits(walk, step, shapes.sizes + @s)");
+    fputs(") {\n", out);
+    if (map->walk.tests_aliases)
+        map_write_each(out, map, (struct map_formats){.buffer = "    @Q *const p@n = q@n;\n"});
     fprintf(out,
-            ") {\n#pragma unroll 1\n"
+            "#pragma unroll 1\n"
             "    for (int lane = 0; lane < %d && walk.has(step + lane); lane++) {\n",
             map->walk.lanes);
     write_visit(out, &plain, "step + lane");
     fputs("    }\n    continue;\n    }\n", out);
     for (int lane = 1; lane < map->walk.lanes - 1; lane++)
         fprintf(out, "    __builtin_assume(walk.has(step + %d));\n", lane);
-    map_write_set(out, map, map->walk.windows,
-                  "    gputask_staged@n s@n;\n"
-                  "    s@n.load(walk, step, p@n, shapes.sizes + @s);\n");
 }
 
 static void write_steps(FILE *out, const struct map_definition *map)
@@ -128,8 +161,11 @@ static void write_steps(FILE *out, const struct map_definition *map)
             "#pragma unroll 1\n"
             "    for (int step = 0; step < walk.STEPS && walk.has(step); step += %d) {\n",
             walk->lanes);
-    if (walk->windows)
-        write_edge(out, map);
+    if (has_second_path(walk))
+        write_second_path(out, map);
+    map_write_set(out, map, walk->windows,
+                  "    gputask_staged@n s@n;\n"
+                  "    s@n.load(walk, step, p@n, shapes.sizes + @s);\n");
     map_write_set(out, map, walk->turned, "    gputask_staged@n s@n = {t@n, step};\n");
     map_write_set(out, map, walk->held,
                   "    gputask_staged@n s@n;\n"
@@ -138,7 +174,8 @@ static void write_steps(FILE *out, const struct map_definition *map)
             "#pragma unroll\n"
             "    for (int lane = 0; lane < %d; lane++) {\n",
             walk->lanes);
-    fputs(walk->windows ? "" : "        if (!walk.has(step + lane))\n            break;\n", out);
+    if (!has_second_path(walk))
+        fputs("        if (!walk.has(step + lane))\n            break;\n", out);
     write_visit(out, map, "step + lane");
     fputs("    }\n", out);
     map_write_set(out, map, walk->held, "    s@n.store();\n");
@@ -153,6 +190,8 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
     fputs(map->walk.narrow && map_shape_count(map) ? "    shapes.narrow();\n" : "", out);
     fputs(map->checks ? "    GPUTASK_ESCAPE(out)\n" : "", out);
     map_write_each(out, map, (struct map_formats){.reduced = REDUCER});
+    if (map->walk.tests_aliases)
+        write_alias_test(out, map);
     fprintf(out,
             "#pragma unroll 1\n"
             "    for (gputask_walk walk(block, over%s); walk.more(); walk.next()) {\n",
@@ -179,6 +218,7 @@ static void write_fold_kernel(FILE *out, const struct map_definition *map)
 char *map_source(const struct map_definition *map)
 {
     const struct map_definition plain = unstaged(map);
+    bool has_two_bodies = has_second_path(&map->walk) && staged_operands(&map->walk);
     char *source;
     size_t size;
     FILE *out = must_memstream(&source, &size);
@@ -186,12 +226,12 @@ char *map_source(const struct map_definition *map)
     map_write_includes(out, map);
     write_types(out, map);
     map_write_declaration(out, map);
-    if (map->walk.windows)
+    if (has_two_bodies)
         map_write_declaration(out, &plain);
     write_map_kernel(out, map);
     /* The body is last, so that its macros and its stray braces touch nothing else. */
     map_write_body(out, map);
-    if (map->walk.windows)
+    if (has_two_bodies)
         map_write_body(out, &plain);
     fclose(out);
     return source;

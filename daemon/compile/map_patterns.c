@@ -92,13 +92,20 @@ static bool may_take_any_address(const struct scanner *scanner, const struct tok
            (identifier_length(after->text) || is_one_of(after, "(+-*:"));
 }
 
+/* A source may have the body twice, which would double a static variable. */
+static bool may_declare_state(const struct token *token)
+{
+    return is(token, "static") && !is(token + 1, "constexpr") &&
+           !(is(token + 1, "const") && is(token + 4, "["));
+}
+
 void scanner_find_patterns(const struct scanner *scanner)
 {
     const struct map_definition *map = scanner->map;
     struct map_scan *scan = scanner->scan;
     const struct token *end = scanner->tokens.items + scanner->tokens.count - MARGIN;
     uint8_t near[MAP_MAX_OPERANDS] = {0};
-    bool is_clear = !scanner->opaque && !scan->may_cast, has_static = false;
+    bool is_clear = !scanner->opaque && !scan->may_cast;
 
     scan->length = (uint32_t)(scanner->tokens.count - 2 * MARGIN);
     for (size_t i = 0; i < map->operand_count; i++)
@@ -107,9 +114,7 @@ void scanner_find_patterns(const struct scanner *scanner)
         int operand = scanner_array(scanner, token);
 
         scan->has_loop |= is(token, "for") || is(token, "while") || is(token, "goto");
-        has_static |= is(token, "static") && !is(token + 1, "constexpr") &&
-                      !(is(token + 1, "const") && !is(token + 3, "*"));
-        is_clear &= !may_take_any_address(scanner, token);
+        is_clear &= !may_take_any_address(scanner, token) && !may_declare_state(token);
         if (operand == NONE)
             continue;
         /* In `a && x[i]`, it takes no address. */
@@ -125,7 +130,6 @@ void scanner_find_patterns(const struct scanner *scanner)
         use->single &= is_clear && use->is_named;
         use->near =
             map->rank > 0 && map->operands[i].rank == map->rank && near[i] == (1U << map->rank) - 1;
-        /* The source of a stencil has the body twice, which would double a static variable. */
-        use->stencil &= is_clear && use->near && !has_static;
+        use->stencil &= is_clear && use->near;
     }
 }

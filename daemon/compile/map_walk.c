@@ -1,19 +1,234 @@
-/* Chooses how a GPU's threads cover the range of one run of a map. */
+/* Chooses how a GPU's threads cover the range of one run of a map.
+ *
+ * A small range gets the *plain* walk: a thread for each point, and one copy of the body, which is
+ * quick to compile. A large range needs several loads in flight for each thread to keep the memory
+ * busy, so each thread takes several points:
+ *
+ * - *Quads* are four neighbours, whose elements move in loads and stores of up to 16 bytes.
+ * - *Strides* are four points a block apart, for stores that cannot move in quads.
+ * - *Tiles* keep a stencil's neighbours in the cache, and let a transpose read whole rows.
+ *
+ * The walk fixes the order of a reduction, so for a map that reduces, its kind follows from the
+ * range alone. What is done for each operand changes no result. */
 #include "daemon/compile/map_grid.h"
 
+#include "common/types.h"
 #include "common/util.h"
 
-/* Leaves room for a tile or a span past the end. */
-enum { NARROW_LIMIT = INT32_MAX - QUAD * BLOCK };
+enum {
+    RESIDENT_THREADS_PER_MULTIPROCESSOR = 2048,
+    /* A range is large from so many times the threads that the GPU holds. A body with a loop may
+     * take long at each point, so it keeps a thread for each until there are plenty. */
+    LARGE = 2,
+    LARGE_WITH_LOOP = 16,
+
+    /* Leaves room for a tile or a span past the end. */
+    NARROW_LIMIT = INT32_MAX - QUAD * BLOCK,
+
+    LONG_BODY = 2000,   /* Tokens. Copies of a longer body would be slow to compile. */
+    HELD_BYTES = 128,   /* Of one point's elements. Registers hold a quad of them. */
+    TURNED_BYTES = 16,  /* The same, for a tile of them in shared memory. */
+    MOST_OPERANDS = 64, /* Those that a set can hold. */
+};
+
+struct run {
+    const struct map_definition *map;
+    const struct map_scan *scan;
+    const uint64_t *over;
+    const union map_value *values;
+};
+
+static bool is_array(const struct run *run, size_t n)
+{
+    return map_is_passed_buffer(&run->map->operands[n]) && run->map->operands[n].rank > 0;
+}
+
+static bool may_write(const struct run *run, size_t n)
+{
+    return run->map->operands[n].mode != GPUTASK_READ || run->map->may_cast;
+}
+
+/* Whether nothing is stored into its buffer, or read back from it, under another name. */
+static bool is_apart(const struct run *run, size_t n)
+{
+    for (size_t other = 0; other < run->map->operand_count; other++)
+        if (other != n && map_is_passed_buffer(&run->map->operands[other]) &&
+            run->values[other].layout == run->values[n].layout &&
+            (may_write(run, n) || may_write(run, other)))
+            return false;
+    return true;
+}
+
+static uint32_t indices_used(const struct run *run, size_t n)
+{
+    uint32_t set = 0;
+
+    for (uint32_t axis = 0; axis < run->map->operands[n].rank; axis++)
+        set |= 1U << part_for(run->scan->uses[n].indices, axis);
+    return set;
+}
+
+/* Whether each point's element may be loaded before the body runs, and stored after it. The element
+ * must exist even if the body would skip it, and if it is written it must be that point's alone. */
+static bool can_hold(const struct run *run, size_t n)
+{
+    const struct map_operand *operand = &run->map->operands[n];
+    const struct map_use *use = &run->scan->uses[n];
+
+    if (n >= MOST_OPERANDS || !is_array(run, n) || !use->single || !is_apart(run, n) ||
+        operand->mode == GPUTASK_ACCUMULATE)
+        return false;
+    for (uint32_t axis = 0; axis < operand->rank; axis++)
+        if (run->values[n].layout->shape[axis] < run->over[part_for(use->indices, axis)])
+            return false;
+    return operand->mode == GPUTASK_READ || indices_used(run, n) == (1U << run->map->rank) - 1;
+}
+
+/* Whether the range's nth point is the array's nth element. */
+static bool has_shape_of_range(const struct run *run, size_t n)
+{
+    const gputask_layout *layout = run->values[n].layout;
+
+    return layout->rank == run->map->rank && layout->shape[0] >= run->over[0] &&
+           memcmp(layout->shape + 1, run->over + 1, (layout->rank - 1) * sizeof *run->over) == 0;
+}
+
+static bool can_be_wide(const struct run *run, size_t n)
+{
+    if (!can_hold(run, n) || !has_shape_of_range(run, n))
+        return false;
+    for (uint32_t axis = 0; axis < run->map->rank; axis++)
+        if (part_for(run->scan->uses[n].indices, axis) != axis)
+            return false;
+    return true;
+}
+
+/* The index along which the elements of an array that can be held are neighbours. */
+static uint32_t last_index(const struct run *run, size_t n)
+{
+    return part_for(run->scan->uses[n].indices, run->map->operands[n].rank - 1);
+}
+
+/* Whether threads along dimension x would each read another row of it. */
+static bool is_crosswise(const struct run *run, size_t n, uint32_t x)
+{
+    return run->map->operands[n].mode == GPUTASK_READ && can_hold(run, n) &&
+           last_index(run, n) != x && indices_used(run, n) >> x & 1;
+}
+
+/* Whether at most a quarter of the tiles' area would lie outside the range. */
+static bool tiles_fit(const uint64_t *over, uint32_t x, uint32_t y)
+{
+    return (double)over[x] * (double)over[y] >=
+           0.75 * (double)roundup(over[x], TILE_WIDTH) * (double)roundup(over[y], TILE_HEIGHT);
+}
+
+/* For a map that does not reduce. Rows follow what it stores. */
+static bool wants_tiles(const struct run *run, struct map_walk *walk)
+{
+    const struct map_definition *map = run->map;
+    bool wanted = false;
+
+    for (size_t n = map->operand_count; n-- > 0;)
+        if (map->operands[n].mode != GPUTASK_READ && can_hold(run, n))
+            walk->x = (uint8_t)last_index(run, n);
+    if (walk->x != map->rank - 1)
+        walk->y = (uint8_t)(map->rank - 1);
+    for (size_t n = 0; n < map->operand_count; n++) {
+        if (!is_array(run, n) || !run->scan->uses[n].is_named || map->operands[n].rank < 2)
+            continue;
+        if (is_crosswise(run, n, walk->x))
+            walk->y = (uint8_t)last_index(run, n);
+        wanted |= !can_be_wide(run, n);
+    }
+    return wanted;
+}
+
+static bool stores_in_quads(const struct run *run)
+{
+    for (size_t n = 0; n < run->map->operand_count; n++)
+        if (is_array(run, n) && run->scan->uses[n].is_named &&
+            run->map->operands[n].mode != GPUTASK_READ &&
+            run->map->operands[n].mode != GPUTASK_ACCUMULATE && !can_be_wide(run, n))
+            return false;
+    return true;
+}
+
+static void choose_kind(const struct run *run, struct map_walk *walk)
+{
+    bool reduces = map_reduction_count(run->map) > 0;
+
+    if (run->map->rank > 1) {
+        walk->x = (uint8_t)(run->map->rank - 1);
+        walk->y = (uint8_t)(run->map->rank - 2);
+        if ((reduces || wants_tiles(run, walk)) && tiles_fit(run->over, walk->x, walk->y)) {
+            walk->kind = MAP_TILES;
+            return;
+        }
+    }
+    walk->x = walk->y = 0;
+    walk->kind =
+        reduces || (run->scan->length < LONG_BODY && !run->scan->has_loop && stores_in_quads(run))
+            ? MAP_QUADS
+            : MAP_STRIDES;
+}
+
+/* A window needs a thread's points to be neighbours along dimension y. */
+static bool can_have_window(const struct run *run, size_t n, const struct map_walk *walk)
+{
+    return n < MOST_OPERANDS && run->scan->uses[n].stencil && !may_write(run, n) &&
+           is_apart(run, n) && walk->lanes > 1 &&
+           (walk->kind == MAP_TILES || (walk->kind == MAP_QUADS && run->map->rank == 1));
+}
+
+static void choose_operands(const struct run *run, struct map_walk *walk)
+{
+    const struct map_definition *map = run->map;
+    size_t held_bytes = 0, turned_bytes = 0;
+    bool stores_elsewhere = false;
+
+    walk->restricted = true;
+    for (size_t n = 0; n < map->operand_count; n++) {
+        const struct map_operand *operand = &map->operands[n];
+        size_t size = type_size(operand->type);
+        uint64_t bit = n < MOST_OPERANDS ? UINT64_C(1) << n : 0;
+
+        if (!map_is_passed_buffer(operand))
+            continue;
+        walk->restricted &= is_apart(run, n);
+        if (walk->kind == MAP_TILES && is_crosswise(run, n, walk->x) &&
+            last_index(run, n) == walk->y && turned_bytes + size <= TURNED_BYTES) {
+            turned_bytes += size;
+            walk->turned |= bit;
+        } else if (can_hold(run, n) && held_bytes + size <= HELD_BYTES) {
+            held_bytes += size;
+            walk->held |= bit;
+            if (walk->kind == MAP_QUADS && walk->lanes == QUAD && can_be_wide(run, n))
+                walk->wide |= bit;
+        } else if (can_have_window(run, n, walk) && held_bytes + 2 * size <= HELD_BYTES) {
+            held_bytes += 2 * size;
+            walk->windows |= bit;
+        } else {
+            stores_elsewhere |= may_write(run, n);
+            if (run->scan->uses[n].near && operand->mode != GPUTASK_WRITE &&
+                (walk->kind == MAP_TILES || has_shape_of_range(run, n)))
+                walk->read_ahead |= bit;
+        }
+    }
+    /* Restricted pointers let loads pass stores, but keep a kernel from starting early. */
+    walk->restricted &= stores_elsewhere;
+    walk->uses = run->scan->uses;
+}
 
 struct map_walk map_choose_walk(const struct map_definition *map, const struct map_scan *scan,
                                 const struct device *device, const uint64_t *over,
-                                const union map_value *values)
+                                const union map_value *values, bool planned)
 {
+    const struct run run = {map, scan, over, values};
     struct map_walk walk = {0};
     uint64_t count = 1, longest = 0;
+    uint64_t resident = (uint64_t)device->multiprocessors * RESIDENT_THREADS_PER_MULTIPROCESSOR;
 
-    (void)scan;
     if (is_host(device))
         return walk;
     for (uint32_t axis = 0; axis < map->rank; axis++)
@@ -22,6 +237,17 @@ struct map_walk map_choose_walk(const struct map_definition *map, const struct m
         for (uint32_t axis = 0; axis < map->operands[n].rank; axis++)
             longest = MAX(longest, values[n].layout->shape[axis]);
     walk.narrow = MAX(count, longest) < NARROW_LIMIT;
+    if (count >
+        resident * (scan->has_loop && !map_reduction_count(map) ? LARGE_WITH_LOOP : LARGE)) {
+        walk.lanes = scan->length < LONG_BODY && !scan->has_loop ? QUAD : 1;
+        choose_kind(&run, &walk);
+        choose_operands(&run, &walk);
+        /* The kernel would need a second copy of a long body, or too many comparisons. */
+        if (planned && (scan->length >= LONG_BODY || map->operand_count > MOST_OPERANDS))
+            walk = (struct map_walk){
+                .kind = walk.kind, .lanes = 1, .x = walk.x, .y = walk.y, .narrow = walk.narrow};
+        walk.tests_aliases = planned && (walk.restricted || staged_operands(&walk));
+    }
     walk.once = map_grid_covers(map, &walk, device, over);
     return walk;
 }
@@ -30,6 +256,6 @@ bool map_walks_equal(const struct map_walk *a, const struct map_walk *b)
 {
     return a->kind == b->kind && a->lanes == b->lanes && a->x == b->x && a->y == b->y &&
            a->narrow == b->narrow && a->once == b->once && a->restricted == b->restricted &&
-           a->held == b->held && a->wide == b->wide && a->turned == b->turned &&
-           a->windows == b->windows && a->read_ahead == b->read_ahead;
+           a->tests_aliases == b->tests_aliases && a->held == b->held && a->wide == b->wide &&
+           a->turned == b->turned && a->windows == b->windows && a->read_ahead == b->read_ahead;
 }

@@ -23,6 +23,7 @@ int main(int argc, char **argv)
         add_nvrtc_tests(suite);
         add_nvrtc_map_tests(suite);
         add_nvrtc_reduction_tests(suite);
+        add_walk_tests(suite);
         add_binary_tests(suite);
     } else if (strcmp(group, "host") == 0) {
         add_module_tests(suite, rig_setup);

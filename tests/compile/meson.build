@@ -11,6 +11,7 @@ compile_test = executable(
   'rig.c',
   'signatures.c',
   'sources.c',
+  'walks.c',
   c_args: '-Wno-missing-field-initializers',
   dependencies: [check, cuda_device, host_device, libm, compile],
 )

@@ -80,5 +80,6 @@ void add_nvrtc_tests(Suite *suite);
 void add_reduction_tests(Suite *suite);
 void add_signature_tests(Suite *suite, void (*setup)(void));
 void add_source_tests(Suite *suite);
+void add_walk_tests(Suite *suite);
 
 #endif

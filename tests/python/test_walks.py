@@ -106,6 +106,18 @@ def test_operands_may_be_one_buffer_in_some_runs(gpu):
     assert np.array_equal(x.numpy(), 2 * start + 2)
 
 
+@pytest.mark.parametrize("body", ["y[i] += 1; y[i] += x[i];", "*(y + i) += 1; y[i] += x[i];"])
+def test_a_plan_may_bind_one_buffer_for_two(gpu, body):
+    start = numbers(COUNT)
+    x, y = gpu.array(start), gpu.zeros(COUNT, np.float32)
+    with gpu.plan() as plan:
+        gpu.map(body, x=x.read, y=y.rw)
+    plan.run()
+    plan.run({y: x})
+    assert np.array_equal(y.numpy(), start + 1)
+    assert np.array_equal(x.numpy(), 2 * start + 2)
+
+
 def test_arrays_may_be_larger_or_smaller_than_the_range(gpu):
     rows, columns = TABLE
     body = "y[i][j] = (i < x.shape[0] ? x[i][j] : 99) + row[j] + column[i];"

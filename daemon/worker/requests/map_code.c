@@ -140,7 +140,8 @@ struct map_code *map_code_use(struct connection *connection, struct map_code *co
 {
     if (!code->definition.reduce_plan) {
         const struct map_walk walk =
-            map_choose_walk(&code->definition, scan, connection->decoder->device, over, values);
+            map_choose_walk(&code->definition, scan, connection->decoder->device, over, values,
+                            connection->planning);
         code = with_walk(connection, code, &walk);
     }
     if (!code->program)

@@ -13,14 +13,9 @@ namespace gputask
 enum { QUAD = 4, SECTOR = 32 };
 
 /* Asks the cache for memory that the body will probably read. */
-template <int How> __forceinline__ void prefetch(const void *address, unsigned &sink)
+__forceinline__ void prefetch(const void *address)
 {
-    if (How == 1)
-        asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
-    else if (How == 2)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
-    else if (How == 3)
-        sink = *(const unsigned char *)address;
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
 }
 
 template <class Number, bool Once> struct turns {
@@ -70,14 +65,11 @@ template <int Rank, class Number, bool Once, bool InQuads> struct flat_walk : tu
     }
 
     /* For an array of the range's shape. */
-    template <int How, int, int, class T>
-    unsigned read_ahead(const T *data, const long long *) const
+    template <int, int, class T> void read_ahead(const T *data, const long long *) const
     {
-        unsigned sink = 0;
         const Number n = this->first + threadIdx.x * STEPS;
         if (n < this->count)
-            prefetch<How>(data + n, sink);
-        return sink;
+            prefetch(data + n);
     }
 };
 
@@ -90,7 +82,7 @@ struct plane {
  * along dimension X, and rows along Y. */
 template <int Rank, class Number, bool Once, int X, int Y, int Width, int Steps>
 struct tile_walk : turns<Number, Once> {
-    enum { STEPS = Steps, WIDTH = Width, HEIGHT = BLOCK / WIDTH * STEPS };
+    enum { ACROSS = X, STEPS = Steps, WIDTH = Width, HEIGHT = BLOCK / WIDTH * STEPS };
     const space<Rank> &over;
     const plane cut;
 
@@ -138,13 +130,12 @@ struct tile_walk : turns<Number, Once> {
 
     /* For an array of any shape that the body reads from Above rows above a point to Below below.
      */
-    template <int How, int Above, int Below, class T>
-    unsigned read_ahead(const T *data, const long long *sizes) const
+    template <int Above, int Below, class T>
+    void read_ahead(const T *data, const long long *sizes) const
     {
         constexpr unsigned run = SECTOR / sizeof(T), runs = (WIDTH + run - 1) / run + 2;
         constexpr unsigned all = (Above + HEIGHT + Below) * runs;
         const index<Rank> corner = point_at(0, 0);
-        unsigned sink = 0;
 
 #pragma unroll
         for (unsigned first = 0; first < all; first += BLOCK) {
@@ -159,12 +150,9 @@ struct tile_walk : turns<Number, Once> {
                 is_inside &= at < (Number)sizes[axis];
                 offset = offset * sizes[axis] + at;
             }
-            unsigned one = 0;
             if (is_inside)
-                prefetch<How>(data + offset, one);
-            sink |= one;
+                prefetch(data + offset);
         }
-        return sink;
     }
 };
 
@@ -173,17 +161,16 @@ struct tile_walk : turns<Number, Once> {
 template <class Operand, int Rank, int Axis = 0> struct staged_array {
     Operand *operand;
     int lane;
-    const long long *point;
     long long shape[Rank];
-    int distances[Rank];
+    long long distances[Rank]; /* From `Axis` on, minus the index. */
 
     decltype(auto) operator[](long long subscript) const
     {
-        staged_array<Operand, Rank, Axis + 1> part = {operand, lane, point};
+        staged_array<Operand, Rank, Axis + 1> part = {operand, lane};
         if constexpr (Operand::HAS_NEIGHBOURS) {
 #pragma unroll
-            for (int axis = 0; axis <= Axis; axis++)
-                part.distances[axis] = axis < Axis ? distances[axis] : subscript - point[Axis];
+            for (int axis = 0; axis < Rank; axis++)
+                part.distances[axis] = distances[axis] + (axis == Axis ? subscript : 0);
         }
         if constexpr (Axis + 1 < Rank)
             return part;
@@ -196,9 +183,13 @@ template <int Rank, class Operand>
 staged_array<Operand, Rank> lane_of(Operand &operand, int lane, const long long *point,
                                     const long long *sizes)
 {
-    staged_array<Operand, Rank> whole = {&operand, lane, point};
-    for (int axis = 0; axis < Rank; axis++)
+    staged_array<Operand, Rank> whole = {&operand, lane};
+#pragma unroll
+    for (int axis = 0; axis < Rank; axis++) {
         whole.shape[axis] = sizes[axis];
+        if constexpr (Operand::HAS_NEIGHBOURS)
+            whole.distances[axis] = -point[axis];
+    }
     return whole;
 }
 
@@ -248,15 +239,15 @@ template <class T, int Lanes, bool Early, bool Wide> struct held {
                 addresses[lane] = data + walk.number(0) + lane;
             else
                 addresses[lane] = data + offset_of<Rank, Indices>(walk.point(step + lane), sizes);
-            if (Early && !Wide && walk.has(step + lane))
-                loaded.of[lane] = *addresses[lane];
+            if (Early && !Wide)
+                loaded.of[lane] = walk.has(step + lane) ? *addresses[lane] : value();
             is_named[lane] = false;
         }
         if (Early && Wide)
             loaded = *(const values *)addresses[0];
     }
 
-    T *element(int lane, const int *)
+    T *element(int lane, const long long *)
     {
         if (is_const<T>)
             return &loaded.of[lane];
@@ -342,14 +333,14 @@ template <class T, int Rank, unsigned Before, unsigned After, int Y, int Lanes> 
         }
     }
 
-    T *element(int lane, const int *distances) const
+    T *element(int lane, const long long *distances) const
     {
         T *address = center;
         int cell = 0;
         bool is_loaded = true;
 #pragma unroll
         for (int axis = 0; axis < Rank; axis++) {
-            const int distance = distances[axis] + (axis == Y ? lane : 0);
+            const long long distance = distances[axis] + (axis == Y ? lane : 0);
             address += distance * (long long)strides[axis];
             if (IS_WHOLE || axis == Y)
                 cell = cell * extent(axis) + before(axis) + distance;
@@ -371,18 +362,24 @@ template <class T, class Walk> struct turned {
     template <int Rank, unsigned Indices>
     static void load(tile &shared, const Walk &walk, T *data, const long long *sizes)
     {
+        constexpr unsigned apart = BLOCK / Walk::HEIGHT;
+        const unsigned row = threadIdx.x % Walk::HEIGHT, column = threadIdx.x / Walk::HEIGHT;
+        decltype(walk.point(0)) move = {};
+        move.at[Walk::ACROSS] = apart;
+        const size_t stride = offset_of<Rank, Indices>(move, sizes);
+        typename unqualified<T>::type values[Walk::STEPS] = {};
+
+        data += offset_of<Rank, Indices>(walk.point_at(row, column), sizes);
 #pragma unroll
-        for (int step = 0; step < Walk::STEPS; step++) {
-            const unsigned n = step * BLOCK + threadIdx.x;
-            const auto point = walk.point_at(n % Walk::HEIGHT, n / Walk::HEIGHT);
-            typename unqualified<T>::type value;
-            if (walk.contains(point))
-                value = data[offset_of<Rank, Indices>(point, sizes)];
-            shared[n / Walk::HEIGHT][n % Walk::HEIGHT] = value;
-        }
+        for (int step = 0; step < Walk::STEPS; step++, data += stride)
+            if (walk.contains(walk.point_at(row, column + step * apart)))
+                values[step] = *data;
+#pragma unroll
+        for (int step = 0; step < Walk::STEPS; step++)
+            shared[column + step * apart][row] = values[step];
     }
 
-    T *element(int lane, const int *) const
+    T *element(int lane, const long long *) const
     {
         return &shared[Walk::column()][Walk::row(first_step + lane)];
     }
