@@ -51,8 +51,9 @@ struct engine_events {
     /* A named buffer has got its memory. `owner` is that of its name. */
     void (*allocated)(void *owner, const struct area *memory);
     /* Is given the `run` of each of some neighbouring maps, and returns how many of the first can
-     * be fused. If their kernel has loaded, it also adds the fused map's launches. */
-    size_t (*fuse)(void *owner, const void *const *runs, size_t count);
+     * be fused. If their kernel has loaded, it also adds the fused map's launches. `holders`
+     * is 0 outside loops, and else how many uses of each buffer are only those of the loops. */
+    size_t (*fuse)(void *owner, const void *const *runs, size_t count, size_t holders);
 };
 
 /* A map that may be fused is one launch, or two of which the second only folds the first's results

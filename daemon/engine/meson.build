@@ -49,6 +49,7 @@ engine_sources = files(
   'task/loop.c',
   'task/loop_kernel.c',
   'task/named.c',
+  'task/needless_fills.c',
   'task/passes.c',
   'task/plan.c',
   'task/plan_run.c',

@@ -157,6 +157,36 @@ def test_large_maps_are_fused_in_loops(gpu, kind):
     until_fused(gpu, program, 15)
 
 
+@pytest.mark.parametrize("kind", ["repeat", "while"])
+def test_buffers_that_are_made_in_a_loop_start_as_zeros_in_each_pass(gpu, kind):
+    size = (1 << 22) + 5
+    x, left = gpu.zeros(size, "i4"), gpu.zeros((), "i4")
+
+    def one_pass(carried):
+        whole, half = gpu.zeros(size, "i4"), gpu.zeros(size, "i4")
+        gpu.map("w[i] = x[i] + 1;", w=whole.write, x=x.read)
+        gpu.map("if (i % 2) h[i] += w[i];", h=half.rw, w=whole.read)
+        gpu.map("c[i] += h[i];", c=carried.rw, h=half.read)
+        last = gpu.zeros(size, "i4")
+        gpu.map("l[i] = c[i];", l=last.write, c=carried.read)
+        gpu.map("x[i] = l[i];", x=x.write, l=last.read)
+        gpu.map("left -= 1;", left=left.rw)
+
+    def program():
+        x.fill(0)
+        left.fill(4)
+        gpu.sync()
+        before, carried = gpu.stats()["tasks"], gpu.zeros(size, "i4")
+        with gpu.repeat(4) if kind == "repeat" else gpu.while_(left, 100):
+            one_pass(carried)
+        del carried
+        gpu.sync()
+        assert gpu.stats()["tasks"] == before + 4 * 9
+        assert np.array_equal(x.numpy(), np.arange(size) % 2 * 15)
+
+    until_fused(gpu, program, 4 * 5)
+
+
 # Whether each of these stores into all of y decides whether y is zeroed first.
 PARTIAL_STORES = [
     ("y[i] = 1;", lambda i: 1),

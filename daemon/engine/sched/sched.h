@@ -135,7 +135,7 @@ struct task {
     int8_t priority;
     bool cuts;       /* It is the last of its submission. */
     bool alone;      /* Its own end is wanted soon, so no slower work shares its submission. */
-    bool counted;    /* In the client's statistics. */
+    uint8_t counted; /* How many tasks it counts for in the client's statistics. */
     bool unbound;    /* Its accesses may change once its kernels have loaded. */
     bool has_checks; /* It checks subscripts as it runs. */
     bool harmless;   /* It has written nothing yet, so its failure poisons nothing. */

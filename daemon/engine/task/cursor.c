@@ -205,8 +205,9 @@ enum outcome cursor_run(struct turn *turn, const struct task *task)
     }
     struct cursor *cursor = turn->task->cursor;
     enum outcome outcome = OUTCOME_DONE;
+    /* The loop has an access to each buffer, and so has the placement of its lookahead. */
     if (task_is(turn->task, TASK_LOOP))
-        body_fuse(turn->client, body_of(task));
+        body_fuse(turn->client, body_of(task), 1 + (cursor->lookahead && cursor->depth == 1));
     swaps_apply(cursor->swaps);
     if (cursor->judge)
         outcome = cursor->judge(turn, cursor->judged, host_pointer(cursor->verdict));

@@ -36,7 +36,8 @@ static bool add_neighbour(struct neighbours *list, struct task *task)
 }
 
 /* Says how many of the neighbours belong together. It has no launches if there is no kernel yet. */
-static void ask_worker(struct client *client, const struct neighbours *list, struct fused *fused)
+static void ask_worker(struct client *client, const struct neighbours *list, size_t holders,
+                       struct fused *fused)
 {
     struct session *session = session_of(client);
     uint64_t numbered = session->numbered;
@@ -45,11 +46,14 @@ static void ask_worker(struct client *client, const struct neighbours *list, str
     session->label = NULL;
     session->fused = fused;
     if (list->maps > 1)
-        fused->maps = client->engine->services.events->fuse(client->owner, list->runs, list->maps);
+        fused->maps =
+            client->engine->services.events->fuse(client->owner, list->runs, list->maps, holders);
     session->fused = NULL;
     session->numbered = numbered;
     session->label = label;
     fused->tasks = list->maps ? list->ends[fused->maps - 1] : 1;
+    for (size_t i = 0; fused->count && i < fused->tasks; i++)
+        fused->counted += list->launches[i]->counted;
 }
 
 static void fused_clear(struct fused *fused)
@@ -95,7 +99,7 @@ enum outcome fused_run(struct turn *turn, const struct fused *fused)
     failure_replace(&turn->task->failure, NULL);
     if (outcome == OUTCOME_DONE) {
         fused_emit(turn, fused);
-        turn->client->exec.stats.tasks += fused->maps;
+        turn->client->exec.stats.tasks += fused->counted;
         turn->client->exec.stats.fused_maps += fused->maps;
     }
     return outcome;
@@ -126,7 +130,7 @@ enum outcome launch_run(struct turn *turn, const struct task *task)
     struct neighbours list;
     struct fused fused;
     list_admitted(turn->task, &list);
-    ask_worker(turn->client, &list, &fused);
+    ask_worker(turn->client, &list, 0, &fused);
     struct task *last = list.launches[fused.tasks - 1];
     bool may =
         fused.count && have_loaded(list.launches, fused.tasks) && turn_may_absorb(turn, last);
@@ -157,14 +161,14 @@ static bool needs_other_buffers(const struct fused *fused, struct task *const *l
 }
 
 /* Returns the number of tasks that it has dealt with. */
-static size_t fuse_from(struct client *client, struct body *body, size_t first)
+static size_t fuse_from(struct client *client, struct body *body, size_t first, size_t holders)
 {
     struct neighbours list;
     struct fused fused;
     list.maps = list.tasks = 0;
     for (size_t i = first; i < body->tasks.count && add_neighbour(&list, body->tasks.items[i]);)
         i++;
-    ask_worker(client, &list, &fused);
+    ask_worker(client, &list, holders, &fused);
     if (fused.count && !needs_other_buffers(&fused, list.launches)) {
         if (!body->fused)
             body->fused = must(calloc(body->tasks.count, sizeof *body->fused));
@@ -177,7 +181,7 @@ static size_t fuse_from(struct client *client, struct body *body, size_t first)
     return fused.tasks;
 }
 
-void body_fuse(struct client *client, struct body *body)
+void body_fuse(struct client *client, struct body *body, size_t holders)
 {
     /* A longer body would be gone through in each of its many turns. */
     if (client->exec.traced || body->kernel || body->tasks.count > SEGMENT_STEPS ||
@@ -185,9 +189,9 @@ void body_fuse(struct client *client, struct body *body)
         return;
     for (size_t i = 0; i < body->tasks.count;) {
         if (task_is(body->tasks.items[i], TASK_LOOP))
-            body_fuse(client, body_of(body->tasks.items[i++]));
+            body_fuse(client, body_of(body->tasks.items[i++]), holders + 1);
         else
-            i += body_fused(body, i) ? body->fused[i].tasks : fuse_from(client, body, i);
+            i += body_fused(body, i) ? body->fused[i].tasks : fuse_from(client, body, i, holders);
     }
 }
 

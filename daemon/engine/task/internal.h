@@ -39,6 +39,7 @@ struct recording {
     struct failure *failure; /* The first refusal in it. */
     char *label;
     uint64_t number;
+    bool is_plan;
 };
 
 /* A client, with what the kinds of task keep for it. */
@@ -213,6 +214,8 @@ static inline bool body_does_nothing(const struct body *body)
 
 /* The loop that the innermost recording makes. */
 struct task *recording_close(struct client *client);
+/* needless_fills.c */
+void body_drop_needless_fills(struct body *body);
 /* Checks every task in a loop, once, and fills in the rest of its body. */
 struct failure *loop_check(const struct task *loop);
 void loop_release(struct task *loop);
@@ -330,6 +333,7 @@ enum { FUSED_MAX_LAUNCHES = 2 };
 /* The launches that stand for some neighbouring maps. */
 struct fused {
     size_t maps, tasks; /* Those maps, and their own launches. */
+    size_t counted;     /* What they count for in the statistics. */
     size_t count;
     struct task *launches[FUSED_MAX_LAUNCHES];
 };
@@ -340,8 +344,9 @@ enum outcome launch_run(struct turn *turn, const struct task *task);
 enum outcome fused_run(struct turn *turn, const struct fused *fused);
 /* Once its buffers are on the device. */
 void fused_emit(struct turn *turn, const struct fused *fused);
-/* Takes up the fused kernels that have loaded since the last call. The loop is in no plan. */
-void body_fuse(struct client *client, struct body *body);
+/* Takes up the fused kernels that have loaded since the last call. The loop is in no plan.
+ * `holders` is how many other tasks than its own have an access to each of their buffers. */
+void body_fuse(struct client *client, struct body *body, size_t holders);
 void body_unfuse(struct body *body);
 
 /* What stands for the body's tasks from number `index` on, or NULL. */

@@ -6,7 +6,7 @@ void loop_begin(struct client *client, uint64_t count, struct buffer *condition,
 {
     struct session *session = session_of(client);
     struct body *body = must(calloc(1, sizeof *body));
-    struct recording recording = {body, NULL, session->label, ++session->numbered};
+    struct recording recording = {body, NULL, session->label, ++session->numbered, false};
     session->label = NULL;
     body->count = count;
     if (condition) {
@@ -83,6 +83,9 @@ struct task *recording_close(struct client *client)
 
 void loop_end(struct client *client)
 {
+    const struct session *session = session_of(client);
+    if (!session->recordings.items[0].is_plan && !client->exec.traced)
+        body_drop_needless_fills(session->recordings.items[session->recordings.count - 1].body);
     session_append(client, recording_close(client));
 }
 

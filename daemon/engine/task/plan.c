@@ -56,6 +56,7 @@ static void add_plan_check(struct client *client, struct plan *plan)
 void plan_begin(struct client *client)
 {
     loop_begin(client, 1, NULL, 0);
+    session_of(client)->recordings.items[0].is_plan = true;
 }
 
 struct plan *plan_end(struct client *client)

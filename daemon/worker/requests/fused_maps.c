@@ -86,14 +86,15 @@ static size_t best_end(const struct fusion *fusion)
     return fusion->map_count;
 }
 
-static void drop_temporaries(struct fusion *fusion)
+/* In a loop, what a pass loads may be what the pass before has stored. */
+static void drop_temporaries(struct fusion *fusion, size_t holders)
 {
     for (size_t i = 0; i < fusion->value_count; i++) {
         struct fusion_value *value = &fusion->values[i];
         if (!value->local || !value->written)
             continue;
         const struct buffer *buffer = layout_buffer(value->value.layout);
-        if (buffer_ends_with(buffer, value->uses)) {
+        if (buffer_ends_with(buffer, value->uses + holders) && !(holders && value->loaded)) {
             value->stored = false;
             value->loaded &= !buffer_is_untouched(buffer);
         }
@@ -205,7 +206,7 @@ static void add_if_loaded(struct connection *connection, const struct kept_run *
                     code);
 }
 
-size_t maps_fuse(void *owner, const void *const *kept, size_t count)
+size_t maps_fuse(void *owner, const void *const *kept, size_t count, size_t holders)
 {
     struct connection *connection = owner;
     const struct kept_run *const *runs = (const struct kept_run *const *)kept;
@@ -215,7 +216,7 @@ size_t maps_fuse(void *owner, const void *const *kept, size_t count)
         gather(connection, runs, best_end(&fusion), &fusion);
     if (fusion.map_count < 2)
         return 1;
-    drop_temporaries(&fusion);
+    drop_temporaries(&fusion, holders);
     const struct map *map = find_fused(connection, runs, &fusion);
     if (map)
         add_if_loaded(connection, runs, &fusion, map);
