@@ -131,3 +131,9 @@ test(
   executable('test-mailbox', 'test_mailbox.c', dependencies: [check, proto]),
   suite: 'library',
 )
+
+test(
+  'library-pool',
+  executable('test-pool', 'test_pool.c', dependencies: [check, engine]),
+  suite: 'library',
+)

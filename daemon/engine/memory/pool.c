@@ -136,7 +136,10 @@ static bool remove_from(struct pool *pool, struct block *block, struct slab *sla
 
 bool pool_remove(struct pool *pool, struct slab *slab)
 {
-    if (pool_remove_quarantined(pool, slab) || remove_from(pool, pool->undivided, slab))
+    /* The one that came free first. Else slabs of sizes that are no longer wanted would stay, while
+     * each new temporary was mapped and unmapped. */
+    struct block *oldest = pool->undivided ? pool->undivided->prev : NULL;
+    if (pool_remove_quarantined(pool, slab) || remove_from(pool, oldest, slab))
         return true;
     for (unsigned bit = highest_bit(pool->granularity); bit < COUNT_OF(pool->by_size); bit++)
         if (remove_from(pool, pool->by_size[bit], slab))
