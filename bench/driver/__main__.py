@@ -21,6 +21,7 @@ import programs
 import publish
 from compare import compare, figure, verdict
 from machine import Failure, Machine, Samples
+from programs import PEERS
 from reports import REPORTS
 from rows import PROGRAM_ROWS, ROWS, SHAPES, TARGETS, Row
 
@@ -52,6 +53,12 @@ def parse_options() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="time gputask alone")
     add("--shapes", default=",".join(SHAPES), metavar="LIST", help="default: %(default)s")
     add("--programs", metavar="TEXT", help="only the programs whose names contain this")
+    add(
+        "--peers",
+        default=",".join(PEERS),
+        metavar="LIST",
+        help="of the programs; default: %(default)s",
+    )
     add("--tile", type=int, metavar="ROWS", help="gputask's tile size in cholesky")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="of each row (default: 60)")
     add("--json", type=Path, metavar="FILE", help="write the ratios")
@@ -70,9 +77,10 @@ def parse_options() -> argparse.Namespace:
     add("-v", "--verbose", action="store_true", help="show each command")
     options = parser.parse_intermixed_args()
     options.shapes = tuple(options.shapes.split(","))
+    options.peers = options.peers.split(",")
     options.names = [name for word in options.names for name in GROUPS.get(word, [word])]
     options.with_peers = not (options.no_peers or options.trial)
-    for words, known in (options.names, NAMES), (options.shapes, SHAPES):
+    for words, known in (options.names, NAMES), (options.shapes, SHAPES), (options.peers, PEERS):
         for word in set(words) - set(known):
             parser.error(f"{word!r} is none of {', '.join(known)}")
     has_gpu = Path("/dev/nvidiactl").exists()
@@ -130,10 +138,8 @@ def run_programs(
 ) -> None:
     cases = programs.choose(rows, options.programs, options.trial)
     print(f"preparing {len(cases)} programs", flush=True)
-    start = time.monotonic()
-    machine.deadline = start + PREPARATION_ROWS * options.timeout
-    with programs.prepared(machine, cases, options.with_peers):
-        print(f"  => done, in {time.monotonic() - start:.1f} s")
+    machine.deadline = time.monotonic() + PREPARATION_ROWS * options.timeout
+    with programs.prepared(machine, cases, options.peers if options.with_peers else []):
         for row, group in groupby(cases, lambda case: case.row):
             times = results.programs.setdefault(row, {})
             measure = partial(programs.measure_row, machine, list(group), times)

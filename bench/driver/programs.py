@@ -23,16 +23,18 @@ from typing import Any
 from compare import describe, spread
 from machine import Failure, Machine, Samples, kill_group, last_lines
 
-SERVE = [sys.executable, "-B", str(Path(__file__).resolve().parent.parent / "programs/serve.py")]
+SERVE = [sys.executable, str(Path(__file__).resolve().parent.parent / "programs/serve.py")]
 OURS = "gputask"
 # For each side, its name in serve.py and its share of 16 cores.
 SIDES = {
     OURS: ("gputask", 3),
     "CuPy": ("cupy", 2),
     "PyTorch": ("torch", 1),
-    "torch.compile": ("torch.compile", 7),
-    "JAX": ("jax", 4),
+    "JAX": ("jax", 3),
+    "JAX unrolled": ("jax.unrolled", 1),
+    "torch.compile": ("torch.compile", 8),
 }
+PEERS = [label for label in SIDES if label != OURS]
 PEER_VARIABLES = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_PLATFORMS": "cuda",
@@ -129,10 +131,10 @@ def choose(rows: list[str], pattern: str | None, trial: bool) -> list[Case]:
     ]
 
 
-def present_sides(with_peers: bool) -> list[str]:
-    labels = []
-    for label in SIDES if with_peers else [OURS]:
-        if label == OURS or importlib.util.find_spec(SIDES[label][0].partition(".")[0]):
+def present_sides(peers: list[str]) -> list[str]:
+    labels = [OURS]
+    for label in peers:
+        if importlib.util.find_spec(SIDES[label][0].partition(".")[0]):
             labels.append(label)
         else:
             print(f"  {label}: not installed")
@@ -140,20 +142,22 @@ def present_sides(with_peers: bool) -> list[str]:
 
 
 @contextmanager
-def prepared(machine: Machine, cases: list[Case], with_peers: bool) -> Iterator[None]:
+def prepared(machine: Machine, cases: list[Case], peers: list[str]) -> Iterator[None]:
     """Gives each case its servers, which have compiled its code."""
     started: list[Server] = []
     cores = min(len(os.sched_getaffinity(0)), 16)
+    labels, start = present_sides(peers), time.monotonic()
     try:
-        for label in present_sides(with_peers):
+        for label in labels:
             count = min(max(SIDES[label][1] * cores // 16, 1), len(cases))
             started += (Server(machine, label, number) for number in range(count))
             for number, case in enumerate(cases):
                 case.servers[label] = started[-1 - number % count]
                 case.servers[label].send("prepare", case.row, case.name)
-        for case in cases:
-            for label in list(case.servers):
+        for label in labels:
+            for case in cases:
                 case.receive(label, machine.deadline)
+            print(f"  {label}: by {time.monotonic() - start:.1f} s", flush=True)
         yield
     finally:
         for server in started:

@@ -7,18 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from program import Tiled, gather
+from program import Program, Tiled, gather
 
 Function = Callable[..., Any]
-# Passes in the body of a JAX loop. With one, XLA copies the array on each pass.
-UNROLLED = 10
 
 
 class Library:
     """NumPy, and whatever else an eager library does in NumPy's way."""
 
     xp: Any = np
-    compiles = False
+
+    def takes_part(self, program: Program) -> bool:
+        return True
 
     def upload(self, data: Any) -> Any:
         return self.xp.asarray(data)
@@ -86,8 +86,6 @@ class Library:
 
 
 class Cupy(Library):
-    compiles = True
-
     def __init__(self) -> None:
         import cupy
 
@@ -113,6 +111,9 @@ class Torch(Library):
 
         self.xp, self.device = torch, torch.device(device)
 
+    def takes_part(self, program: Program) -> bool:
+        return not program.compiles
+
     def upload(self, data: Any) -> Any:
         return self.xp.from_numpy(data).to(self.device)
 
@@ -136,14 +137,15 @@ class Torch(Library):
 
 
 class CompiledTorch(Torch):
-    compiles = True
-
     def __init__(self, device: str = "cuda") -> None:
         super().__init__(device)
         import torch._dynamo
 
         # One function serves several sizes, and each counts as a recompile.
         torch._dynamo.config.recompile_limit = 256
+
+    def takes_part(self, program: Program) -> bool:
+        return True
 
     def compiled(self, function: Function) -> Function:
         compiled: Function = self.xp.compile(function, dynamic=False, fullgraph=True)
@@ -159,7 +161,7 @@ class CompiledTorch(Torch):
 
 
 class Jax(Library):
-    compiles = True
+    unroll = 1
 
     def __init__(self) -> None:
         import jax
@@ -180,7 +182,7 @@ class Jax(Library):
     def repeated(self, count: int, start: Function, step: Function) -> Function:
         def run(given: Any) -> Any:
             return self.jax.lax.fori_loop(
-                0, count, lambda _, state: step(state, given), start(given), unroll=UNROLLED
+                0, count, lambda _, state: step(state, given), start(given), unroll=self.unroll
             )
 
         return self.compiled(run)
@@ -203,9 +205,19 @@ class Jax(Library):
         return self.jax.ops.segment_sum(values, labels, bins)
 
 
+class UnrolledJax(Jax):
+    """Several passes in a loop's body become one CUDA graph, and need no copies between them."""
+
+    unroll = 10
+
+    def takes_part(self, program: Program) -> bool:
+        return program.repeats
+
+
 LIBRARIES: dict[str, Callable[[], Library]] = {
     "cupy": Cupy,
     "torch": Torch,
     "torch.compile": CompiledTorch,
     "jax": Jax,
+    "jax.unrolled": UnrolledJax,
 }

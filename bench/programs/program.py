@@ -55,7 +55,8 @@ class Program:
 
     title: str
     on_host = False  # The inputs and the result are NumPy arrays, and copying them is timed.
-    compiles = False  # Each run compiles new code, which a library that cannot does not try.
+    compiles = False  # Each run compiles new code.
+    repeats = False  # It is a loop with a fixed count.
 
     def __init__(self, shape: Shape, dtype: type[np.floating[Any]]) -> None:
         self.shape, self.dtype = shape, np.dtype(dtype)

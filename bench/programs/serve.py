@@ -30,8 +30,6 @@ TILES = {
 
 
 class Gputask(Library):
-    compiles = True
-
     def __init__(self) -> None:
         import gputask
 
@@ -93,13 +91,13 @@ class Server:
 
     def prepare(self, row: str, name: str) -> None:
         program = self.find(row, name)
-        if self.library.compiles or not program.compiles:
+        if self.library.takes_part(program):
             self.runner(program)()
             self.library.free_memory()
 
     def time(self, row: str, name: str) -> list[float]:
         program, options = self.find(row, name), self.options
-        if program.compiles and not self.library.compiles:
+        if not self.library.takes_part(program):
             return []
         run, seconds = self.runner(program), options.milliseconds / 1000
         # A library may go on to better code as a program repeats.

@@ -28,6 +28,7 @@ def shortened(length: int, period: int) -> tuple[int, Any]:
 
 
 class Stencil(Program):
+    repeats = True
     body: str
 
     def start(self, library: Library, given: Any) -> Any:
