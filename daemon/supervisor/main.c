@@ -243,12 +243,16 @@ static bool run(struct supervisor *supervisor, int sockets, struct error *error)
     if (!*config->state && !supervisor->is_private)
         choose_state(config, endpoint->path);
 
+    struct private_start start = {0};
     bool ok = state_is_safe(supervisor, error) &&
-              devices_load(&supervisor->server.devices, config->devices,
-                           &supervisor->server.worker_program, error);
+              (!supervisor->is_private || private_fork(endpoint, &start, error));
+    struct lister_options stay = {config->state, start.log};
+    ok = ok && devices_load(&supervisor->server.devices, config->devices,
+                            &supervisor->server.worker_program,
+                            supervisor->is_private ? &stay : NULL, error);
     supervisor_block_signals();
     ok = ok && (sockets > 0 || endpoint_listen(endpoint, error)) &&
-         (!supervisor->is_private || private_detach(endpoint, error));
+         (!supervisor->is_private || private_detach(&start, error));
     if (ok) {
         if (!supervisor->is_private)
             log_what_is_served(supervisor);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 enum { CLAIM_TIMEOUT_MS = 60000, MARKER_TIMEOUT_MS = 3000 };
@@ -94,7 +96,22 @@ bool private_claim(struct endpoint *endpoint, const char *path, struct error *er
                      path);
 }
 
-bool private_detach(const struct endpoint *endpoint, struct error *error)
+static _Noreturn void await_start(pid_t child, int done)
+{
+    int status = 0;
+
+    if (TEMP_FAILURE_RETRY(read(done, &(char){0}, 1)) == 1)
+        _exit(EX_OK);
+    waitpid(child, &status, 0);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+static bool cannot_detach(struct error *error)
+{
+    return error_set(error, GPUTASK_UNAVAILABLE, "cannot detach: %s", strerror(errno));
+}
+
+bool private_fork(const struct endpoint *endpoint, struct private_start *start, struct error *error)
 {
     char directory[sizeof endpoint->path], path[sizeof directory + sizeof "/log"];
 
@@ -105,9 +122,26 @@ bool private_detach(const struct endpoint *endpoint, struct error *error)
     if (log < 0)
         return error_set(error, GPUTASK_DENIED, "cannot write %s: %s", path, strerror(errno));
 
-    bool ok = daemon(0, 1) == 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0;
-    if (!ok)
-        error_set(error, GPUTASK_UNAVAILABLE, "cannot detach: %s", strerror(errno));
-    close(log);
+    int ends[2];
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0)
+        return cannot_detach(error);
+    close(ends[child > 0]);
+    if (child > 0)
+        await_start(child, ends[0]);
+    *start = (struct private_start){log, ends[1]};
+    return true;
+}
+
+bool private_detach(const struct private_start *start, struct error *error)
+{
+    bool ok = (setsid() >= 0 && chdir("/") == 0 && dup2(start->log, STDOUT_FILENO) >= 0 &&
+               dup2(start->log, STDERR_FILENO) >= 0) ||
+              cannot_detach(error);
+
+    if (ok && write(start->done, "", 1) < 0)
+        log_line("the process that started the daemon has gone");
+    close(start->log);
+    close(start->done);
     return ok;
 }

@@ -15,7 +15,17 @@ bool private_claim(struct endpoint *endpoint, const char *path, struct error *er
 bool private_keep_folder(struct endpoint *endpoint, struct error *error);
 /* Call this before endpoint_release(). */
 void private_release(struct endpoint *endpoint);
-/* Forks. Only the child returns, with its output going to the file "log" beside the socket. */
-bool private_detach(const struct endpoint *endpoint, struct error *error);
+
+struct private_start {
+    int log;  /* The file "log" beside the socket. */
+    int done; /* The original process exits once this is written to. */
+};
+
+/* Forks, before the daemon starts any child of its own. Only the new process returns. The original
+ * waits for private_detach(), or else for the new one's exit status. */
+bool private_fork(const struct endpoint *endpoint, struct private_start *start,
+                  struct error *error);
+/* Lets the original process exit, and sends the output to the log. */
+bool private_detach(const struct private_start *start, struct error *error);
 
 #endif

@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -39,6 +40,27 @@ def test_20_clients_start_one_daemon(place):
     assert len({worker_of(probe) for probe in probes}) == 1
     assert len(place.private_sockets()) == 1
     assert place.private.stat().st_mode & 0o777 == 0o700
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_the_process_that_lists_the_devices_is_the_first_worker(place):
+    worker = worker_of(place.probe("task"))
+    assert b"--first" in Path(f"/proc/{worker}/cmdline").read_bytes()
+    assert process_field(worker, "NoNewPrivs") == "1"
+    assert os.readlink(f"/proc/{worker}/fd/0") == "/dev/null"
+    assert os.readlink(f"/proc/{worker}/fd/2") == str(place.private / "log")
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_that_process_ends_if_no_worker_is_wanted(place, killed):
+    pid = daemon_pid(place)
+    for lister in children_of(pid) if killed else []:
+        os.kill(lister, signal.SIGKILL)
+    eventually(lambda: not children_of(pid))
+    worker_of(place.probe("task"))
 
 
 def test_it_inherits_nothing_but_the_environment(place):

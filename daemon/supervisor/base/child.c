@@ -161,7 +161,8 @@ static void on_sigchld(uv_signal_t *handle, int number)
     for (int i = 0; i < LAST_READS && child->output >= 0 && copy_output(child) > 0; i++)
         continue;
     uv_close((uv_handle_t *)handle, on_closed);
-    child->exited(child->context, status);
+    if (child->exited)
+        child->exited(child->context, status);
 }
 
 /* Returns the end to write to, or -1. */
@@ -196,21 +197,24 @@ static pid_t fork_child(const struct child_options *options, int output)
     return pid;
 }
 
-struct child *child_start(uv_loop_t *loop, const struct child_options *options, struct error *error)
+static struct child *watch(uv_loop_t *loop, void (*exited)(void *context, int status),
+                           void *context)
 {
     struct child *child = must(malloc(sizeof *child));
-    bool is_foreign = options->user && options->user->uid != geteuid();
 
-    *child = (struct child){
-        .user = options->user,
-        .exited = options->exited,
-        .context = options->context,
-        .output = -1,
-    };
+    *child = (struct child){.exited = exited, .context = context, .output = -1};
     uv_signal_init(loop, &child->sigchld);
     child->sigchld.data = child;
     uv_signal_start(&child->sigchld, on_sigchld, SIGCHLD);
+    return child;
+}
 
+struct child *child_start(uv_loop_t *loop, const struct child_options *options, struct error *error)
+{
+    struct child *child = watch(loop, options->exited, options->context);
+    bool is_foreign = options->user && options->user->uid != geteuid();
+
+    child->user = options->user;
     int output = is_foreign ? watch_output(child, loop) : -1;
     child->pid = is_foreign && output < 0 ? -1 : fork_child(options, output);
     if (child->pid < 0) {
@@ -222,6 +226,27 @@ struct child *child_start(uv_loop_t *loop, const struct child_options *options, 
     if (output >= 0)
         close(output);
     return child;
+}
+
+pid_t child_start_early(const struct child_options *options)
+{
+    return fork_child(options, -1);
+}
+
+struct child *child_adopt(uv_loop_t *loop, pid_t pid, void (*exited)(void *context, int status),
+                          void *context)
+{
+    struct child *child = watch(loop, exited, context);
+
+    child->pid = pid;
+    raise(SIGCHLD); /* It may have exited already. */
+    return child;
+}
+
+void child_redirect(struct child *child, void (*exited)(void *context, int status), void *context)
+{
+    child->exited = exited;
+    child->context = context;
 }
 
 pid_t child_pid(const struct child *child)

@@ -37,6 +37,13 @@ struct child;
  * If it cannot become its user or run its program, it says why and exits with 126. */
 struct child *child_start(uv_loop_t *loop, const struct child_options *options,
                           struct error *error);
+/* Starts a process of the daemon's own user before there is a loop, and returns its pid, or -1. Its
+ * exit is not reported until it is adopted. */
+pid_t child_start_early(const struct child_options *options);
+struct child *child_adopt(uv_loop_t *loop, pid_t pid, void (*exited)(void *context, int status),
+                          void *context);
+/* Changes whom its exit is reported to. `exited` may be NULL. */
+void child_redirect(struct child *child, void (*exited)(void *context, int status), void *context);
 pid_t child_pid(const struct child *child);
 void child_kill(const struct child *child, int signal);
 bool child_is_stopped(const struct child *child);

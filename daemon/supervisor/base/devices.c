@@ -80,17 +80,16 @@ bool devices_check_list(const char *list, struct error *error)
     return true;
 }
 
-/* Waits for the child to exit. Returns false at once if the kernel cannot watch it. */
-static bool times_out(pid_t child)
+/* Waits until `fd` is readable, unless it is -1. If that takes too long, kills the child. */
+static bool await_lister(pid_t child, int fd, struct error *error)
 {
-    struct pollfd end = {.fd = pidfd_open(child, 0), .events = POLLIN};
-
-    if (end.fd < 0)
-        return false;
-
-    int ready = poll(&end, 1, LISTING_SECONDS * 1000);
-    close(end.fd);
-    return ready == 0;
+    if (fd < 0 ||
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, LISTING_SECONDS * 1000) != 0)
+        return true;
+    /* It is not reaped, since the driver may never let it end. */
+    kill(child, SIGKILL);
+    return error_set(error, GPUTASK_UNAVAILABLE,
+                     "looking for devices took over %d s; check the GPU driver", LISTING_SECONDS);
 }
 
 static bool run_lister(const char *program, bool with_gpus, int output, struct error *error)
@@ -109,13 +108,12 @@ static bool run_lister(const char *program, bool with_gpus, int output, struct e
         return error_set(error, GPUTASK_UNAVAILABLE, "cannot run %s: %s", program,
                          strerror(failure));
 
-    if (times_out(child)) {
-        /* It is not reaped, since the driver may never let it end. */
-        kill(child, SIGKILL);
-        return error_set(error, GPUTASK_UNAVAILABLE,
-                         "looking for devices took over %d s; check the GPU driver",
-                         LISTING_SECONDS);
-    }
+    int end = pidfd_open(child, 0);
+    bool has_ended = await_lister(child, end, error);
+    if (end >= 0)
+        close(end);
+    if (!has_ended)
+        return false;
     waitpid(child, &status, 0);
     if (WIFSIGNALED(status))
         return error_set(error, GPUTASK_UNAVAILABLE,
@@ -124,14 +122,50 @@ static bool run_lister(const char *program, bool with_gpus, int output, struct e
     return true;
 }
 
-static bool find_all(struct devices *devices, const char *program, bool with_gpus,
-                     struct error *error)
+/* Sets no `lister` if the process fails. An ordinary listing then shows why. */
+static bool run_lister_that_stays(struct lister *lister, const struct program *program,
+                                  const struct lister_options *stay, bool with_gpus, int output,
+                                  struct error *error)
+{
+    struct user own = {.uid = geteuid(), .identity = {.uid = geteuid(), .gid = getegid()}};
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return true;
+    pid_t child = child_start_early(&(struct child_options){
+        .program = program,
+        .arguments = (char *[]){program->path, "--first", with_gpus ? "all" : "host", NULL},
+        .user = &own,
+        .state = stay->state,
+        .descriptors = {output, stay->log, stay->log, ends[1]},
+    });
+    close(ends[1]);
+    bool in_time = child < 0 || await_lister(child, ends[0], error);
+    if (read(ends[0], &(char){0}, 1) == 1 && in_time) {
+        *lister = (struct lister){child, ends[0]};
+        return true;
+    }
+    close(ends[0]);
+    if (child > 0 && in_time) {
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+    }
+    return in_time;
+}
+
+static bool find_all(struct devices *devices, const struct program *program,
+                     const struct lister_options *stay, bool with_gpus, struct error *error)
 {
     int output = memfd_create("devices", MFD_CLOEXEC);
     if (output < 0)
         return error_set(error, GPUTASK_UNAVAILABLE, "cannot list devices: %s", strerror(errno));
 
-    bool ok = run_lister(program, with_gpus, output, error);
+    bool ok =
+        !stay || run_lister_that_stays(&devices->lister, program, stay, with_gpus, output, error);
+    if (ok && !devices->lister.pid) {
+        lseek(output, 0, SEEK_SET);
+        ok = run_lister(program->path, with_gpus, output, error);
+    }
     if (ok) {
         unsigned char packed[MAX_LISTING];
         ssize_t size = pread(output, packed, sizeof packed, 0);
@@ -139,7 +173,7 @@ static bool find_all(struct devices *devices, const char *program, bool with_gpu
             devices->found = control__devices__unpack(MUST_ALLOCATOR, (size_t)size, packed);
         ok = devices->found && devices->found->host;
         if (!ok)
-            error_set(error, GPUTASK_UNAVAILABLE, "%s did not list the devices", program);
+            error_set(error, GPUTASK_UNAVAILABLE, "%s did not list the devices", program->path);
     }
     close(output);
     return ok;
@@ -196,7 +230,7 @@ static bool serve_named(struct devices *devices, struct name name, struct error 
 }
 
 bool devices_load(struct devices *devices, const char *list, const struct program *program,
-                  struct error *error)
+                  const struct lister_options *stay, struct error *error)
 {
     bool with_gpus = !*list;
 
@@ -204,7 +238,7 @@ bool devices_load(struct devices *devices, const char *list, const struct progra
     for (struct name name = {list, 0}; next_name(&name);)
         with_gpus |= !names_host(name);
     devices->host_only = !with_gpus;
-    if (!find_all(devices, program->path, with_gpus, error))
+    if (!find_all(devices, program, stay, with_gpus, error))
         return false;
 
     uint64_t allowed = cgroup_memory_limit();

@@ -17,7 +17,20 @@ struct device {
     struct worker_group *groups;      /* Owned by workers/. */
 };
 
+/* A process that has listed the devices, and now waits on its control socket as a worker does. */
+struct lister {
+    pid_t pid; /* 0 if there is none. */
+    int socket;
+};
+
+/* What such a process needs as a worker of the daemon's own user. */
+struct lister_options {
+    const char *state;
+    int log;
+};
+
 struct devices {
+    struct lister lister;
     Control__Devices *found;
     VECTOR(struct device) served;
     bool host_only; /* The list named no GPU, so none was looked for. */
@@ -31,9 +44,10 @@ struct devices {
 bool devices_check_list(const char *list, struct error *error);
 
 /* Has `program` look for the devices of a checked list, and waits for it. An empty list means the
- * GPUs if there are any, else the host. Free the result on failure too. */
+ * GPUs if there are any, else the host. Free the result on failure too. Given `stay`, the process
+ * that looks is kept as `lister`. */
 bool devices_load(struct devices *devices, const char *list, const struct program *program,
-                  struct error *error);
+                  const struct lister_options *stay, struct error *error);
 void devices_free(struct devices *devices);
 
 bool device_is_gpu(const struct device *device);

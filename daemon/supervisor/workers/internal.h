@@ -18,6 +18,14 @@ uint64_t registry_bytes(const struct named_registry *registry);
 bool registry_is_empty(const struct named_registry *registry);
 void registry_clear(struct worker_group *group);
 
+/* spare.c */
+
+void spare_init(struct worker_pool *pool);
+/* A process that waits for its first order and suits the group, with its control socket; or NULL.
+ */
+struct child *spare_take(const struct worker_group *group, int *socket);
+void spare_close(struct worker_pool *pool);
+
 /* worker.c */
 
 void worker_log(const struct worker *worker, const char *text);

@@ -111,9 +111,10 @@ struct worker *worker_start(struct worker_group *group, bool isolated, struct er
 {
     struct worker_pool *pool = group->pool;
     uv_loop_t *loop = &pool->server->loop;
-    int ends[2];
+    int ends[2] = {-1, -1};
+    struct child *spare = spare_take(group, &ends[0]);
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
+    if (!spare && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
         error_set(error, GPUTASK_LIMIT, "cannot start a worker: %s", strerror(errno));
         return NULL;
     }
@@ -139,8 +140,14 @@ struct worker *worker_start(struct worker_group *group, bool isolated, struct er
     worker->poll.data = worker->idle.data = worker->deadline.data = worker->memory_wait.data =
         worker;
 
-    bool ok = open_account(worker, error) && spawn(worker, ends[1], error);
-    close(ends[1]);
+    bool ok = open_account(worker, error) && (spare || spawn(worker, ends[1], error));
+    if (spare) {
+        /* If this fails, the process ends with its socket. */
+        child_redirect(spare, ok ? on_exit_of : NULL, worker);
+        worker->meter.child = spare;
+    } else {
+        close(ends[1]);
+    }
     if (!ok) {
         destroy(worker);
         return NULL;

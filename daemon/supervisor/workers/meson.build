@@ -6,6 +6,7 @@ supervisor_workers = files(
   'named_registry.c',
   'reports.c',
   'saved.c',
+  'spare.c',
   'worker.c',
   'workers.c',
 )

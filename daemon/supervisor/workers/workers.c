@@ -26,11 +26,13 @@ void workers_init(struct worker_pool *pool, struct server *server, struct nvml_m
     sampler_init(&pool->sampler, server, enforce_time_limit);
     uv_timer_init(&server->loop, &pool->lock_retry);
     saved_scan(pool);
+    spare_init(pool);
 }
 
 void workers_close(struct worker_pool *pool)
 {
     sampler_close(&pool->sampler);
+    spare_close(pool);
     uv_close((uv_handle_t *)&pool->lock_retry, NULL);
 }
 

@@ -18,6 +18,8 @@ struct worker_pool {
     uint64_t status_serial; /* Of the latest status query. */
     char *buffers_folder;   /* Where named buffers are saved. */
     uv_timer_t lock_retry;  /* Runs while another daemon has locked a file there. */
+    struct child *spare; /* The process that listed the devices, while it waits to be a worker. */
+    uv_timer_t spare_timer;
 };
 
 /* The memory of one named buffer. */

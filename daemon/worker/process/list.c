@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -93,4 +94,12 @@ int list_devices(int fd, bool with_gpus)
         err(EX_IOERR, "cannot write the list of devices");
     free(packed);
     return EX_OK;
+}
+
+void list_devices_first(int control_socket, bool with_gpus)
+{
+    list_devices(STDIN_FILENO, with_gpus);
+    alarm(0);
+    if (!freopen("/dev/null", "r", stdin) || write(control_socket, "", 1) != 1)
+        err(EX_IOERR, "cannot report the list of devices");
 }

@@ -28,7 +28,11 @@ int main(int argc, char **argv)
                                 strcmp(argv[2], "host") != 0);
         if (argc >= 2 && strcmp(argv[1], "--nvml-monitor") == 0)
             return nvml_serve(CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER, argv + 2);
-        if (argc == 1 && S_ISSOCK(status.st_mode))
+        bool is_first = argc == 3 && strcmp(argv[1], "--first") == 0;
+        if (is_first && S_ISSOCK(status.st_mode))
+            list_devices_first(CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER,
+                               strcmp(argv[2], "host") != 0);
+        if ((argc == 1 || is_first) && S_ISSOCK(status.st_mode))
             return serve(CONTROL__DESCRIPTOR__DESCRIPTOR_NUMBER);
     }
     errx(EX_USAGE, "this program is started by gputaskd, not by hand");

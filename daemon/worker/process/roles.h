@@ -13,6 +13,9 @@ int serve(int control_socket);
 
 /* Writes control.Devices to the file `fd`, and returns the exit status. */
 int list_devices(int fd, bool with_gpus);
+/* For a process that goes on to be a worker. Writes the list to the file that is its standard input
+ * instead, and then one byte to the control socket. */
+void list_devices_first(int control_socket, bool with_gpus);
 
 /* nvml.c: asks NVML what the GPUs hold, so that the supervisor never has to load it. */
 
