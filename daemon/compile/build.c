@@ -291,7 +291,6 @@ static void send_request(uv_work_t *work)
     struct build *build = CONTAINER_OF(work, struct build, work);
     record head = {0};
 
-    record_put_text(&head, build->device->target);
     record_put_text(&head, build->source->name);
     record_put(&head, build->names.items, build->names.count);
     int failure = compiler_child_ask(build->child, record_bytes(&head), build->source->packed);

@@ -30,6 +30,7 @@ enum {
 };
 
 struct helper {
+    const char *target;
     pid_t pid; /* 0 while there is none. */
     int socket;
     char directory[PATH_MAX];
@@ -82,7 +83,6 @@ static struct bytes read_request(int fd, struct child_request *request)
 
     if (!file.data)
         out_of_memory();
-    request->target = record_take(&rest).data;
     const char *name = record_take(&rest).data;
     request->names = record_take(&rest);
     request->source = source_unpack(name, rest);
@@ -108,9 +108,21 @@ static void answer(struct session *session, int exchange_file)
     bytes_unmap(file);
 }
 
-static _Noreturn void help(const char *directory, const struct child_limits *limits, int socket)
+/* Unless the first request is there already. That one reports whatever fails here. */
+static void warm_up(struct session *session, int socket)
 {
-    struct session session = {.limits = *limits};
+    struct pollfd request = {.fd = socket, .events = POLLIN};
+    struct error unused;
+
+    if (session_open(session, &unused) && poll(&request, 1, 0) == 0 && !session_prepare(session))
+        _exit(EX_TEMPFAIL);
+}
+
+static _Noreturn void help(const struct helper *helper, const struct child_limits *limits,
+                           int socket)
+{
+    const char *directory = helper->directory;
+    struct session session = {.target = helper->target, .limits = *limits};
     int exchange_file = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
@@ -129,6 +141,7 @@ static _Noreturn void help(const char *directory, const struct child_limits *lim
     mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_BYTES / 2);
     mallopt(M_TOP_PAD, KEPT_HEAP_BYTES / 2);
 
+    warm_up(&session, socket);
     while (take_byte(socket)) {
         answer(&session, exchange_file);
         if (session.is_spent || has_grown() || !send_byte(socket))
@@ -176,7 +189,7 @@ static bool helper_start(struct helper *helper, const struct child_limits *limit
     }
     if (pid == 0) {
         close(ends[0]);
-        help(helper->directory, limits, ends[1]);
+        help(helper, limits, ends[1]);
     }
     setpgid(pid, pid);
     close(ends[1]);
@@ -208,7 +221,7 @@ static enum outcome compile(struct helper *helper, const char *name, struct erro
     int status = helper_end(helper);
     if (status == 0)
         return REPLIED_LAST;
-    /* It could not get ready after the request before, and has not looked at this one. */
+    /* It could not get ready, and has not looked at this request. */
     if (!is_new && WIFEXITED(status) && WEXITSTATUS(status) == EX_TEMPFAIL)
         return compile(helper, name, error);
 
@@ -251,13 +264,14 @@ static bool await_request(struct helper *helper)
 
 int program_compiler_main(int argc, char **argv)
 {
-    struct helper helper = {0};
+    struct helper helper = {.target = argv[0]};
+    struct child_limits limits;
+    struct error error;
     struct stat input;
     enum outcome outcome = REPLIED;
     int status = EX_OK;
 
-    (void)argv;
-    if (argc != 0 || fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode)) {
+    if (argc != 1 || fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode)) {
         fputs("gputask-worker: --compile is for the worker's own use\n", stderr);
         return EX_USAGE;
     }
@@ -265,9 +279,10 @@ int program_compiler_main(int argc, char **argv)
     /* It ends with the worker, and must live to remove the files. */
     signal(SIGTERM, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (read_limits(&limits, &error))
+        helper_start(&helper, &limits, &error);
     while (outcome == REPLIED && await_request(&helper)) {
         struct child_request request;
-        struct error error;
         struct bytes file = read_request(STDOUT_FILENO, &request);
 
         outcome = compile(&helper, request.source.name, &error);

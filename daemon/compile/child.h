@@ -5,7 +5,9 @@
  * child that will take no further request exits with 0 instead. When the worker's end closes, the
  * child gives up.
  *
- * Request: the target, the source's name, a record of kernels' names, and then the packed source.
+ * Its one argument is the target.
+ *
+ * Request: the source's name, a record of kernels' names, and then the packed source.
  * Reply: a status and a message. With GPUTASK_OK, then the image, its image_facts, and for each
  * kernel its name, a status, its symbol or a message, and its signature. */
 #ifndef COMPILE_CHILD_H
@@ -19,7 +21,6 @@
 #include "daemon/compile/source.h"
 
 struct child_request {
-    const char *target;
     struct bytes names;
     struct source source;
 };
@@ -76,19 +77,19 @@ bool workspace_use_alternative(const struct source *source, const char *macros,
 bool workspace_clear(struct workspace *workspace, const struct compiler *compiler);
 void remove_tree(const char *path);
 
-/* session.c: what a compiling process keeps from one request to the next. They are all for one
- * target. At first only the limits and the workspace's root are set, which is empty. */
+/* session.c: what a compiling process keeps from one request to the next. At first only the
+ * target, the limits and the workspace's root are set, which is empty. */
 struct session {
+    const char *target;
     struct child_limits limits;
     struct workspace workspace;
     const struct compiler *compiler; /* Once it is open. */
     struct digest identity;          /* Of that compiler, its headers and the target. */
-    char target[32];
     record map_options; /* Those of the last map, which the next is likely to have too. */
     bool is_spent;      /* Something has failed that the source does not explain. */
 };
 
-bool session_open(struct session *session, const char *target, struct error *error);
+bool session_open(struct session *session, struct error *error);
 /* Of the workspace's source, with no kernels named. It points into its arguments. */
 struct compilation session_compilation(const struct session *session,
                                        const struct options *options);

@@ -19,7 +19,7 @@ struct compiler_child *compiler_pool_take(struct compiler_pool *pool)
         return child;
     }
     child = must(malloc(sizeof *child));
-    *child = (struct compiler_child){.socket = -1, .exchange_file = -1};
+    *child = (struct compiler_child){.target = pool->target, .socket = -1, .exchange_file = -1};
     return child;
 }
 
@@ -76,7 +76,7 @@ void compiler_pool_clear(struct compiler_pool *pool)
  * Returns an errno. */
 static int spawn(struct compiler_child *child, int its_socket)
 {
-    char *arguments[] = {"gputask-worker", "--compile", NULL};
+    char *arguments[] = {"gputask-worker", "--compile", (char *)child->target, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none, all;
@@ -112,6 +112,15 @@ static int start(struct compiler_child *child)
     int failure = spawn(child, ends[1]);
     close(ends[1]);
     return failure;
+}
+
+void compiler_pool_warm(struct compiler_pool *pool)
+{
+    struct compiler_child *child = compiler_pool_take(pool);
+
+    if (!child->pid)
+        start(child);
+    compiler_pool_put(pool, child);
 }
 
 /* An idle child sends nothing, so its socket is readable only if it has ended. */

@@ -10,6 +10,7 @@
 #include "daemon/compile/record.h"
 
 struct compiler_child {
+    const char *target;
     pid_t pid;         /* 0 while it has no process. */
     int socket;        /* Readable once the process has replied or ended. */
     int exchange_file; /* Holds the request, and then the reply. */
@@ -17,12 +18,16 @@ struct compiler_child {
     struct compiler_child *next;
 };
 
-/* All zeros is an empty one. */
 struct compiler_pool {
+    const char *target;
     struct compiler_child *idle;
 };
 
-/* These two are for the loop's thread. The child that was used last is taken first. */
+/* These are for the loop's thread. */
+
+/* Starts a child, so that its compiler has loaded by the first request. */
+void compiler_pool_warm(struct compiler_pool *pool);
+/* The child that was used last is taken first. */
 struct compiler_child *compiler_pool_take(struct compiler_pool *pool);
 void compiler_pool_put(struct compiler_pool *pool, struct compiler_child *child);
 /* Ends the idle children, and waits until they have removed their files. */

@@ -71,9 +71,17 @@ struct programs *programs_create(uv_loop_t *loop, struct device *device)
     programs->loop = loop;
     programs->device = device;
     programs->references = 1;
+    programs->compilers.target = device->target;
     programs->instances = instances_create(device);
     programs->free_compilers = MIN(MAX(cores, MIN_COMPILERS), MAX_COMPILERS);
     return programs;
+}
+
+void programs_warm(struct programs *programs)
+{
+    /* The host's compiler is a new process for each source anyway. */
+    if (strcmp(programs->device->target, "host") != 0)
+        compiler_pool_warm(&programs->compilers);
 }
 
 static void drop_reference(struct programs *programs)

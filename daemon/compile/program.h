@@ -43,6 +43,8 @@ struct requester {
 };
 
 struct programs *programs_create(uv_loop_t *loop, struct device *device);
+/* Has the compiler load now, and not with the first source. */
+void programs_warm(struct programs *programs);
 /* Every program has been released, and every requester withdrawn. The loop must run on until it is
  * empty. */
 void programs_release(struct programs *programs);

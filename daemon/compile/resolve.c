@@ -367,7 +367,7 @@ record resolve(struct session *session, const struct child_request *request)
               error_set(&error, error.status, "%s: %s", request->source.name, error.text);
     if (ok && is_map(&request->source, &resolver.options))
         session_expect_options(session, request->source.options);
-    if (ok && session_open(session, request->target, &error) && compile_all(&resolver, &error)) {
+    if (ok && session_open(session, &error) && compile_all(&resolver, &error)) {
         put_success(&resolver, &reply);
     } else {
         record_put_number(&reply, error.status);

@@ -4,8 +4,9 @@
 
 #include "common/util.h"
 
-bool session_open(struct session *session, const char *target, struct error *error)
+bool session_open(struct session *session, struct error *error)
 {
+    const char *target = session->target;
     const struct compiler *compiler = &host_compiler;
     char *identity = NULL;
     size_t size = 0;
@@ -26,7 +27,6 @@ bool session_open(struct session *session, const char *target, struct error *err
     fclose(stream);
     session->identity = bytes_digest((struct bytes){identity, size});
     free(identity);
-    snprintf(session->target, sizeof session->target, "%s", target);
     session->compiler = ok ? compiler : NULL;
     session->is_spent |= !ok;
     return ok;

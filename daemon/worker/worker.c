@@ -227,12 +227,13 @@ struct worker *worker_create(uv_loop_t *loop, struct device *device,
     device->wake = wake;
     device->wake_context = worker;
 
+    worker->programs = programs_create(loop, device);
+    programs_warm(worker->programs);
     worker->engine_events = reply_events;
     worker->engine_events.need = on_need;
     worker->engine_events.fuse = maps_fuse;
     worker->engine = engine_create(loop, device, settings->account, settings->limits.memory,
                                    &worker->engine_events, &worker->server.connections);
-    worker->programs = programs_create(loop, device);
     worker->named =
         (struct named_table){loop,
                              device,

@@ -110,14 +110,14 @@ static void expect_image(const char *text, const char *option, struct digest wan
 /* Lets the compile that waits for the next map go on without one. */
 static void open_the_gate(void)
 {
-    char *directory = only_match("gputask-compile-*"), gate[PATH_MAX];
-    int fd;
-
-    snprintf(gate, sizeof gate, "%s/gputask-include/gputask-gate", directory);
-    while ((fd = open(gate, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
-        usleep(5000);
-    close(fd);
-    free(directory);
+    for (int fd = -1; fd < 0; usleep(5000)) {
+        glob_t gates = {0};
+        if (glob("gputask-compile-*/gputask-include/gputask-gate", 0, NULL, &gates) == 0)
+            fd = open(gates.gl_pathv[0], O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0)
+            close(fd);
+        globfree(&gates);
+    }
 }
 
 /* The comments only make each a source that is not loaded yet. */
@@ -142,6 +142,16 @@ START_TEST(a_maps_code_does_not_depend_on_what_came_before)
     open_the_gate();
     expect_image(ROUNDED "// 6", NULL, contracted);
     expect_image(ROUNDED "// ../ gets a workspace of its own", NULL, contracted);
+}
+END_TEST
+
+START_TEST(a_child_that_is_started_early_waits_for_a_map)
+{
+    disable_cache();
+    programs_warm(rig.programs);
+    open_the_gate();
+    expect_found(compile_map(ROUNDED, NULL));
+    free(only_match("gputask-compile-*"));
 }
 END_TEST
 
@@ -219,6 +229,7 @@ void add_child_tests(Suite *suite, void (*setup)(void))
     tcase_add_test(tests, optional_programs_leave_a_compiler_free);
     if (setup == rig_setup_stand_in) {
         tcase_add_test(tests, a_maps_code_does_not_depend_on_what_came_before);
+        tcase_add_test(tests, a_child_that_is_started_early_waits_for_a_map);
         tcase_add_test(tests, a_map_may_use_all_of_cuda);
     }
 }
