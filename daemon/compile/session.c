@@ -27,6 +27,9 @@ bool session_open(struct session *session, struct error *error)
     fclose(stream);
     session->identity = bytes_digest((struct bytes){identity, size});
     free(identity);
+    /* Most maps have no loop. */
+    if (!session->map_options.count)
+        record_put_text(&session->map_options, "--fmad=false");
     session->compiler = ok ? compiler : NULL;
     session->is_spent |= !ok;
     return ok;

@@ -1,5 +1,5 @@
 /* Keeps the process that has listed a private daemon's devices, to be its first worker. That one
- * has started the driver already, which takes a third of a worker's start. */
+ * has started the driver already, which takes 10 ms, or far longer outside persistence mode. */
 #include <signal.h>
 #include <unistd.h>
 
