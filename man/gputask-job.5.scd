@@ -55,7 +55,8 @@ for atomic updates in any order.
 
 *map*
 	CUDA C, run for each index *i*, *j*, *k* of the buffers that it writes, or
-	of *over*. *reduce* combines all indices into a scalar or an array with
+	of *over*. *gputask_index[*_d_*]* is the index along dimension _d_, of up
+	to 8. *reduce* combines all indices into a scalar or an array with
 	*sum*, *product*, *min*, *max*, *and*, *or* or *xor*.
 
 *kernel*
