@@ -79,20 +79,25 @@ static size_t list_values(const struct fusion_run *run, size_t map, struct fusio
 bool fusion_add(struct fusion *fusion, const struct fusion_run *run)
 {
     if (!run->flow->fusible || run->map->operand_count > FUSION_MAX_VALUES ||
-        (fusion->map_count > 0 && !has_range_of(run, &fusion->members[0].run)))
+        (fusion->map_count > 0 && (run->checks || !has_range_of(run, &fusion->members[0].run))))
         return false;
     struct fusion_value own[FUSION_MAX_VALUES];
     uint8_t numbers[FUSION_MAX_VALUES], places[FUSION_MAX_VALUES];
     size_t count = list_values(run, fusion->map_count, own, numbers);
     size_t total = fusion->value_count;
+    bool depends = false;
     if (count == SIZE_MAX)
         return false;
     for (size_t i = 0; i < count; i++) {
         size_t place = find_buffer(fusion->values, fusion->value_count, &own[i]);
         if (place < fusion->value_count && !may_meet(&fusion->values[place], &own[i]))
             return false;
+        depends |= place < fusion->value_count && fusion->values[place].written;
         places[i] = (uint8_t)(place < fusion->value_count ? place : total++);
     }
+    if (fusion->map_count > 0 && fusion->members[0].run.checks &&
+        (!depends || run->flow->unchecked))
+        return false;
     fusion->is_full = fusion->map_count == FUSION_MAX_MAPS || total > FUSION_MAX_VALUES;
     if (fusion->is_full)
         return false;

@@ -3,7 +3,10 @@
  * Maps can be joined if they have the same range, and no index needs what another index writes. The
  * fused map is an ordinary one, whose body loads each element into a variable, runs the bodies in
  * turn on those variables, and stores them. A buffer that nothing needs afterwards is not stored,
- * and so may need no memory at all. */
+ * and so may need no memory at all.
+ *
+ * A bad subscript cuts the whole kernel short. So only the first map may have checks, and then only
+ * if each of the others would fail with it anyway. */
 #ifndef COMPILE_FUSION_H
 #define COMPILE_FUSION_H
 
@@ -11,13 +14,14 @@
 
 enum { FUSION_MAX_MAPS = 16, FUSION_MAX_VALUES = 48 };
 
-/* One run of a map whose subscripts need no checks. */
+/* One run of a map. */
 struct fusion_run {
     const struct map_definition *map;
     const struct map_flow *flow;
     const uint64_t *over;
     /* For each operand. Two are the same buffer if they have the same `layout` pointer. */
     const union map_value *values;
+    const struct map_check *checks; /* NULL if it has none as it runs. */
 };
 
 /* A buffer or a scalar of the fused map. */
@@ -65,6 +69,7 @@ enum { FUSION_MAX_OPERANDS = FUSION_MAX_VALUES + MAP_MAX_RANK };
 struct fused_map {
     struct map_definition definition; /* Free its body. */
     struct map_operand operands[FUSION_MAX_OPERANDS];
+    struct map_check checks[FUSION_MAX_OPERANDS];
     char names[FUSION_MAX_OPERANDS][sizeof "gputask_operand_00"];
 };
 

@@ -88,9 +88,23 @@ static char *body_of(const struct fusion *fusion)
     return body;
 }
 
-static void add_operand(struct fused_map *fused, size_t number, struct map_operand operand)
+/* A bad subscript is reported as the first map would report it. */
+static struct map_check check_of(const struct fusion *fusion, size_t number)
+{
+    const struct fusion_member *first = &fusion->members[0];
+    for (size_t i = 0; first->run.checks && i < first->run.map->operand_count; i++)
+        if (first->values[i] == number && first->run.checks[i].on && !fusion->values[number].local)
+            return first->run.checks[i];
+    return (struct map_check){0};
+}
+
+static void add_operand(struct fused_map *fused, size_t number, struct map_operand operand,
+                        struct map_check check)
 {
     size_t at = fused->definition.operand_count++;
+    fused->checks[at] = check;
+    if (check.on)
+        fused->definition.checks = fused->checks;
     snprintf(fused->names[at], sizeof *fused->names, "gputask_operand_%zu", number % 100);
     fused->operands[at] = operand;
     fused->operands[at].name = fused->names[at];
@@ -110,8 +124,9 @@ void fusion_define(const struct fusion *fusion, struct fused_map *fused)
                                            : GPUTASK_WRITE;
         fused->definition.fused_types |= 1 << operand.type;
         if (fusion_passes(value))
-            add_operand(fused, i, operand);
+            add_operand(fused, i, operand, check_of(fusion, i));
     }
     for (uint32_t axis = 0; axis < rank; axis++)
-        add_operand(fused, fusion->value_count + axis, (struct map_operand){.type = GPUTASK_I64});
+        add_operand(fused, fusion->value_count + axis, (struct map_operand){.type = GPUTASK_I64},
+                    (struct map_check){0});
 }

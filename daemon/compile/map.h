@@ -141,6 +141,11 @@ bool map_check_body(const struct map_definition *map, struct error *error);
 
 /* For a map that map_is_valid() has passed. Free `bounds.items` and `body` afterwards. */
 void map_scan(const struct map_definition *map, struct map_scan *scan);
+/* Turns on those of the `checks` that a run needs: all of them `with_plain`. Returns them, or NULL
+ * if the run needs none. */
+const struct map_check *map_scan_checks(const struct map_definition *map,
+                                        const struct map_scan *scan, bool with_plain,
+                                        struct map_check *checks);
 /* Whether the plain subscripts are all inside their arrays in this run. */
 bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
                      const union map_value *values);

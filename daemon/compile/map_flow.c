@@ -177,7 +177,8 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
     const struct token *first = scanner.tokens.items + MARGIN;
     const struct token *end = scanner.tokens.items + scanner.tokens.count - MARGIN;
     bool is_clear = !scan->may_cast && !scan->body && is_balanced(first, end), has_goto = false;
-    struct map_flow flow = {.fusible = is_clear && !scan->may_loop};
+    struct map_flow flow = {.fusible = is_clear && !scan->may_loop && !scan->picks_index,
+                            .unchecked = scan->unchecked};
 
     for (const struct token *token = first; token < end; token++) {
         flow.fusible &= !ties_to_kernel(token);

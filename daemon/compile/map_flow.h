@@ -16,6 +16,7 @@ static inline bool operand_set_has(operand_set set, size_t operand)
 struct map_flow {
     /* It can run within the body of another map, as fast and with the same bits. */
     bool fusible;
+    bool unchecked; /* It has the pragma that says so. */
     /* These have the map's rank, and each index uses only its own element: `x[i]`, `m[i][j]`. */
     operand_set elementwise;
     /* Of those, the ones in which each index stores before it reads, on every path. */

@@ -105,6 +105,19 @@ void map_scan(const struct map_definition *map, struct map_scan *scan)
     free(scanner.tokens.items);
 }
 
+const struct map_check *map_scan_checks(const struct map_definition *map,
+                                        const struct map_scan *scan, bool with_plain,
+                                        struct map_check *checks)
+{
+    bool any = scan->picks_index && !scan->unchecked;
+    for (size_t i = 0; i < map->operand_count; i++) {
+        checks[i].on =
+            !scan->unchecked && map->operands[i].rank > 0 && (with_plain || !scan->uses[i].plain);
+        any |= checks[i].on;
+    }
+    return any ? checks : NULL;
+}
+
 bool map_scan_proves(const struct map_scan *scan, const uint64_t *over,
                      const union map_value *values)
 {

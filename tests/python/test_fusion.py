@@ -1,5 +1,7 @@
 """Fused maps give what they give one by one. A traced client never fuses, and so shows that."""
 
+import contextlib
+import functools
 import os
 import random
 import time
@@ -11,6 +13,7 @@ from rig import DEVICE
 
 ON_GPU = DEVICE == "cuda"
 N = 1001
+LARGE = (1 << 22) + 5  # Too much for a loop kernel.
 
 
 @pytest.fixture
@@ -23,8 +26,9 @@ def unfused(socket):
 
 def fused_by(gpu, program):
     before = gpu.stats()["fused_maps"]
-    program()
+    results = program()
     gpu.sync()
+    del results  # Not before, or they would be temporaries.
     return gpu.stats()["fused_maps"] - before
 
 
@@ -113,6 +117,53 @@ def test_a_failure_that_shows_later_is_traced_through_fused_maps(gpu, warm):
         y.numpy()
 
 
+@pytest.mark.parametrize(("in_loop", "size"), [(False, N), (False, LARGE), (True, LARGE)])
+def test_a_bad_subscript_in_the_first_fused_map_fails_it_and_what_follows(gpu, in_loop, size):
+    values = np.arange(size) % 17
+    x = gpu.array(values)
+
+    def program(last):
+        t, y, other = gpu.zeros(size, int), gpu.zeros(size, int), gpu.zeros(size, int)
+        with gpu.repeat(2) if in_loop else contextlib.nullcontext():
+            gpu.label("stencil")
+            gpu.map("t[i] = x[i] + near[min(i + 1, n)];", t=t.write, x=y.read, near=x.read, n=last)
+            gpu.map("y[i] = 2 * t[i];", y=y.write, t=t.read)
+            gpu.map("o[i] = x[i];", o=other.write, x=x.read)
+        return y, other
+
+    until_fused(gpu, lambda: program(size - 1), 4 if in_loop else 2)
+    shifted = np.append(values[1:], values[-1])
+    assert np.array_equal(program(size - 1)[0].numpy(), (6 if in_loop else 2) * shifted)
+
+    before = gpu.stats()["fused_maps"]
+    with pytest.raises(gputask.Error, match=f"stencil.*subscript {size} of 'near' is out of range"):
+        y, other = program(size)
+        gpu.sync()
+    assert gpu.stats()["fused_maps"] > before
+    with pytest.raises(gputask.Error, match="out of range"):
+        y.numpy()
+    if not in_loop:
+        assert np.array_equal(other.numpy(), values)
+
+
+def test_a_constant_gives_the_same_bits_as_a_stored_value(gpu, unfused):
+    """A compiler that works these out itself gets other bits than the device."""
+    calls = ["rsqrtf", "exp2f", "tanhf", "atanf", "cbrtf", "__expf", "__sinf", "__logf", "sinhf"]
+
+    def program(client, constant):
+        t = client.zeros(N, "f4")
+        results = [client.zeros(N, "f4") for _ in calls]
+        client.map(f"t[i] = {constant};", t=t.write)
+        body = "".join(f"y{n}[i] = {call}(t[i]);" for n, call in enumerate(calls))
+        client.map(body, t=t.read, **{f"y{n}": y.write for n, y in enumerate(results)})
+        del t
+        return [y.numpy().tobytes() for y in results]
+
+    for constant in ["0.3f", "1.7f", "2.9f"]:
+        until_fused(gpu, functools.partial(program, gpu, constant), 2)
+        assert program(gpu, constant) == program(unfused, constant)
+
+
 def test_a_map_does_not_wait_for_what_its_neighbour_waits_for(gpu, warm):
     x, y, other = warm
     with y.acquire("rw") as held:
@@ -139,7 +190,7 @@ def test_tasks_keep_their_numbers_and_their_count(gpu, warm):
 
 @pytest.mark.parametrize("kind", ["repeat", "while"])
 def test_large_maps_are_fused_in_loops(gpu, kind):
-    size = (1 << 22) + 5
+    size = LARGE
     x, y = gpu.zeros(size, "i4"), gpu.zeros(size, "i4")
     top, more = gpu.zeros((), "i4"), gpu.zeros((), "i4")
 
@@ -159,7 +210,7 @@ def test_large_maps_are_fused_in_loops(gpu, kind):
 
 @pytest.mark.parametrize("kind", ["repeat", "while"])
 def test_buffers_that_are_made_in_a_loop_start_as_zeros_in_each_pass(gpu, kind):
-    size = (1 << 22) + 5
+    size = LARGE
     x, left = gpu.zeros(size, "i4"), gpu.zeros((), "i4")
 
     def one_pass(carried):
@@ -228,7 +279,7 @@ def test_only_what_is_wholly_overwritten_is_not_zeroed(gpu):
     assert y.numpy()[-2:].tolist() == [1, 0]
 
 
-# `@` stands for a map's own element, and `#` for some other.
+# `@` stands for a map's own element, `#` for one that the shapes prove, and `%` for one to check.
 ELEMENTWISE = [
     "y@ = a@ * b@;",
     "y@ = a@ + s;",
@@ -240,7 +291,7 @@ ELEMENTWISE = [
     "y@ = s; y@ += a@ / y.shape[0];",
     "auto b = a@; b += 1; y@ = b / 3;",
 ]
-SCATTERED = ["y@ = c# - a@;", "y@ = a@ * total;"]
+SCATTERED = ["y@ = c# - a@;", "y@ = c% + 1;", "y@ = a@ * total;"]
 REDUCING = [("total += a@ * b@;", "sum"), ("total = max(total, a@);", "max")]
 
 
@@ -270,7 +321,8 @@ def random_program(seed, types, shapes):
                 operands["y"] = y.rw if "+=" in body else y.write
                 if kind is SCATTERED:
                     operands |= {"c": source.read, "total": totals[-1].read}
-            gpu.map(body.replace("@", own).replace("#", "[0]" + own[3:]), over=shape, **operands)
+            body = body.replace("#", "[0]" + own[3:]).replace("c%", "c[max(i - 1, 0)]" + own[3:])
+            gpu.map(body.replace("@", own), over=shape, **operands)
             if len(live) > 2 and chance.random() < 0.6:
                 live.pop(chance.randrange(len(live) - 1)).close()
         return [buffer.numpy().tobytes() for buffer in live + totals]

@@ -11,6 +11,7 @@ struct candidate {
     struct map_flow flow;
     struct map_operand operands[FUSION_MAX_VALUES];
     union map_value values[FUSION_MAX_VALUES];
+    struct map_check checks[FUSION_MAX_VALUES];
 };
 
 static bool describe(const struct job *job, const struct job_task *task, struct candidate *to)
@@ -38,16 +39,6 @@ static bool describe(const struct job *job, const struct job_task *task, struct 
     return true;
 }
 
-static bool needs_no_checks(const struct candidate *candidate, const struct map_scan *scan,
-                            const uint64_t *over)
-{
-    bool proved = !scan->picks_index && map_scan_proves(scan, over, candidate->values);
-
-    for (size_t i = 0; i < candidate->map.operand_count; i++)
-        proved &= candidate->operands[i].rank == 0 || scan->uses[i].plain;
-    return proved || scan->unchecked;
-}
-
 static bool join(struct fusion *fusion, const struct job *job, const struct job_task *task,
                  struct candidate *candidates)
 {
@@ -59,9 +50,11 @@ static bool join(struct fusion *fusion, const struct job *job, const struct job_
     map_scan(&candidate->map, &scan);
     candidate->flow = map_flow_of(&candidate->map, &scan);
 
-    bool joined = needs_no_checks(candidate, &scan, task->map.over) &&
-                  fusion_add(fusion, &(struct fusion_run){&candidate->map, &candidate->flow,
-                                                          task->map.over, candidate->values});
+    bool proved = map_scan_proves(&scan, task->map.over, candidate->values);
+    bool joined = fusion_add(
+        fusion,
+        &(struct fusion_run){&candidate->map, &candidate->flow, task->map.over, candidate->values,
+                             map_scan_checks(&candidate->map, &scan, !proved, candidate->checks)});
     free(scan.bounds.items);
     free(scan.body);
     return joined;

@@ -52,6 +52,9 @@ static void ask_worker(struct client *client, const struct neighbours *list, siz
     session->numbered = numbered;
     session->label = label;
     fused->tasks = list->maps ? list->ends[fused->maps - 1] : 1;
+    /* Only the first map may have checks, and a report names it by its number. */
+    if (fused->count)
+        fused->launches[0]->number = list->launches[0]->number;
     for (size_t i = 0; fused->count && i < fused->tasks; i++)
         fused->counted += list->launches[i]->counted;
 }

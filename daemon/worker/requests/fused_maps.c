@@ -17,7 +17,7 @@ static_assert((int)FUSION_MAX_VALUES < (int)ENGINE_MAX_FUSED_USES, "the engine m
 
 /* All that a fused map's source depends on. */
 struct group_key {
-    const struct map *maps[FUSION_MAX_MAPS];
+    const struct map_code *codes[FUSION_MAX_MAPS];
     size_t size;
     uint8_t wiring[(FUSION_MAX_MAPS + 1) * FUSION_MAX_VALUES];
 };
@@ -55,8 +55,8 @@ static void gather(const struct connection *connection, const struct kept_run *c
     for (size_t i = 0; i < count && runs[i]->freed_maps == connection->freed_maps; i++) {
         const struct map *map = runs[i]->map;
         const struct fusion_run run = {&map->definition, &map->flow,
-                                       &runs[i]->values[map->operand_count].scalar,
-                                       runs[i]->values};
+                                       &runs[i]->values[map->operand_count].scalar, runs[i]->values,
+                                       runs[i]->code->definition.checks};
         if (!fusion_add(fusion, &run))
             return;
     }
@@ -106,7 +106,7 @@ static void make_key(const struct kept_run *const *runs, const struct fusion *fu
 {
     memset(key, 0, offsetof(struct group_key, wiring));
     for (size_t i = 0; i < fusion->map_count; i++) {
-        key->maps[i] = runs[i]->map;
+        key->codes[i] = runs[i]->code;
         memcpy(key->wiring + key->size, fusion->members[i].values, runs[i]->map->operand_count);
         key->size += runs[i]->map->operand_count;
     }
@@ -118,15 +118,15 @@ static void make_key(const struct kept_run *const *runs, const struct fusion *fu
 
 /* Sightings are counted over all clients, so that a job that is run often gains too. Two groups
  * that share a counter only get compiled sooner or later than they should. */
-static bool is_worth_compiling(struct decoder *decoder, const struct fusion *fusion,
-                               const struct group_key *key)
+static bool is_worth_compiling(struct decoder *decoder, const struct kept_run *const *runs,
+                               const struct fusion *fusion, const struct group_key *key)
 {
     const struct fusion_run *first = &fusion->members[0].run;
     uint64_t indices = 1;
     unsigned hash;
     HASH_VALUE(key->wiring, key->size, hash);
     for (size_t i = 0; i < fusion->map_count; i++)
-        hash = hash * 31 + key->maps[i]->hash;
+        hash = hash * 31 + runs[i]->map->hash;
     struct sighting *sighting = &decoder->sightings[hash % COUNT_OF(decoder->sightings)];
     *sighting =
         (struct sighting){hash, sighting->hash == hash ? MIN(sighting->count + 1, SIGHTINGS) : 1};
@@ -156,7 +156,7 @@ static struct map *find_fused(struct connection *connection, const struct kept_r
         return group->map;
     if (group) {
         HASH_DEL(connection->known_groups, group);
-    } else if (is_worth_compiling(connection->decoder, fusion, &key)) {
+    } else if (is_worth_compiling(connection->decoder, runs, fusion, &key)) {
         if (HASH_COUNT(connection->known_groups) == KEPT_GROUPS)
             forget(connection, connection->known_groups);
         group = must(malloc(sizeof *group));

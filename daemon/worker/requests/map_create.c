@@ -46,13 +46,7 @@ static struct map_code *create_code(const struct map *map, struct map_check *che
 {
     struct map_definition definition = map->definition;
     definition.may_cast = map->scan.may_cast;
-    definition.checks = map->scan.picks_index && !map->scan.unchecked ? checks : NULL;
-    for (size_t i = 0; i < definition.operand_count; i++) {
-        checks[i].on = !map->scan.unchecked && definition.operands[i].rank > 0 &&
-                       (check_plain || !map->scan.uses[i].plain);
-        if (checks[i].on)
-            definition.checks = checks;
-    }
+    definition.checks = map_scan_checks(&definition, &map->scan, check_plain, checks);
     return map_code_create(&definition, map->origin);
 }
 
@@ -63,7 +57,8 @@ static bool check_body(const struct map *map, struct error *error)
                      error->text);
 }
 
-static void compile(struct connection *connection, struct map *map)
+/* A fused map is given its `checks`. */
+static void compile(struct connection *connection, struct map *map, const struct map_check *given)
 {
     struct error error;
     if (!map->definition.is_fused &&
@@ -81,6 +76,12 @@ static void compile(struct connection *connection, struct map *map)
     if (map->scan.body) {
         map->definition.written_body = map->definition.body;
         map->definition.body = map->scan.body;
+    }
+    if (given) {
+        struct map_definition checked = map->definition;
+        checked.checks = given;
+        map->code = map_code_create(&checked, map->origin);
+        return;
     }
     map->code = create_code(map, checks, false);
     if (map->scan.bounds.count && !map->scan.unchecked)
@@ -114,6 +115,6 @@ struct map *map_create(struct connection *connection, const struct map_definitio
             seen[operand->seen].name = must(strdup(from->name));
         }
     }
-    compile(connection, map);
+    compile(connection, map, declared->checks);
     return map;
 }

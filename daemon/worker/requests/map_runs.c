@@ -49,7 +49,8 @@ static uint32_t keep(const struct connection *connection, const struct map_run *
                      struct buffer *scratch, struct kept_run *kept)
 {
     size_t count = run->map->operand_count;
-    *kept = (struct kept_run){run->map, connection->freed_maps, scratch};
+    *kept = (struct kept_run){run->map, run->is_proved ? run->map->code : run->map->checking_code,
+                              connection->freed_maps, scratch};
     memcpy(kept->values, run->values, count * sizeof *run->values);
     for (uint32_t axis = 0; axis < run->map->definition.rank; axis++)
         kept->values[count++].scalar = run->over[axis];

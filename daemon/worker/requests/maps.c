@@ -129,8 +129,12 @@ bool serve_map(struct connection *connection, const void *message, struct error 
         return false;
     struct buffer *buffers[WIRE_MAX_ACCESSES];
     union map_value values[MAP_MAX_OPERANDS];
-    struct map_run run = {map,  wire->over, buffers, values, wire->n_variables, wire->variables,
-                          NULL, false,      false};
+    struct map_run run = {.map = map,
+                          .over = wire->over,
+                          .buffers = buffers,
+                          .values = values,
+                          .variable_count = wire->n_variables,
+                          .variables = wire->variables};
     read_operands(connection, map, wire, buffers, values);
     if (map->refusal || !check_range(wire, error)) {
         map_refuse_run(connection, &run, map->refusal ? map->refusal : error);
@@ -144,7 +148,8 @@ bool serve_map(struct connection *connection, const void *message, struct error 
     if (connection->loop_notes)
         run.swaps = note_in_loop(connection, &run, code);
     /* A plan's runs may bind other buffers, and set other scalars. */
-    run.may_fuse = map->flow.fusible && !code->definition.checks && !connection->planning &&
+    run.is_proved = proved;
+    run.may_fuse = map->flow.fusible && !connection->planning &&
                    map->operand_count == map->definition.operand_count &&
                    map->operand_count <= FUSION_MAX_VALUES;
     map_add_run(connection, &run, map_code_use(connection, code, &map->scan, wire->over, values));

@@ -51,6 +51,7 @@ struct map_run {
     const uint32_t
         *variables;         /* That many words, in pairs of a variable's number and its operand. */
     struct buffer *scratch; /* For its reductions, or NULL for a new one. */
+    bool is_proved;         /* It needs `code`, and not `checking_code`. */
     bool may_fuse, swaps;
 };
 
@@ -76,6 +77,7 @@ bool reducer_add_run(struct connection *connection, const struct map_run *run, b
 /* What the engine keeps of a run that may be fused. The map's body sees all its operands. */
 struct kept_run {
     const struct map *map;
+    const struct map_code *code; /* One of its two. */
     uint64_t freed_maps; /* The connection's count. If that has changed, the map may be gone. */
     struct buffer *scratch;
     union map_value values[]; /* One for each operand, and then the range as scalars. */
