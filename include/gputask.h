@@ -9,7 +9,8 @@
  * until a whole upload, copy, fill or reduction replaces their contents.
  *
  * One thread at a time may use a client. After fork(), the child's copy can only be disconnected.
- * The library never exits, handles a signal or starts a thread. It prints only what kernels do. */
+ * The library never exits or handles a signal, and prints only what kernels do. It starts threads
+ * only to copy large transfers, during its calls. */
 #ifndef GPUTASK_H
 #define GPUTASK_H
 

@@ -31,7 +31,8 @@ if (gputask_sync(gpu) != GPUTASK_OK)
 *gputask_sync*() does both. An event loop polls *gputask_fd*(), and calls
 *gputask_poll*().
 
-The library never exits, prints, handles a signal or starts a thread. One thread
+The library never exits, prints or handles a signal. It starts threads only to
+copy large transfers, during its calls. One thread
 at a time may use a client. A forked child must connect anew.
 
 # ERRORS

@@ -1,9 +1,9 @@
 /* The state of one connection to a worker. Start here to read the library.
  *
  * Each public call becomes a request (requests.h), and the requests between two submits form a
- * batch (batch.h). The library has no thread of its own: it reads the worker's replies
- * (replies.h) only during a call, and blocks only in wait.c. Users hold handles, which table.h
- * turns into objects. Calls run one way: from the public functions to wait.c, replies.c,
+ * batch (batch.h). The library's threads only help to copy (copier.h). It reads the worker's
+ * replies (replies.h) only during a call, and blocks only in wait.c. Users hold handles, which
+ * table.h turns into objects. Calls run one way: from the public functions to wait.c, replies.c,
  * staging.c, requests.c, client.c and batch.c.
  *
  * A call that adds to the batch has three steps. begin_call() waits until there is room. The

@@ -6,6 +6,7 @@
 
 #include "client/lib/area.h"
 #include "client/lib/batch.h"
+#include "client/lib/copier.h"
 #include "client/lib/fork.h"
 #include "client/lib/map_cache.h"
 #include "client/lib/module.h"
@@ -110,6 +111,7 @@ void gputask_disconnect(gputask_client *client)
         return;
 
     fork_unregister(client);
+    copier_stop();
     if (client->page && client->state != CLIENT_FORKED)
         munmap(client->page, sizeof *client->page);
     areas_free(client);

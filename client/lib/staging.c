@@ -4,12 +4,10 @@
 #include "client/lib/staging.h"
 
 #include <stdlib.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
 #include "client/lib/area.h"
 #include "client/lib/batch.h"
+#include "client/lib/copier.h"
 #include "client/lib/requests.h"
 #include "common/types.h"
 #include "common/util.h"
@@ -17,10 +15,12 @@
 enum {
     SLOT_SIZE = 64 << 10,
     MAX_SLOTS = 1024,
-    MAX_PART_SIZE = 2 << 20,
-    CACHE_LINE = 64,
-    PAGE = 4096,
-    STRIPE = 4 * PAGE,
+    PARTS = 8, /* Of a transfer, as far as these two sizes allow. */
+    MIN_PART_SIZE = 512 << 10,
+    MAX_PART_SIZE = 4 << 20,
+    MIN_STREAMED_DOWNLOAD = 512 << 10,
+    MIN_POPULATED = 4 << 20, /* NumPy asks for huge pages from this size on. */
+    POPULATE_SIZE = 32 << 20,
 };
 
 struct staging {
@@ -37,53 +37,34 @@ struct part {
     struct batch *batch;
     unsigned char *destination; /* NULL for an upload. */
     size_t size;
-    bool staged, streaming;
+    bool staged;
+    enum copy_kind kind;
     size_t slot;
 };
-
-#ifdef __SSE2__
-/* The processor prefetches only within a page, so one core copies faster if it works on several
- * pages at once. */
-static void stream_stripe(unsigned char *to, const unsigned char *from, const unsigned char *next)
-{
-    enum { RUN = 2 * CACHE_LINE };
-
-    for (size_t run = 0; run < PAGE; run += RUN) {
-        for (size_t at = run; at < STRIPE; at += PAGE) {
-            __builtin_prefetch(next + at, 0, 2);
-            __builtin_prefetch(next + at + CACHE_LINE, 0, 2);
-#pragma GCC unroll 8
-            for (size_t i = 0; i < RUN; i += sizeof(__m128i))
-                _mm_stream_si128((void *)(to + at + i),
-                                 _mm_loadu_si128((const void *)(from + at + i)));
-        }
-    }
-}
-#endif
-
-/* memcpy() sees only one part of a large transfer, and so would write through the cache.
- * Bypassing the cache is about twice as fast. */
-static void copy_part(unsigned char *to, const unsigned char *from, size_t size, bool streaming)
-{
-    size_t done = 0;
-
-#ifdef __SSE2__
-    if (streaming) {
-        done = MIN(size, -(uintptr_t)to % CACHE_LINE);
-        memcpy(to, from, done);
-        for (; size - done >= STRIPE; done += STRIPE)
-            stream_stripe(to + done, from + done, from + MIN(done + STRIPE, size - STRIPE));
-        _mm_sfence();
-    }
-#else
-    (void)streaming;
-#endif
-    memcpy(to + done, from + done, size - done);
-}
 
 static bool is_upload(const struct transfer *transfer)
 {
     return transfer->type == WIRE__REQUEST__REQUEST_UPLOAD;
+}
+
+static unsigned char *next_byte(const struct transfer *transfer)
+{
+    return transfer->left ? transfer->data + (transfer->size - transfer->left) : NULL;
+}
+
+/* The device reads memory faster than it reads the processors' caches. */
+static enum copy_kind kind_of(const struct transfer *transfer)
+{
+    if (is_upload(transfer))
+        return transfer->of_bools ? COPY_BOOLS : COPY_STREAMING;
+    return transfer->size >= MIN_STREAMED_DOWNLOAD ? COPY_STREAMING : COPY_PLAIN;
+}
+
+static size_t next_part_size(const struct transfer *transfer)
+{
+    size_t share = roundup(transfer->size / PARTS, SLOT_SIZE);
+
+    return MIN(MIN(MAX(share, MIN_PART_SIZE), MAX_PART_SIZE), transfer->left);
 }
 
 static struct part *part_create(gputask_client *client, const struct transfer *transfer,
@@ -94,9 +75,9 @@ static struct part *part_create(gputask_client *client, const struct transfer *t
     if (part) {
         part->batch = transfer->batch;
         part->batch->parts++;
-        part->destination = is_upload(transfer) ? NULL : transfer->data;
+        part->destination = is_upload(transfer) ? NULL : next_byte(transfer);
         part->size = size;
-        part->streaming = transfer->streaming;
+        part->kind = kind_of(transfer);
     }
     return part;
 }
@@ -113,8 +94,6 @@ static Wire__Transfer cut(struct transfer *transfer, size_t size)
     transfer->offset += size;
     transfer->left -= size;
     message.more = transfer->left > 0;
-    if (message.more)
-        transfer->data += size;
     return message;
 }
 
@@ -126,7 +105,7 @@ bool transfer_inline(gputask_client *client, struct transfer *transfer)
     if (!is_upload(transfer) && !(part = part_create(client, transfer, data.len)))
         return false;
 
-    if (is_upload(transfer) && transfer->of_bools) {
+    if (kind_of(transfer) == COPY_BOOLS) {
         _Static_assert(sizeof client->scratch->values >= WIRE_MAX_INLINE, "the bools fit");
         data.data = client->scratch->values;
         bools_copy(data.data, transfer->data, data.len);
@@ -146,24 +125,29 @@ static void mark_slots(struct staging *staging, const struct part *part, uint64_
         staging->slots[part->slot + i] = owner;
 }
 
-/* A long download has only two parts outstanding, so that each is still in the cache when it is
- * copied out. Its last parts are sent without delay, because later requests wait for them. */
-static bool is_far_enough_ahead(const gputask_client *client, const struct transfer *transfer)
+/* Readies the memory that a download is about to fill, while the device is copying. Each thread
+ * takes whole huge pages, which threads that copy one part together would all fault in at once. */
+static void populate_ahead(struct transfer *transfer)
 {
-    return !is_upload(transfer) && transfer->left > client->staging->slot_count * SLOT_SIZE &&
-           table_find(&client->parts, transfer->last_parts[0]);
+    if (is_upload(transfer) || transfer->size < MIN_POPULATED ||
+        transfer->populated >= transfer->size - transfer->left)
+        return;
+
+    size_t size = MIN(transfer->size - transfer->populated, POPULATE_SIZE);
+    copier_populate(transfer->data + transfer->populated, size);
+    transfer->populated += size;
 }
 
 static bool send_part(gputask_client *client, struct transfer *transfer)
 {
     struct staging *staging = client->staging;
-    size_t wanted = MIN(transfer->left, MAX_PART_SIZE), first = 0, size = 0;
+    size_t wanted = next_part_size(transfer), first = 0, size = 0;
 
     while (first < staging->slot_count && staging->slots[first])
         first++;
     for (size_t i = first; i < staging->slot_count && !staging->slots[i] && size < wanted; i++)
         size = MIN(size + SLOT_SIZE, wanted);
-    if (size == 0 || is_far_enough_ahead(client, transfer))
+    if (size == 0)
         return false;
 
     struct part *part = part_create(client, transfer, size);
@@ -173,19 +157,18 @@ static bool send_part(gputask_client *client, struct transfer *transfer)
     }
     part->staged = true;
     part->slot = first;
-    transfer->last_parts[0] = transfer->last_parts[1];
-    transfer->last_parts[1] = part->handle;
     mark_slots(staging, part, part->handle);
-    if (is_upload(transfer) && transfer->of_bools)
-        bools_copy(staging->memory + first * SLOT_SIZE, transfer->data, size);
-    else if (is_upload(transfer))
-        copy_part(staging->memory + first * SLOT_SIZE, transfer->data, size, part->streaming);
+    if (is_upload(transfer))
+        copier_copy(staging->memory + first * SLOT_SIZE, next_byte(transfer), size, part->kind);
 
     Wire__Transfer message = cut(transfer, size);
     message.id = part->handle;
     message.staged = true;
     message.staging_offset = first * SLOT_SIZE;
-    return notice(client, transfer->type, &message.base);
+    if (!notice(client, transfer->type, &message.base))
+        return false;
+    populate_ahead(transfer);
+    return true;
 }
 
 const char *transfer_drop_reason(gputask_status dropped)
@@ -296,8 +279,8 @@ bool on_transferred(gputask_client *client, const Wire__Transferred *message)
         return client_protocol_error(client, "the end of an unknown transfer");
     if (part->destination && !message->failed) {
         if (part->staged)
-            copy_part(part->destination, client->staging->memory + part->slot * SLOT_SIZE,
-                      part->size, part->streaming);
+            copier_copy(part->destination, client->staging->memory + part->slot * SLOT_SIZE,
+                        part->size, part->kind);
         else if (message->data.len != part->size)
             return client_protocol_error(client, "a download of the wrong size");
         else if (part->size > 0)

@@ -6,18 +6,17 @@
 
 #include "client/lib/client.h"
 
-/* What is yet to be sent of an upload or a download. */
+/* An upload or a download, and what is yet to be sent of it. */
 struct transfer {
     Wire__Request type;
     uint32_t buffer;
     bool whole;
     bool of_bools;
-    bool streaming;          /* It is too large to be of any use in the cache. */
     gputask_status dropped;  /* If not GPUTASK_OK, the rest is refused for this reason. */
     gputask_status *outcome; /* Unless NULL, it receives that reason. */
-    uint64_t offset, left;
-    uint64_t last_parts[2]; /* The handles of those last staged, the older first; or 0. */
     unsigned char *data;
+    uint64_t size, populated; /* Of `data`. */
+    uint64_t offset, left;    /* Of the rest, in the buffer. */
     struct batch *batch;
 };
 

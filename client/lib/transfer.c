@@ -6,8 +6,6 @@
 #include "client/lib/task.h"
 #include "common/types.h"
 
-enum { MIN_STREAMING = 16 << 20 };
-
 struct range {
     uint64_t first, count;
 };
@@ -36,7 +34,7 @@ static bool describe(gputask_client *client, Wire__Request type, gputask_buffer 
         .buffer = handle_id(handle.id),
         .whole = uploads && count == layout->elements,
         .of_bools = layout->type == GPUTASK_BOOL,
-        .streaming = count * element_size >= MIN_STREAMING,
+        .size = count * element_size,
         .offset = first * element_size,
         .left = count * element_size,
         .data = (void *)data,
