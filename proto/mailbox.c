@@ -1,10 +1,20 @@
 #include "proto/mailbox.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static uint64_t offer_of(uint64_t position, size_t size)
 {
     return position << MAILBOX_SIZE_BITS | size;
+}
+
+void mailbox_trim(struct mailbox *mailbox)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = -(uintptr_t)mailbox->bytes % page;
+
+    if (lead + page <= MAILBOX_SIZE)
+        madvise(mailbox->bytes + lead, (MAILBOX_SIZE - lead) / page * page, MADV_REMOVE);
 }
 
 static void drop_taken(struct channel *channel)

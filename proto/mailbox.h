@@ -17,7 +17,7 @@
 
 #include "proto/channel.h"
 
-enum { MAILBOX_SIZE = 16 << 10, MAILBOX_SIZE_BITS = 16 };
+enum { MAILBOX_SIZE = WIRE_MAX_INLINE + (8 << 10), MAILBOX_SIZE_BITS = 16 };
 
 struct mailbox {
     alignas(64) _Atomic uint32_t watched; /* The receiver is spinning. */
@@ -27,6 +27,9 @@ struct mailbox {
     _Atomic uint64_t socket_end; /* The position after the last byte sent through the socket. */
     unsigned char bytes[MAILBOX_SIZE];
 };
+
+/* Gives its memory back to the system. Nothing may be on offer, or be offered with success. */
+void mailbox_trim(struct mailbox *mailbox);
 
 /* ---- The sender. Its channel must not be given to channel_send(). ---- */
 

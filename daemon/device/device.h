@@ -85,6 +85,9 @@ struct device_op {
         struct {
             device_address to, from;
             uint64_t size;
+            /* It is small, and no other kernel will be running. A GPU then copies sooner with a
+             * kernel than with a copy engine. */
+            bool by_kernel;
         } copy; /* In a graph, between device memory only. */
         struct {
             device_address to; /* Device memory. */
@@ -195,7 +198,7 @@ struct device {
     uint32_t multiprocessors;
     uint32_t max_grid[3];
     uint32_t max_block[3];
-    uint32_t max_shared_memory; /* Bytes for one block, static and dynamic together. */
+    uint32_t max_shared_memory;              /* Bytes for one block, static and dynamic together. */
     const struct device_function *loop_test; /* One thread, given a device_loop_test. */
     bool wants_ranges;
     /* Whether to watch reached() in a busy loop. If not, the device calls wake(), from any thread,

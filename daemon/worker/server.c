@@ -268,6 +268,10 @@ void server_trim(struct server *server)
     for (struct connection *each = server->connections.first; each; each = each->next) {
         mailbox_settle(&each->page->replies, &each->channel);
         channel_shrink(&each->channel);
+        if (!each->spins || each->channel.offered || find_watched(each) < server->watched_count)
+            continue;
+        mailbox_trim(&each->page->requests);
+        mailbox_trim(&each->page->replies);
     }
 }
 

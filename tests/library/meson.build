@@ -22,6 +22,7 @@ weak_gpus = ['cuda-one-queue', 'cuda-blocking']
 library_tests = {
   'workloads': ['host', 'checking', 'weakest', 'cuda'] + weak_gpus,
   'random': ['host', 'checking', 'weakest', 'contended', 'cuda'],
+  'transfers': ['host', 'weakest', 'cuda'],
   'data': ['host', 'checking', 'cuda'],
   'loops': ['host', 'checking', 'weakest', 'cuda'],
   'subscripts': ['host', 'checking', 'weakest', 'cuda'],

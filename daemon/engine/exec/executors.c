@@ -24,6 +24,12 @@ static bool wants_sample(const struct work *work, struct timing *timing, uint64_
     return true;
 }
 
+static void copy_by_kernel(struct exec *exec, struct device_stream *stream, struct device_op op)
+{
+    op.copy.by_kernel = true;
+    exec->device->ops->run(stream, &op);
+}
+
 void run_on_streams(struct work *work, const struct steps *steps, bool sample)
 {
     struct exec *exec = work->exec;
@@ -40,6 +46,8 @@ void run_on_streams(struct work *work, const struct steps *steps, bool sample)
                                          : NULL;
         if (work->client->traced)
             span_run(work, steps, i, stream);
+        else if (op->kind == DEVICE_COPY && op_is_light(op) && stream_op_is_alone(exec, planned))
+            copy_by_kernel(exec, stream, *op);
         else
             exec->device->ops->run(stream, op);
         if (taken)

@@ -63,6 +63,7 @@ void segment_copy(struct work *work, device_address to, device_address from, uin
     op->copy.to = to;
     op->copy.from = from;
     op->copy.size = size;
+    op->copy.by_kernel = false;
 }
 
 void segment_restore(struct segment *segment, struct touch touch, device_address from,
@@ -75,6 +76,7 @@ void segment_restore(struct segment *segment, struct touch touch, device_address
         op->copy.to = touch.address;
         op->copy.from = from;
         op->copy.size = touch.size;
+        op->copy.by_kernel = false;
     } else {
         /* New buffers tend to be neighbours, which one fill can serve. */
         const uint32_t word = sizeof(uint32_t);

@@ -39,6 +39,16 @@ static unsigned choose(const struct work *work, const struct needs *needs, bool 
     return oldest == UINT64_MAX ? stream_choose(work, among) : fence_stream(oldest);
 }
 
+/* A step that depends on nothing may as well follow small copies and fills. They are likely to meet
+ * in a later step, and a second stream would cost an event, a wait and a signal. */
+static bool may_follow_light(const struct work *work, const struct device_op *op)
+{
+    fence light = work->exec->assigner->light;
+    uint64_t among = streams_of(work->priority, op->kind == DEVICE_CALL) & work->client->streams;
+    return (among & stream_bit(fence_stream(light))) &&
+           work->exec->streams->all[fence_stream(light)].tail == light;
+}
+
 static struct entry *entry_of(struct exec *exec, unsigned index)
 {
     struct assigner *assigner = exec->assigner;
@@ -104,6 +114,19 @@ static fence plan_op(struct work *work, struct needs *needs, unsigned chosen)
     return at;
 }
 
+static fence plan_step(struct work *work, struct needs *needs, const struct device_op *op)
+{
+    struct assigner *assigner = work->exec->assigner;
+    bool is_free = needs->streams == 0;
+    fence at = plan_op(work, needs,
+                       is_free && may_follow_light(work, op)
+                           ? fence_stream(assigner->light)
+                           : choose(work, needs, op->kind == DEVICE_CALL));
+    if (is_free && op_is_light(op))
+        assigner->light = at;
+    return at;
+}
+
 static void begin(struct exec *exec)
 {
     struct assigner *assigner = exec->assigner;
@@ -125,9 +148,7 @@ void assign_steps(struct work *work, const struct steps *steps)
         needs.streams = 0;
         for (uint32_t u = first; u < end; u++)
             need(&needs, exec->streams, touches[uses[u] / USE_MODES].node, uses[u] % USE_MODES);
-        fence at =
-            plan_op(work, &needs,
-                    choose(work, &needs, steps->structure.steps.items[i].kind == DEVICE_CALL));
+        fence at = plan_step(work, &needs, &steps->ops.items[i]);
         for (uint32_t u = first; u < end; u++)
             history_add(&touches[uses[u] / USE_MODES].node->history, uses[u] % USE_MODES, at);
     }
@@ -139,6 +160,19 @@ struct device_stream *stream_op_begin(struct exec *exec, const struct stream_op 
     for (uint32_t i = 0; i < op->wait_count; i++)
         exec->device->ops->wait(stream, exec->assigner->waits.items[op->first_wait + i]);
     return stream;
+}
+
+bool stream_op_is_alone(const struct exec *exec, const struct stream_op *op)
+{
+    const struct assigner *assigner = exec->assigner;
+    FOR_EACH_STREAM (index, exec->streams->busy) {
+        const struct stream *stream = &exec->streams->all[index];
+        fence tail =
+            assigner->entered & stream_bit(index) ? assigner->entries[index].tail : stream->tail;
+        if (tail > stream->reached && tail > op->seen[index])
+            return false;
+    }
+    return true;
 }
 
 unsigned assign_whole(struct work *work, const struct steps *steps, unsigned index)

@@ -2,6 +2,8 @@
  * memory, which the client shares with the device, and keeps its buffer until the end. */
 #include "daemon/engine/task/internal.h"
 
+enum { EARLY_UPLOADS = 4 };
+
 /* The data of a small upload follows it. */
 struct transfer_task {
     bool upload, staged, begun;
@@ -69,8 +71,10 @@ void add_transfer(struct client *client, const struct transfer *transfer)
     staging->parts += transfer->staged;
     staging->transfer = transfer->part.more ? task : NULL;
     session_name(client, task);
+    /* The uploads that begin a batch can run while the client is still adding their readers. */
+    bool is_early = transfer->upload && !client->unadmitted && client->group.tasks < EARLY_UPLOADS;
     client_enqueue(client, task, client->open); /* No loop or plan records it. */
-    if (transfer->staged)
+    if (transfer->staged || is_early)
         client_flush(client);
 }
 
