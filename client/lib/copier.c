@@ -170,8 +170,7 @@ static size_t helpers_wanted(void)
 
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return MAX_HELPERS;
-    int count = CPU_COUNT(&allowed);
-    return count < 2 ? 0 : (size_t)MIN(MAX(count / 2 - 1, 1), MAX_HELPERS);
+    return (size_t)MIN(MAX(CPU_COUNT(&allowed) / 2 - 1, 0), MAX_HELPERS);
 }
 
 /* A lock that is taken belongs to a thread that the child will not have. */

@@ -10,6 +10,18 @@
 
 enum { LONGEST = 9 * MIB, MARGIN = 64, UNTOUCHED = 0xee };
 
+static int cpus = 8;
+
+/* The library finds this in place of glibc's, so that it has helpers on a small machine too. */
+int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *set)
+{
+    (void)pid;
+    CPU_ZERO_S(size, set);
+    for (int i = 0; i < cpus; i++)
+        CPU_SET_S(i, size, set);
+    return 0;
+}
+
 static unsigned char *pattern(size_t size, unsigned seed)
 {
     unsigned char *bytes = allocate(size, 1);
@@ -124,13 +136,10 @@ static void round_trip_in_child(int seed)
 
 START_TEST(helpers_come_and_go)
 {
-    cpu_set_t allowed;
-
-    ck_assert_int_eq(sched_getaffinity(0, sizeof allowed, &allowed), 0);
     ck_assert_int_eq(read_i64(cell(3)), 3);
     ck_assert_int_eq(helpers(), 0);
     round_trip(1);
-    ck_assert_int_eq(helpers() > 0, CPU_COUNT(&allowed) > 1);
+    ck_assert_int_eq(helpers(), 3);
 
     pid_t child = child_start(round_trip_in_child, 2);
     EVENTUALLY(helpers() == 0);
@@ -139,9 +148,7 @@ START_TEST(helpers_come_and_go)
     close_clients();
     EVENTUALLY(helpers() == 0);
 
-    CPU_ZERO(&allowed);
-    CPU_SET(sched_getcpu(), &allowed);
-    ck_assert_int_eq(sched_setaffinity(0, sizeof allowed, &allowed), 0);
+    cpus = 3;
     client_open((gputask_options){0});
     round_trip(4);
     ck_assert_int_eq(helpers(), 0);
