@@ -25,6 +25,11 @@ python_setups = {
     {},
   ],
   'checking': [['workloads', 'competing_loops', 'loops', 'fusion'], {'GPUTASK_WORKER': checking_worker.full_path()}],
+  # Its device is polled, as a GPU is, so requests and replies take the mailboxes.
+  'polled': [
+    ['shortcuts', 'tickets'],
+    {'GPUTASK_WORKER': checking_worker.full_path(), 'GPUTASK_CHECK_STALL': '1'},
+  ],
   'cuda': [
     ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
     + ['reductions', 'queued', 'shortcuts', 'walks', 'fusion'],

@@ -18,7 +18,7 @@ if have_cuda
   threads_tests += [['cuda-mock', cuda_mock_test, [], {}, []]]
   threads_tests += [['cuda-failing', cuda_failing_test, [], {}, []]]
 endif
-foreach name : ['contention', 'waiting']
+foreach name : ['contention', 'waiting', 'transfers']
   program = executable(
     'test-' + name,
     '../../library/test_' + name + '.c',
