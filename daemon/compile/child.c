@@ -141,7 +141,8 @@ static _Noreturn void help(const struct helper *helper, const struct child_limit
     mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_BYTES / 2);
     mallopt(M_TOP_PAD, KEPT_HEAP_BYTES / 2);
 
-    warm_up(&session, socket);
+    if (session_gains_by_warming(session.target))
+        warm_up(&session, socket);
     while (take_byte(socket)) {
         answer(&session, exchange_file);
         if (session.is_spent || has_grown() || !send_byte(socket))

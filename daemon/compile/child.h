@@ -89,6 +89,8 @@ struct session {
     bool is_spent;      /* Something has failed that the source does not explain. */
 };
 
+/* Whether its compiler can do anything before there is a source. */
+bool session_gains_by_warming(const char *target);
 bool session_open(struct session *session, struct error *error);
 /* Of the workspace's source, with no kernels named. It points into its arguments. */
 struct compilation session_compilation(const struct session *session,

@@ -4,19 +4,30 @@
 
 #include "common/util.h"
 
+static const struct compiler *compiler_for(const char *target)
+{
+#if HAVE_CUDA
+    if (strcmp(target, "host") != 0)
+        return &cuda_compiler;
+#endif
+    (void)target;
+    return &host_compiler;
+}
+
+bool session_gains_by_warming(const char *target)
+{
+    return compiler_for(target)->prepare;
+}
+
 bool session_open(struct session *session, struct error *error)
 {
     const char *target = session->target;
-    const struct compiler *compiler = &host_compiler;
+    const struct compiler *compiler = compiler_for(target);
     char *identity = NULL;
     size_t size = 0;
 
     if (session->compiler)
         return true;
-#if HAVE_CUDA
-    if (strcmp(target, "host") != 0)
-        compiler = &cuda_compiler;
-#endif
     FILE *stream = must_memstream(&identity, &size);
     bool ok = compiler->open(target, stream, error);
     const struct embedded_file *lists[] = {common_headers, compiler->headers};

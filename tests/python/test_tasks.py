@@ -139,7 +139,7 @@ def test_a_map_that_could_not_compile_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(temporary))
     with serving() as socket, gputask.connect(socket) as gpu:
         total = cell(gpu)
-        temporary.rmdir()
+        temporary.rename(tmp_path / "gone")  # A compiler may have its folder there already.
         gpu.map("total += i;", over=5, total=total.reduce("sum"))
         with pytest.raises(gputask.FailedError, match="cannot make a directory"):
             gpu.submit().result()
