@@ -2,6 +2,7 @@
  * GPU. A mock stream does its work at once, unless it is stalled. */
 #include "common/must.h"
 #include "daemon/device/cuda/command.h"
+#include "daemon/device/cuda/printing.h"
 #include "daemon/device/cuda/stream.h"
 
 #include <check.h>
@@ -151,6 +152,7 @@ static void start(void)
         .cuStreamWaitEvent = event_wait,
     };
     struct error error;
+    gpu.printing = printing_create();
     ck_assert(streams_start(&gpu, &error));
     for (size_t i = 0; i < STREAMS; i++)
         streams[i] = must(cuda_stream_create(&gpu.device, i ? GPUTASK_NORMAL : GPUTASK_HIGH));
@@ -161,6 +163,7 @@ static void stop(void)
     for (size_t i = 0; i < STREAMS; i++)
         cuda_stream_destroy(streams[i]);
     streams_stop(&gpu);
+    printing_destroy(gpu.printing);
 }
 
 static void copy(size_t stream, uint64_t number, uint64_t effect)
