@@ -37,6 +37,17 @@ struct completion {
     struct area shared; /* Of one acquired on the device; else its size is 0. */
 };
 
+/* Some neighbouring maps. */
+struct fusion_offer {
+    const void *const *runs; /* The `run` of each one's launch. */
+    size_t count;
+    size_t holders; /* 0 outside loops; else how many uses of each buffer are only the loops'. */
+    /* If the worker may, it sets a bit for each map whose results the fused map leaves unstored.
+     * The engine runs those maps again if their results are ever needed. */
+    bool may_postpone;
+    uint32_t postponed;
+};
+
 /* `owner` is what the client or the engine was created with. Only `fuse` may call the engine. */
 struct engine_events {
     void (*done)(void *owner, const struct completion *completion);
@@ -50,10 +61,9 @@ struct engine_events {
     void (*need)(void *engine_owner, enum memory_kind kind, uint64_t bytes, uint64_t gathered);
     /* A named buffer has got its memory. `owner` is that of its name. */
     void (*allocated)(void *owner, const struct area *memory);
-    /* Is given the `run` of each of some neighbouring maps, and returns how many of the first can
-     * be fused. If their kernel has loaded, it also adds the fused map's launches. `holders`
-     * is 0 outside loops, and else how many uses of each buffer are only those of the loops. */
-    size_t (*fuse)(void *owner, const void *const *runs, size_t count, size_t holders);
+    /* Returns how many of the first maps can be fused. If their kernel has loaded, it also adds the
+     * fused map's launches. */
+    size_t (*fuse)(void *owner, struct fusion_offer *offer);
 };
 
 /* A map that may be fused is one launch, or two of which the second only folds the first's results
@@ -199,9 +209,11 @@ device_address buffer_address(const struct buffer *buffer);
 const gputask_layout *buffer_layout(const struct buffer *buffer);
 /* The inverse of that. */
 struct buffer *layout_buffer(const gputask_layout *layout);
+/* Whether only its client can use it, and tasks have no more than so many uses of it. */
+bool buffer_is_private_to(const struct buffer *buffer, size_t uses);
+/* Whether it has an owner, only its client can use it, and no task waits for its turn with it. */
+bool buffer_is_steady(const struct buffer *buffer);
 bool buffer_is_destroyed(const struct buffer *buffer);
-/* Whether it is destroyed, and waiting tasks have no more than so many uses of it. */
-bool buffer_ends_with(const struct buffer *buffer, size_t uses);
 /* Whether no launched task has used it, so that it reads as zeros. */
 bool buffer_is_untouched(const struct buffer *buffer);
 void buffer_retain(struct buffer *buffer);

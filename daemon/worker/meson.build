@@ -28,6 +28,7 @@ worker_core = declare_dependency(
     'requests/maps.c',
     'requests/named.c',
     'requests/reducer.c',
+    'requests/temporaries.c',
     'server.c',
     'watchdog.c',
     'worker.c',

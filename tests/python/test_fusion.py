@@ -85,6 +85,94 @@ def test_temporaries_get_no_memory(socket):
         assert gpu.stats()["memory_pooled"] <= pooled < 8 * size
 
 
+class Formula:
+    """Keeps its temporaries, which are large enough to be left unstored."""
+
+    def __init__(self, gpu, x):
+        self.a, self.b = gpu.zeros(LARGE, int), gpu.zeros(LARGE, int)
+        hidden, self.total = gpu.zeros(LARGE, int), gpu.zeros((), int)
+        gpu.map("if (i % 2) a[i] = x[i] + 1;", a=self.a.write, x=x.read)
+        gpu.map("h[i] = a[i] * 2;", a=self.a.read, h=hidden.write)
+        gpu.map("b[i] = h[i] + x[i];", b=self.b.write, h=hidden.read, x=x.read)
+        gpu.map("total += b[i];", b=self.b.read, total=self.total.reduce("sum"))
+
+
+def acquired(buffer):
+    with buffer.acquire("read") as values:
+        return values.copy()
+
+
+def cancel_a_use(gpu, formula, x):
+    gpu.map("b[i] += 0;", b=gpu.zeros(LARGE, int).rw, a=formula.a.read, c=formula.b.read)
+    gpu.cancel_all()
+    with contextlib.suppress(gputask.CancelledError):
+        gpu.sync()
+
+
+def change_in_a_loop(gpu, formula, x):
+    with gpu.repeat(2):
+        gpu.map("x[i] += 5;", x=x.rw)
+
+
+def change_in_a_plan(gpu, formula, x):
+    with gpu.plan() as plan:
+        x.fill(3)
+    plan.run()
+
+
+def change_on_the_host(gpu, formula, x):
+    with x.acquire("rw") as values:
+        values[:] = 9
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda gpu, formula, x: None,
+        lambda gpu, formula, x: acquired(formula.b),
+        lambda gpu, formula, x: x.fill(7),
+        lambda gpu, formula, x: x.close(),
+        lambda gpu, formula, x: Formula(gpu, x),
+        lambda gpu, formula, x: gpu.swap(x, gpu.zeros(LARGE, int)),
+        cancel_a_use,
+        change_in_a_loop,
+        change_in_a_plan,
+        change_on_the_host,
+    ],
+)
+def test_temporaries_that_were_left_unstored_have_their_values_later(gpu, later):
+    values = np.arange(LARGE) % 11
+    a = np.arange(LARGE) % 2 * (values + 1)
+    x = gpu.array(values)
+    until_fused(gpu, lambda: Formula(gpu, x), 4)
+    gpu.sync()
+    used = gpu.stats()["memory_used"]
+
+    formula = Formula(gpu, x)
+    assert formula.total.item() == (2 * a + values).sum()
+    assert gpu.stats()["memory_used"] < used + LARGE
+    tasks = gpu.stats()["tasks"]
+    later(gpu, formula, x)
+    gpu.sync()
+    assert np.array_equal(formula.a.numpy(), a)
+    assert np.array_equal(formula.b.numpy(), 2 * a + values)
+    assert gpu.stats()["tasks"] <= tasks + 4
+
+
+def test_unstored_temporaries_keep_no_memory_alive(socket):
+    with gputask.connect(socket, isolated=True) as gpu:
+        x = gpu.array(np.ones(LARGE, int))
+        until_fused(gpu, lambda: Formula(gpu, x), 4)
+        for kept in 0, 1:
+            x = gpu.array(np.ones(LARGE, int))
+            formula = Formula(gpu, x)
+            gpu.sync()
+            survivors = [formula.b][:kept]
+            del formula, x
+            gpu.sync()
+            assert gpu.stats()["memory_used"] // (8 * LARGE) == len(survivors)
+
+
 def test_a_spoiled_input_fails_only_the_maps_that_need_it(gpu, warm):
     x, y, other = warm
     with pytest.raises(gputask.Error, match="out of range"):
@@ -333,7 +421,7 @@ def random_program(seed, types, shapes):
 def test_random_programs(gpu, unfused):
     first, count = map(int, os.environ.get("GPUTASK_TEST_SEEDS", "1:0").split(":"))
     seeds = range(first, first + (count or (24 if ON_GPU else 5)))
-    types, shapes = ["f4"], [(N,)]
+    types, shapes = ["f4"], [(N,), (1 << 18,)]
     if ON_GPU or count:
         types += ["f8", "f2"]
         shapes += [(1 << 21,), (1 << 21 | 3,), (37, 53), (1031, 1028), (3, 5, 7)]

@@ -27,9 +27,16 @@ struct buffer *layout_buffer(const gputask_layout *layout)
     return CONTAINER_OF(layout, struct buffer, layout);
 }
 
-bool buffer_ends_with(const struct buffer *buffer, size_t uses)
+bool buffer_is_private_to(const struct buffer *buffer, size_t uses)
 {
-    return buffer->owners == 0 && buffer->accesses <= uses && !buffer->storage.shared;
+    return !buffer->storage.shared && buffer->accesses <= uses;
+}
+
+bool buffer_is_steady(const struct buffer *buffer)
+{
+    const struct queue *queue = &buffer->node.queue;
+    return buffer->owners > 0 && !buffer->storage.shared && !queue->first &&
+           (queue->grants == 0 || queue->granted_mode == GPUTASK_READ);
 }
 
 bool buffer_is_destroyed(const struct buffer *buffer)

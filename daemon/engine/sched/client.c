@@ -65,7 +65,7 @@ bool client_make_room(struct client *client)
     return false;
 }
 
-void client_enqueue(struct client *client, struct task *task, struct batch *batch)
+static void append(struct client *client, struct task *task, struct batch *batch)
 {
     task->batch = batch_retain(batch);
     client->charge += task->charge;
@@ -81,6 +81,26 @@ void client_enqueue(struct client *client, struct task *task, struct batch *batc
     client_flush(client);
 }
 
+static void append_postponed(struct client *client, struct task *tasks, struct batch *batch,
+                             int8_t priority)
+{
+    for (struct task *task = tasks, *next; task; task = next) {
+        next = task->next;
+        task->serial = next_stamp();
+        task->priority = priority;
+        append(client, task, batch);
+    }
+}
+
+void client_enqueue(struct client *client, struct task *task, struct batch *batch)
+{
+    if (client->postponement.groups) {
+        append_postponed(client, postponed_before(client, task), batch, task->priority);
+        task->serial = next_stamp();
+    }
+    append(client, task, batch);
+}
+
 void client_flush(struct client *client)
 {
     for (struct task *task = client->unadmitted; task; task = task->next)
@@ -91,6 +111,8 @@ void client_flush(struct client *client)
 void client_submit(struct client *client, uint64_t ticket)
 {
     struct batch *batch = client->open;
+    if (client->postponement.groups)
+        append_postponed(client, postponed_review(client), batch, (int8_t)client->priority);
     client_flush(client);
     open_batch(client);
     batch_submit(batch, ticket);
@@ -117,12 +139,18 @@ void task_abandon(struct task *task, struct failure *failure)
     batch_release(batch);
 }
 
+static bool outlasts_cancel(const struct task *task)
+{
+    return task->is_postponed ? task->client->owner != NULL
+                              : task->kind->outlasts_cancel && task->kind->outlasts_cancel(task);
+}
+
 static void fail_batch(struct batch *batch, struct failure *failure)
 {
     struct task *task, *next;
     batch_retain(batch);
     DL_FOREACH_SAFE (batch->tasks, task, next)
-        if (!task->kind->outlasts_cancel || !task->kind->outlasts_cancel(task))
+        if (!outlasts_cancel(task))
             task_abandon(task, failure);
     batch_release(batch);
 }
@@ -149,6 +177,7 @@ void client_fail_batches(struct client *client, uint64_t ticket, struct failure 
 
 void client_close(struct client *client)
 {
+    postponed_review(client);
     client_flush(client);
     batch_submit(client->open, 0);
     client->open = NULL;

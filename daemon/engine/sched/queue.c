@@ -70,7 +70,7 @@ void task_finish(struct task *task)
     struct batch *batch = task->batch;
     if (task->failure) {
         poison_outputs(task);
-        if (batch)
+        if (batch && !task->is_postponed)
             batch_fail(batch, task);
     }
     if (client->engine->device.alloc_waiter == task)

@@ -6,6 +6,8 @@
  * take their place. Otherwise they run one by one, so fusion never delays or fails a task.
  *
  * A loop keeps the fused launches beside its body's tasks, and uses them from the next pass on. */
+#include <utlist.h>
+
 #include "daemon/engine/task/internal.h"
 
 /* A map is one launch, or several that continue each other. */
@@ -45,10 +47,12 @@ static void ask_worker(struct client *client, const struct neighbours *list, siz
     *fused = (struct fused){.maps = 1};
     session->label = NULL;
     session->fused = fused;
+    struct fusion_offer offer = {list->runs, list->maps, holders,
+                                 holders == 0 && client_may_postpone(client), 0};
     if (list->maps > 1)
-        fused->maps =
-            client->engine->services.events->fuse(client->owner, list->runs, list->maps, holders);
+        fused->maps = client->engine->services.events->fuse(client->owner, &offer);
     session->fused = NULL;
+    fused->postponed = offer.postponed;
     session->numbered = numbered;
     session->label = label;
     fused->tasks = list->maps ? list->ends[fused->maps - 1] : 1;
@@ -126,6 +130,18 @@ static void list_admitted(struct task *task, struct neighbours *list)
         list->maps--;
 }
 
+/* Those maps reduce nothing, so each is one launch. */
+static struct task *copy_postponed(const struct neighbours *list, uint32_t maps)
+{
+    struct task *copies = NULL;
+    for (; maps; maps &= maps - 1) {
+        struct task *copy = launch_copy(list->launches[list->ends[__builtin_ctz(maps)] - 1]);
+        copy->is_postponed = true;
+        DL_APPEND(copies, copy);
+    }
+    return copies;
+}
+
 enum outcome launch_run(struct turn *turn, const struct task *task)
 {
     if (!launch_of(task)->run || turn->client->exec.traced)
@@ -138,9 +154,11 @@ enum outcome launch_run(struct turn *turn, const struct task *task)
     bool may =
         fused.count && have_loaded(list.launches, fused.tasks) && turn_may_absorb(turn, last);
     enum outcome outcome = may ? fused_run(turn, &fused) : OUTCOME_FAILED;
-    fused_clear(&fused);
-    if (outcome == OUTCOME_DONE)
+    if (outcome == OUTCOME_DONE) {
         turn->absorbed = last;
+        client_postpone(turn->client, copy_postponed(&list, fused.postponed));
+    }
+    fused_clear(&fused);
     if (outcome != OUTCOME_FAILED)
         return outcome;
     /* The rest of these maps are not offered again, since parts are not worth compiling. */

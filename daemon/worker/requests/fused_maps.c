@@ -62,45 +62,6 @@ static void gather(const struct connection *connection, const struct kept_run *c
     }
 }
 
-/* Whether the maps from number `end` on, or later tasks, need a temporary from those before. */
-static bool cuts_temporary(const struct fusion *fusion, size_t end)
-{
-    for (size_t i = 0; i < fusion->value_count; i++) {
-        const struct fusion_value *value = &fusion->values[i];
-        if (!value->local || !value->written || value->first_map >= end)
-            continue;
-        const struct buffer *buffer = layout_buffer(value->value.layout);
-        if (buffer_is_destroyed(buffer) &&
-            (value->last_map >= end || !buffer_ends_with(buffer, value->uses)))
-            return true;
-    }
-    return false;
-}
-
-/* Where a long row of maps is cut into groups: between two formulas, if there is such a place. */
-static size_t best_end(const struct fusion *fusion)
-{
-    for (size_t end = fusion->map_count; end > 1; end--)
-        if (!cuts_temporary(fusion, end))
-            return end;
-    return fusion->map_count;
-}
-
-/* In a loop, what a pass loads may be what the pass before has stored. */
-static void drop_temporaries(struct fusion *fusion, size_t holders)
-{
-    for (size_t i = 0; i < fusion->value_count; i++) {
-        struct fusion_value *value = &fusion->values[i];
-        if (!value->local || !value->written)
-            continue;
-        const struct buffer *buffer = layout_buffer(value->value.layout);
-        if (buffer_ends_with(buffer, value->uses + holders) && !(holders && value->loaded)) {
-            value->stored = false;
-            value->loaded &= !buffer_is_untouched(buffer);
-        }
-    }
-}
-
 static void make_key(const struct kept_run *const *runs, const struct fusion *fusion,
                      struct group_key *key)
 {
@@ -199,24 +160,26 @@ static void add_if_loaded(struct connection *connection, const struct kept_run *
     const struct map_code *code = map_code_use(connection, map->code, &map->scan, over, values);
     /* Another client may have had it loaded already. */
     programs_start(connection->decoder->programs);
-    if (kernel_has_loaded(code->kernel) && (!code->fold || kernel_has_loaded(code->fold)))
-        map_add_run(connection,
-                    &(struct map_run){map, over, buffers, values,
-                                      .scratch = find_scratch(runs, fusion->map_count, map)},
-                    code);
+    if (!kernel_has_loaded(code->kernel) || (code->fold && !kernel_has_loaded(code->fold)))
+        return;
+    map_add_run(connection,
+                &(struct map_run){map, over, buffers, values,
+                                  .scratch = find_scratch(runs, fusion->map_count, map)},
+                code);
 }
 
-size_t maps_fuse(void *owner, const void *const *kept, size_t count, size_t holders)
+size_t maps_fuse(void *owner, struct fusion_offer *offer)
 {
     struct connection *connection = owner;
-    const struct kept_run *const *runs = (const struct kept_run *const *)kept;
+    const struct kept_run *const *runs = (const struct kept_run *const *)offer->runs;
     struct fusion fusion;
-    gather(connection, runs, count, &fusion);
-    if (fusion.is_full && best_end(&fusion) < fusion.map_count)
-        gather(connection, runs, best_end(&fusion), &fusion);
+    gather(connection, runs, offer->count, &fusion);
+    if (fusion.is_full && temporaries_best_end(&fusion) < fusion.map_count)
+        gather(connection, runs, temporaries_best_end(&fusion), &fusion);
     if (fusion.map_count < 2)
         return 1;
-    drop_temporaries(&fusion, holders);
+    temporaries_drop(&fusion, offer->holders);
+    offer->postponed = offer->may_postpone ? temporaries_postpone(&fusion) : 0;
     const struct map *map = find_fused(connection, runs, &fusion);
     if (map)
         add_if_loaded(connection, runs, &fusion, map);
