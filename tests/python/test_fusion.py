@@ -161,8 +161,7 @@ def test_temporaries_that_were_left_unstored_have_their_values_later(gpu, later)
 
 def test_unstored_temporaries_keep_no_memory_alive(socket):
     with gputask.connect(socket, isolated=True) as gpu:
-        x = gpu.array(np.ones(LARGE, int))
-        until_fused(gpu, lambda: Formula(gpu, x), 4)
+        until_fused(gpu, functools.partial(Formula, gpu, gpu.array(np.ones(LARGE, int))), 4)
         for kept in 0, 1:
             x = gpu.array(np.ones(LARGE, int))
             formula = Formula(gpu, x)
