@@ -20,6 +20,12 @@ static void note_use(void *context, size_t buffer, gputask_mode mode)
     search->needed_later[buffer] = true;
 }
 
+static void keep(void *context, size_t buffer, gputask_mode mode)
+{
+    (void)mode;
+    ((struct search *)context)->needed_later[buffer] = true;
+}
+
 static int by_task(const void *a, const void *b)
 {
     size_t first = ((const struct last_use *)a)->task, second = ((const struct last_use *)b)->task;
@@ -38,6 +44,9 @@ struct last_use *job_last_uses(const struct job *job)
         search.needed_later[job->outputs.items[i].buffer] = true;
     for (size_t i = 0; i < job->prints.count; i++)
         search.needed_later[job->prints.items[i]] = true;
+    for (size_t i = 0; i < job->tasks.count; i++)
+        if (job->tasks.items[i].kind != JOB_MAP)
+            visit_uses(job, &job->tasks.items[i], keep, &search);
     for (size_t i = job->tasks.count, depth = 0; i-- > 0;) {
         const struct job_task *task = &job->tasks.items[i];
 

@@ -1,5 +1,5 @@
-/* When a job is done with each of its buffers. Destroying one then frees its memory early, and lets
- * fused maps do without it altogether. */
+/* When a job is done with each of its temporaries: the buffers that only maps use. If one is
+ * destroyed then, fused maps can do without it altogether. */
 #ifndef JOB_LIFETIMES_H
 #define JOB_LIFETIMES_H
 

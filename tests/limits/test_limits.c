@@ -191,7 +191,7 @@ START_TEST(far_past_the_limits)
     REFUSED(gputask_plan_run(gpu, plan, zeros, huge / sizeof(gputask_binding)), limit, "4096");
     REFUSED(gputask_buffer_create(gpu, GPUTASK_U8, UINT32_MAX, zeros, &(gputask_buffer){0}), limit,
             "dimensions");
-    REFUSED(gputask_map_over(gpu, UINT32_MAX, zeros, "", NULL, 0), limit, "3");
+    REFUSED(gputask_map_over(gpu, UINT32_MAX, zeros, "", NULL, 0), limit, "limit of 8");
     BATCH_FAILS(gputask_fill(gpu, vector(GPUTASK_U8, huge, NULL), zeros), GPUTASK_NO_MEMORY,
                 "1099511627776 bytes (1 TiB)", "memory limit");
 
