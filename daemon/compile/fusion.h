@@ -58,13 +58,13 @@ static inline void fusion_clear(struct fusion *fusion)
 bool fusion_add(struct fusion *fusion, const struct fusion_run *run);
 
 /* The fused map has the values that this accepts as its operands, in order. After them come the
- * sizes of its range, as i64 scalars. */
+ * sizes of its range, as i64 scalars, and a u32 zero. */
 static inline bool fusion_passes(const struct fusion_value *value)
 {
     return !value->local || value->loaded || value->stored;
 }
 
-enum { FUSION_MAX_OPERANDS = FUSION_MAX_VALUES + MAP_MAX_RANK };
+enum { FUSION_MAX_OPERANDS = FUSION_MAX_VALUES + MAP_MAX_RANK + 1 };
 
 /* fusion_source.c */
 struct fused_map {

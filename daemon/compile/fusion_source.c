@@ -53,7 +53,8 @@ static void write_member(FILE *out, const struct fusion *fusion, const struct fu
             continue;
         }
         if (value->local && value->written)
-            fprintf(out, "gputask::conceal(gputask_local_%u);\n", member->values[i]);
+            fprintf(out, "gputask::conceal(gputask_local_%u, gputask_operand_%zu);\n",
+                    member->values[i], fusion->value_count + map->rank);
         write_about(out,
                     value->local && operand->mode == GPUTASK_READ ? "const @V &@N" : "auto &@N",
                     operand);
@@ -129,4 +130,6 @@ void fusion_define(const struct fusion *fusion, struct fused_map *fused)
     for (uint32_t axis = 0; axis < rank; axis++)
         add_operand(fused, fusion->value_count + axis, (struct map_operand){.type = GPUTASK_I64},
                     (struct map_check){0});
+    add_operand(fused, fusion->value_count + rank, (struct map_operand){.type = GPUTASK_U32},
+                (struct map_check){0});
 }

@@ -156,6 +156,7 @@ static void add_if_loaded(struct connection *connection, const struct kept_run *
     }
     for (uint32_t axis = 0; axis < map->definition.rank; axis++)
         values[count++].scalar = over[axis];
+    values[count].scalar = 0;
 
     const struct map_code *code = map_code_use(connection, map->code, &map->scan, over, values);
     /* Another client may have had it loaded already. */

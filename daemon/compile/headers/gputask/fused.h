@@ -6,23 +6,15 @@
 namespace gputask
 {
 
-/* Hides from the compiler what an earlier map has stored, at no cost. If it knew a constant, it
- * might work out `sin` of that itself, with other bits than the map gives alone. */
-template <class T> __forceinline__ void conceal(T &value)
+/* Hides from the compiler what an earlier map has stored. If it knew a constant, it might work out
+ * `exp` of that itself, with other bits than the map gives alone. An empty `asm` would not stop the
+ * GPU's assembler, so this takes a zero that is known only as the kernel runs. */
+template <class T> __forceinline__ void conceal(T &value, unsigned zero)
 {
-#ifdef __CUDACC_RTC__
-    if (sizeof value > sizeof(unsigned)) {
-        auto wide = bits<unsigned long long>(value);
-        asm("" : "+l"(wide));
-        value = bits<T>(wide);
-        return;
-    }
-    auto word = bits<unsigned>(value);
-#else
-    auto word = bits<unsigned long long>(value);
-#endif
-    asm("" : "+r"(word));
-    value = bits<T>(word);
+    if (sizeof value > sizeof zero)
+        value = bits<T>(bits<unsigned long long>(value) ^ zero);
+    else
+        value = bits<T>(bits<unsigned>(value) ^ zero);
 }
 
 } // namespace gputask
