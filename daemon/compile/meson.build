@@ -66,6 +66,8 @@ compile = declare_dependency(
     'program.c',
     'ptx.c',
     'record.c',
+    'reduce_atomics.c',
+    'reduce_divide.c',
     'reduce_launch.c',
     'reduce_plan.c',
     'reduce_source.c',

@@ -40,7 +40,7 @@ struct reduce_plan {
     uint32_t kept[REDUCE_MAX_PASSES]; /* A bit for each dimension. */
     uint32_t unroll;                  /* How many indices a thread takes at once. */
     uint32_t max_threads;             /* In a GPU's block. */
-    bool scatters;
+    bool scatters, loops;
     bool loads_early; /* False if no subscript is checked or proved. */
 };
 
@@ -54,7 +54,7 @@ struct reduce_plan *reduce_plan_create(const struct map_definition *map, bool me
 char *reduce_source(const struct map_definition *map);
 char *reduce_fold_source(const struct map_definition *map);
 
-/* reduce_launch.c */
+/* reduce_divide.c */
 /* gputask::tiling, which has only the sizes that its rank needs. */
 struct tiling {
     uint64_t outputs, steps, part_steps, items, wide_tiles;
@@ -89,6 +89,8 @@ bool reduce_is_worth_merging(const struct reduce_plan *plan, const uint64_t *ove
 void reduce_divide(const struct reduce_plan *plan, const struct device *device,
                    const uint64_t *over, const union map_value *values, const bool *is_alone,
                    struct reduce_run *run);
+
+/* reduce_launch.c */
 /* The launch of MAP_KERNEL, whose grid may be empty. It is passed every operand. */
 void reduce_launch(const struct map_definition *map, const struct reduce_run *run,
                    const union map_value *values, struct map_launch *launch);

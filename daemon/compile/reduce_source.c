@@ -89,8 +89,7 @@ static void write_pointers(const struct writer *writer, const char *format)
 /* Loads early the elements that are named by indices alone, and known to be inside their arrays. */
 static void write_fetch(const struct writer *writer)
 {
-    fprintf(writer->out,
-            "    auto fetch = [&](gputask::early_loads &loads, gputask::index<%" PRIu32 "> point",
+    fprintf(writer->out, "    auto fetch = [&](auto &&loads, gputask::index<%" PRIu32 "> point",
             writer->map->rank);
     write_pointers(writer, ", @Q *p@n");
     fputs(") {\n", writer->out);
@@ -100,9 +99,11 @@ static void write_fetch(const struct writer *writer)
         if (operand->mode != GPUTASK_READ || !use->is_regular || use->constants ||
             !writer->plan->loads_early || is_checked(writer, i))
             continue;
-        write_for(writer, i, "        loads.keep(gputask::view<@r>(p@n, shapes.sizes + @s)");
+        write_for(writer, i, "        loads.start(gputask::view<@r>(p@n, shapes.sizes + @s)");
         for (uint32_t axis = 0; axis < operand->rank; axis++)
-            fprintf(writer->out, "[point.at[%d]]", use->indices[axis]);
+            fprintf(writer->out,
+                    axis + 1 < operand->rank ? "[point.at[%d]]" : ".data + point.at[%d]",
+                    use->indices[axis]);
         fputs(");\n", writer->out);
     }
     fputs("    };\n", writer->out);

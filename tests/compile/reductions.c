@@ -89,6 +89,7 @@ START_TEST(nvrtc_compiles_each_collector)
         const struct sample *sample = &samples[cases[i].sample];
         struct reduce_plan *plan = plan_for(sample, cases[i].type);
         plan->map.checks = (struct map_check[3]){{.on = sample->rank > 0}};
+        plan->map.written_body = sample->body; /* Which brings in the checked pointers. */
         expect_compiles(reduce_source(&plan->map), MAP_KERNEL);
         expect_compiles(reduce_fold_source(&plan->map), MAP_FOLD_KERNEL);
         free(plan);

@@ -90,6 +90,17 @@ def test_several_axes_and_scalars_in_one_map(gpu):
         check(total, data.sum())
 
 
+def test_no_dimensions_and_many(gpu):
+    once = junk(gpu, 4)
+    gpu.map("o[2] += 5;", o=once.reduce("sum"))
+    check(once, [0, 0, 5, 0])
+    data = numbers((3, 4, 5, 6, 7))
+    o = junk(gpu, (6, 4))
+    body = "o[gputask_index[3]][j] += m[i][j][k][gputask_index[3]][gputask_index[4]];"
+    gpu.map(body, m=gpu.array(data).read, o=o.reduce("sum"))
+    check(o, data.sum((0, 2, 4)).T)
+
+
 def test_a_map_that_writes_runs_once_for_each_index(gpu):
     data = numbers((LARGE // 100, 101))
     m, rows, columns = gpu.array(data), junk(gpu, len(data)), junk(gpu, 101)
@@ -139,7 +150,7 @@ def test_sums_by_label(gpu, dtype):
     values = numbers(LARGE + 5, dtype, 3) - 1
     x = gpu.array(values)
     for bins in [1, 16, 4097, 20_000, 50_000, LARGE * 2]:
-        for order in [np.asarray, np.sort]:
+        for order in [np.asarray, np.sort, lambda labels: labels * (labels % 3 == 0)]:
             labels = order(numbers(len(values), np.int32, bins))
             s = junk(gpu, bins, dtype)
             gpu.map("s[l[i]] += x[i];", l=gpu.array(labels).read, x=x.read, s=s.reduce("sum"))

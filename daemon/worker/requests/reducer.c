@@ -191,9 +191,10 @@ bool reducer_add_run(struct connection *connection, const struct map_run *run, b
     const struct reduce_plan *merging = reducer->merging.plan;
     bool is_alone[MAP_MAX_OPERANDS];
 
-    if (merging && (!is_host(connection->decoder->device) ||
-                    !reduce_is_worth_merging(merging, run->over, run->values)))
+    if (merging && !reduce_is_worth_merging(merging, run->over, run->values))
         merging = NULL;
+    if (!merging && !reducer->reducing.plan)
+        return false;
     const struct form *form = compare_buffers(connection, run, merging, is_alone)
                                   ? &reducer->merging
                                   : &reducer->reducing;

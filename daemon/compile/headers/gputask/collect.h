@@ -101,9 +101,15 @@ template <class Reduction, int Count, int... Indices> struct axis_collector {
  * one partial result, or all blocks update a single one.
  *
  * The compiler moves no load past an atomic or a failed check. So a part holds back its last value
- * and any bad subscript, until add() comes after the loads of several indices. */
+ * and any bad subscript, until add() comes after the loads of several indices.
+ *
+ * Atomics that retry are very slow where many threads meet, as with sorted or lopsided labels. So a
+ * thread that meets an element twice in a row takes it for *hot*, and keeps its total for a while.
+ */
 template <class Reduction> struct scatter_collector {
     typedef Reduction reduction;
+
+    static constexpr bool keeps_hot = retries<Reduction>;
 
     struct part {
         int is_held = false, bad_axis = -1;
@@ -114,10 +120,8 @@ template <class Reduction> struct scatter_collector {
     partials<Reduction> results;
     checker guard;
     block_copy<Reduction, partial<Reduction>> own;
-#if RUNS
-    long long run_position = -1;
-    partial<Reduction> run;
-#endif
+    long long hot_position = -1, last_position = -1;
+    partial<Reduction> hot_total = 0;
 
     void start()
     {
@@ -168,26 +172,27 @@ template <class Reduction> struct scatter_collector {
         check(from);
         if (!from.is_held)
             return;
-#if RUNS
-        if (from.position == run_position) {
-            run = Reduction::combine(run, from.value);
+        if (keeps_hot && from.position == hot_position) {
+            hot_total = Reduction::combine(hot_total, from.value);
             return;
         }
-        if (run_position >= 0)
-            commit(run_position, run);
-        run_position = from.position;
-        run = from.value;
-#else
-        commit(from.position, from.value);
-#endif
+        long long position = from.position;
+        partial<Reduction> value = from.value;
+        if (keeps_hot && position == last_position) {
+            position = hot_position;
+            value = hot_total;
+            hot_position = from.position;
+            hot_total = from.value;
+        }
+        last_position = from.position;
+        if (!keeps_hot || position >= 0)
+            commit(position, value);
     }
 
     void finish()
     {
-#if RUNS
-        if (run_position >= 0)
-            commit(run_position, run);
-#endif
+        if (hot_position >= 0)
+            commit(hot_position, hot_total);
         if (results.copies)
             own.finish(results.data + blockIdx.x * results.size);
     }

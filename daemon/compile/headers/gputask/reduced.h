@@ -55,7 +55,7 @@ template <class Collector> struct reduced_element {
     template <class Any> V operator op(const Any &operand) &&                                      \
     {                                                                                              \
         V result = *this;                                                                          \
-        result op(value<Any>) operand;                                                             \
+        result op operand;                                                                         \
         into.put(position, result);                                                                \
         return result;                                                                             \
     }

@@ -1,5 +1,5 @@
-/* How the threads of a map that reduces into arrays cover its range. reduce_launch.c chooses the
- * sizes, and lays out `tiling` likewise.
+/* How the threads of a map that reduces into arrays cover its range. reduce_divide.c chooses the
+ * sizes, and reduce.h lays out `tiling` likewise.
  *
  * Some dimensions of the range are *kept*, because they are the subscripts of a result. One point
  * of those is an *output*, and one point of the others a *step*. A block takes a *tile* of
@@ -18,6 +18,9 @@
 
 namespace gputask
 {
+
+/* The largest group in a wide tile, or 1 if the last dimension is kept. That saves much code. */
+constexpr unsigned WIDE_GROUP = 4;
 
 /* Where a thread's total belongs. */
 template <int Rank> struct place_of_total {
@@ -90,6 +93,10 @@ __forceinline__ void each_tile(const tiling<Rank> &over, bool apart, Fetch fetch
         for (; Unroll > 1 && apart && step + (Unroll - 1) * size < end; step += Unroll * size)
             take_several([&](int n) { return over.template with<~Kept>(output, step + n * size); },
                          [&](int) -> Totals & { return totals; });
+            /* The last steps come one at a time, and would each wait for memory. */
+#pragma unroll 1
+        for (long long later = step + size; Unroll > 1 && apart && later < end; later += size)
+            fetch(prefetches(), over.template with<~Kept>(output, later), data...);
 #pragma unroll 1
         for (; step < end; step += size)
             add(totals, visit(over.template with<~Kept>(output, step), unrestricted(data)...));
@@ -115,9 +122,11 @@ __forceinline__ void each_tile(const tiling<Rank> &over, bool apart, Fetch fetch
             for (; step < end; step += size)
                 take_several([&](int n) { return over.template with<~Kept>(outputs[n], step); },
                              [&](int n) -> Totals & { return totals[n]; });
+            const gputask::group small = {group.rank, ::min(size, across ? 1U : WIDE_GROUP), 1,
+                                          true};
 #pragma unroll
             for (int n = 0; n < Unroll; n++)
-                store(totals[n], place_of_total<Rank>{outputs[n], true, part, group});
+                store(totals[n], place_of_total<Rank>{outputs[n], true, part, small});
             continue;
         }
 

@@ -14,19 +14,29 @@ enum { LARGEST_BLOCK = 1024 };
 struct early_loads {
     int chain = 0;
 
-    template <class T> __forceinline__ void keep(T element)
+    template <class T> __forceinline__ void start(const T *element)
     {
         if constexpr (sizeof(T) == 8)
-            asm("" : "+r"(chain) : "l"(__builtin_bit_cast(long long, element)));
+            asm("" : "+r"(chain) : "l"(__builtin_bit_cast(long long, *element)));
         else if constexpr (sizeof(T) == 4)
-            asm("" : "+r"(chain) : "r"(__builtin_bit_cast(int, element)));
+            asm("" : "+r"(chain) : "r"(__builtin_bit_cast(int, *element)));
+        else if constexpr (sizeof(T) == 2)
+            asm("" : "+r"(chain) : "h"(__builtin_bit_cast(short, *element)));
         else
-            asm("" : "+r"(chain) : "r"((int)element));
+            asm("" : "+r"(chain) : "r"((int)*element));
     }
 
     __forceinline__ void end() const
     {
         asm volatile("" ::"r"(chain));
+    }
+};
+
+/* Only brings elements into the cache. */
+struct prefetches {
+    __forceinline__ void start(const void *element) const
+    {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(element)));
     }
 };
 
@@ -71,6 +81,7 @@ template <class Reduction, class T> __forceinline__ T combine_group(T part, grou
     if (!group.in_warps || threadIdx.x % WARP == 0)
         parts[thread] = part;
     __syncthreads();
+#pragma unroll 2
     for (unsigned n = 1; group.rank == 0 && n < members; n++)
         part = Reduction::combine(part, parts[thread + n * stride]);
     __syncthreads();
@@ -94,7 +105,7 @@ __forceinline__ void combine_atomically(Reduction, T *to, T part)
 
 template <class V, class T> __forceinline__ void combine_atomically(reduce_sum<V>, T *to, T part)
 {
-    atomicAdd(to, part);
+    ::atomicAdd(to, part);
 }
 
 template <class Reduction, class T>
@@ -108,14 +119,20 @@ __forceinline__ void combine_shared(Reduction how, T *to, T part)
 template <class V, class T> __forceinline__ void combine_shared(reduce_sum<V>, T *to, T part)
 {
     if constexpr (sizeof(T) == 8 && (T)0.5 == 0) {
-        const unsigned low = part, old = atomicAdd((unsigned *)to, low);
+        const unsigned low = part, old = ::atomicAdd((unsigned *)to, low);
         const unsigned high = (part >> 32) + (old + low < old);
         if (high)
-            atomicAdd((unsigned *)to + 1, high);
+            ::atomicAdd((unsigned *)to + 1, high);
     } else {
-        atomicAdd(to, part);
+        ::atomicAdd(to, part);
     }
 }
+
+/* Whether threads that meet at an element of shared memory have to try again. */
+template <class Reduction> constexpr bool retries = false;
+template <class T> constexpr bool retries<reduce_sum<T>> = sizeof(T) > 1 && (T)0.5 != 0;
+template <class T> constexpr bool retries<reduce_product<T>> = true;
+template <class T> constexpr bool retries<reduce_xor<T>> = true;
 
 extern __shared__ unsigned long long block_memory[];
 

@@ -7,7 +7,7 @@ namespace gputask
 {
 
 struct early_loads {
-    template <class T> void keep(T)
+    void start(const void *) const
     {
     }
 
@@ -15,6 +15,8 @@ struct early_loads {
     {
     }
 };
+
+typedef early_loads prefetches;
 
 /* The blocks share out `count` elements. Each takes neighbours, so that they share no cache line.
  */
@@ -45,6 +47,9 @@ template <class Reduction, class T> void combine_atomically(Reduction, T *to, T 
         result = Reduction::combine(old, part);
     while (!__atomic_compare_exchange(to, &old, &result, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 }
+
+/* Whether threads that meet at an element have to try again. */
+template <class Reduction> constexpr bool retries = true;
 
 /* A block's own copy of an array. It is made where the block's result belongs. */
 template <class Reduction, class T> struct block_copy {
