@@ -66,7 +66,8 @@ struct step random_step(void)
         [DECIDE] = {SCALAR, SCALAR}, [LOAD] = {FACTOR, FACTOR}, [NOTE] = {TOKEN, TOKEN},
         [RECALL] = {SCALAR, LARGE},  [MAP] = {EMPTY, LARGE},    [REDUCE] = {SCALAR, SCALAR},
         [COPY] = {SCALAR, FACTOR},   [FILL] = {SCALAR, LARGE},  [GEMM] = {PRODUCT, PRODUCT},
-        [POTRF] = {PIVOT, PIVOT},
+        [POTRF] = {PIVOT, PIVOT},    [ROWS] = {EMPTY, LARGE},   [BINS] = {SMALL, LARGE},
+        [MERGE] = {SMALL, INLINE},
     };
     if (one_in(2))
         return random_kernel();
@@ -77,11 +78,11 @@ struct step random_step(void)
         step.a = random_slot(TOKEN, TOKEN);
     else if (kind == MAP || kind == COPY)
         step.a = slot_like(step.out);
-    else if (kind == REDUCE)
-        step.a = random_slot(EMPTY, LARGE);
+    else if (kind == REDUCE || kind == ROWS || kind == BINS)
+        step.a = one_in(3) && kind != REDUCE ? step.out : random_slot(EMPTY, LARGE);
     else if (kind == GEMM)
         step.a = random_slot(FACTOR, FACTOR);
-    else if (kind == FILL || kind == POTRF)
+    else if (kind == FILL || kind == POTRF || kind == MERGE)
         step.a = step.out;
 
     if (kind > LOAD)

@@ -46,6 +46,22 @@ static void expect_snapshot(struct snapshots *snapshots, const struct array *arr
     snapshots->hashes[snapshots->expected++] = hash_words(array->words, array->count);
 }
 
+/* The input may be the output. */
+static void reduce_array(enum step_kind kind, struct array *out, const struct array *a,
+                         uint64_t salt)
+{
+    uint64_t *sums = allocate(out->count + 1, sizeof *sums);
+
+    for (size_t i = 0; kind == ROWS && i < out->count; i++)
+        for (size_t j = 0; j < ROW_STEPS && j < a->count; j++)
+            sums[i] += (a->words[j] + i) ^ salt;
+    for (size_t i = 0; kind == BINS && i < a->count; i++)
+        sums[(a->words[i] ^ salt) % out->count] += a->words[i] + 1;
+    for (size_t i = 0; i < out->count; i++)
+        out->words[i] = sums[i];
+    free(sums);
+}
+
 static void compute(const struct step *step, struct array *out, const struct array *a,
                     const struct array *b, uint64_t salt)
 {
@@ -84,6 +100,14 @@ static void compute(const struct step *step, struct array *out, const struct arr
             total += a->words[i] ^ salt;
         out->words[0] = total;
         break;
+    case ROWS:
+    case BINS:
+        reduce_array(step->kind, out, a, salt);
+        break;
+    case MERGE:
+        for (uint64_t i = 0; i < MERGE_INDICES; i++)
+            out->words[(i * salt >> 32) % out->count] += salt + i;
+        break;
     case COPY:
         memmove(out->words, a->words, out->count * sizeof(uint64_t));
         break;
@@ -117,7 +141,7 @@ static unsigned run_step(const struct step *step, const struct scope *scope)
         causes = 0;
     else if (step->kind == POTRF)
         causes = step->may_fail ? 1u << GPUTASK_FAILED : 0;
-    else if (step->kind != COPY && step->kind != REDUCE)
+    else if (step->kind != COPY && (step->kind < REDUCE || step->kind > BINS))
         causes |= out->causes;
 
     if (causes) {

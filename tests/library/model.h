@@ -10,6 +10,9 @@ enum shape { SCALAR, EMPTY, SMALL, INLINE, STAGED, LARGE, FACTOR, PRODUCT, PIVOT
 
 enum { PER_SHAPE = 4, SLOTS = SHAPES * PER_SHAPE, PROGRAM_CLIENTS = 3, MAX_STEPS = 96 };
 
+/* The steps of each of ROWS, and the indices of MERGE, which are enough to go through copies. */
+enum { ROW_STEPS = 3, MERGE_INDICES = 8200 };
+
 struct array {
     enum shape shape;
     uint64_t count;
@@ -30,6 +33,9 @@ enum step_kind {
     RECALL,
     MAP,
     REDUCE,
+    ROWS, /* Reductions into arrays. */
+    BINS,
+    MERGE, /* A map that accumulates. */
     COPY,
     FILL,
     GEMM,

@@ -62,6 +62,25 @@ static void issue_step(const struct step *step, const struct scope *scope)
                        GPUTASK_ARGS(gputask_as("total", gputask_reduce(out, GPUTASK_SUM)),
                                     gputask_as("x", gputask_read(a)), gputask_as("salt", salt))));
         break;
+    case ROWS:
+        OK(gputask_map_over(
+            gpu, 2,
+            (uint64_t[]){output->count, first->count < ROW_STEPS ? first->count : ROW_STEPS},
+            "o[i] += (x[j] + i) ^ salt;",
+            GPUTASK_ARGS(gputask_as("o", gputask_reduce(out, GPUTASK_SUM)),
+                         gputask_as("x", gputask_read(a)), gputask_as("salt", salt))));
+        break;
+    case BINS:
+        OK(gputask_map(gpu, "o[(x[i] ^ salt) % o.shape[0]] += x[i] + 1;",
+                       GPUTASK_ARGS(gputask_as("o", gputask_reduce(out, GPUTASK_SUM)),
+                                    gputask_as("x", gputask_read(a)), gputask_as("salt", salt))));
+        break;
+    case MERGE:
+        OK(gputask_map_over(
+            gpu, 1, (uint64_t[]){MERGE_INDICES},
+            "atomicAdd(&o[(i * salt >> 32) % o.shape[0]], salt + i);",
+            GPUTASK_ARGS(gputask_as("o", gputask_accumulate(out)), gputask_as("salt", salt))));
+        break;
     case COPY:
         OK(gputask_copy(gpu, out, a));
         break;
