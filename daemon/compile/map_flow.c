@@ -31,6 +31,13 @@ static bool ties_to_kernel(const struct token *token)
     return is_among(token, words) && !is(token, "gputask_index");
 }
 
+/* A lambda that captures by value copies a view of an array. In a fused map it would copy the
+ * element. */
+static bool captures_by_value(const struct token *token)
+{
+    return is(token, "[") && is(token + 1, "=");
+}
+
 static int operand_at(const struct scanner *scanner, const struct token *token)
 {
     for (size_t i = 0; scanner->map->rank == 0 && i < scanner->map->operand_count; i++)
@@ -45,10 +52,10 @@ static bool is_shape(const struct token *name)
 }
 
 /* The token after an operand's name and its subscripts. */
-static const struct token *after_element(const struct token *name)
+static const struct token *after_element(const struct token *name, uint32_t rank)
 {
     const struct token *token = name + 1;
-    while (is(token, "[") && token->closer)
+    for (; rank > 0 && is(token, "[") && token->closer; rank--)
         token = token->closer + 1;
     return token;
 }
@@ -85,7 +92,7 @@ static enum effect walk_simple_statement(struct walk *walk)
     while (end < walk->end && !is(end, ";"))
         end = end->closer ? end->closer + 1 : end + 1;
     if (operand_at(walk->scanner, walk->at) == walk->operand)
-        sign = after_element(walk->at);
+        sign = after_element(walk->at, walk->scanner->map->rank);
     bool assigns = sign && is(sign, "=") && !is(sign + 1, "=");
     if (assigns)
         walk->at = sign;
@@ -181,7 +188,7 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
                             .unchecked = scan->unchecked};
 
     for (const struct token *token = first; token < end; token++) {
-        flow.fusible &= !ties_to_kernel(token);
+        flow.fusible &= !ties_to_kernel(token) && !captures_by_value(token);
         has_goto |= is(token, "goto");
     }
     for (size_t i = 0; is_clear && i < map->operand_count; i++) {
@@ -221,7 +228,7 @@ char *map_body_without_subscripts(const struct map_definition *map, operand_set 
         name->instead = operand != NONE ? names[operand] : name->instead;
         if (operand == NONE || !operand_set_has(operands, (size_t)operand))
             continue;
-        const struct token *end = is_shape(name) ? name + 3 : after_element(name);
+        const struct token *end = is_shape(name) ? name + 3 : after_element(name, map->rank);
         for (struct token *token = name + 1; token < end; token++)
             token->instead = " ";
         if (is_shape(name))

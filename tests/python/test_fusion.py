@@ -159,6 +159,45 @@ def test_temporaries_that_were_left_unstored_have_their_values_later(gpu, later)
     assert gpu.stats()["tasks"] <= tasks + 4
 
 
+def test_a_reduction_into_an_input_comes_after_what_was_left_unstored(gpu):
+    values = np.arange(LARGE) % 11
+    x = gpu.array(values)
+
+    def shift_and_sum(shift, total):
+        shifted = gpu.zeros(LARGE, int)
+        gpu.map("y[i] = x[i] - shift;", y=shifted.write, x=x.read, shift=shift.read)
+        gpu.map("total += y[i];", y=shifted.read, total=total.reduce("sum"))
+        return shifted
+
+    first, second, third = gpu.array(3), gpu.array(0), gpu.array(4)
+    until_fused(gpu, lambda: shift_and_sum(first, second), 2)
+    kept = shift_and_sum(first, second)
+    gpu.sync()
+    shift_and_sum(third, first)
+    assert first.item() == (values - 4).sum()
+    assert np.array_equal(kept.numpy(), values - 3)
+
+
+def test_an_unstored_temporary_does_not_pass_a_failure_to_a_later_batch(gpu):
+    x = gpu.zeros(LARGE, int)
+
+    def program(last):
+        slow = "for (auto end = clock64() + 200000000; clock64() < end;) {} x[n] = 1;"
+        gpu.map(slow, x=x.write, n=last, over=1)
+        return Formula(gpu, x)
+
+    until_fused(gpu, lambda: program(0), 4)
+    gpu.sync()
+    formula = program(LARGE)
+    failing = gpu.submit()
+    time.sleep(0.03)
+    x.fill(1)
+    gpu.submit().result()
+    for wait in failing.result, formula.b.numpy:
+        with pytest.raises(gputask.FailedError, match="out of range"):
+            wait()
+
+
 def test_unstored_temporaries_keep_no_memory_alive(socket):
     with gputask.connect(socket, isolated=True) as gpu:
         until_fused(gpu, functools.partial(Formula, gpu, gpu.array(np.ones(LARGE, int))), 4)
@@ -183,6 +222,25 @@ def test_a_spoiled_input_fails_only_the_maps_that_need_it(gpu, warm):
     assert np.array_equal(other.numpy(), np.ones(N))
     with pytest.raises(gputask.Error, match="out of range"):
         y.numpy()
+
+
+def test_a_spoiled_temporary_fails_a_loop(gpu):
+    y = gpu.zeros(LARGE, "i4")
+
+    def program(last):
+        t = gpu.zeros(LARGE, "i4")
+        gpu.map("t[n] = 1;", t=t.write, n=last, over=1)
+        with contextlib.suppress(gputask.FailedError):
+            gpu.sync()
+        with gpu.repeat(2):
+            gpu.map("t[i] = i;", t=t.write)
+            gpu.map("y[i] += t[i];", y=y.rw, t=t.read)
+        t.close()
+
+    until_fused(gpu, lambda: program(0), 4)
+    with pytest.raises(gputask.FailedError, match="out of range"):
+        program(LARGE)
+        gpu.sync()
 
 
 def test_a_failure_that_shows_later_is_traced_through_fused_maps(gpu, warm):
@@ -249,6 +307,26 @@ def test_a_constant_gives_the_same_bits_as_a_stored_value(gpu, unfused):
     for constant in ["0.3f", "1.7f", "2.9f"]:
         until_fused(gpu, functools.partial(program, gpu, constant), 2)
         assert program(gpu, constant) == program(unfused, constant)
+
+
+@pytest.mark.parametrize(
+    ("body", "fused"),
+    [
+        ("[=]() mutable { t[i] = 7; }();", 2),
+        ("int table[] = {7}; t[i] = t[i][table];", 3),
+    ],
+)
+def test_a_body_means_the_same_beside_others(gpu, body, fused):
+    t, y = gpu.zeros(N, "i4"), gpu.zeros(N, "i4")
+
+    def program():
+        t.fill(0)
+        gpu.map(body, t=t.rw)
+        gpu.map("y[i] = t[i];", y=y.write, t=t.read)
+        gpu.map("y[i] += 1;", y=y.rw)
+
+    until_fused(gpu, program, fused)
+    assert np.array_equal(y.numpy(), np.full(N, 8))
 
 
 def test_a_map_does_not_wait_for_what_its_neighbour_waits_for(gpu, warm):
@@ -340,6 +418,7 @@ PARTIAL_STORES = [
     ("y[i] = y[i] + 1;", lambda i: 1),
     ("int old = y[i]; y[i] = old + 1;", lambda i: 1),
     ("y[i] == 1;", lambda i: 0),
+    ("int table[100]; y[i][table] = 1;", lambda i: 0),
     ("i % 2 && (y[i] = 1);", lambda i: i % 2),
     ("{ const int i = 0; y[i] = 1; }", lambda i: i == 0),
     ("y[i] = same[i] + 1;", lambda i: 1),

@@ -28,7 +28,8 @@ struct task *postponed_review(struct client *client);
 
 /* ---- batch.c ---- */
 
-/* Keeps the failure of the task that is first in program order. */
+/* Keeps the failure of the task that is first in program order. A postponed task is not one of
+ * the batch's own, and so does not fail it. */
 void batch_fail(struct batch *batch, const struct task *task);
 
 /* ---- task.c ---- */

@@ -70,7 +70,7 @@ void task_finish(struct task *task)
     struct batch *batch = task->batch;
     if (task->failure) {
         poison_outputs(task);
-        if (batch && !task->is_postponed)
+        if (batch)
             batch_fail(batch, task);
     }
     if (client->engine->device.alloc_waiter == task)

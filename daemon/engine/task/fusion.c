@@ -18,22 +18,24 @@ struct neighbours {
     size_t ends[ENGINE_MAX_NEIGHBOURS]; /* Of each map's launches. */
 };
 
-static bool continues_last(const struct neighbours *list, const struct task *task)
-{
-    return list->tasks > 0 && task->number == list->launches[list->tasks - 1]->number;
-}
-
+/* A map counts only with its last launch. That may not be admitted yet, or postponed tasks may
+ * stand before it. */
 static bool add_neighbour(struct neighbours *list, struct task *task)
 {
+    const struct task *last = list->tasks ? list->launches[list->tasks - 1] : NULL;
     if (!task_is(task, TASK_LAUNCH))
         return false;
-    if (!continues_last(list, task)) {
+    if (last && launch_of(last)->continued) {
+        if (task->number != last->number)
+            return false;
+    } else {
         if (!launch_of(task)->run || list->maps == ENGINE_MAX_NEIGHBOURS)
             return false;
-        list->runs[list->maps++] = launch_of(task)->run;
+        list->runs[list->maps] = launch_of(task)->run;
     }
     list->launches[list->tasks++] = task;
-    list->ends[list->maps - 1] = list->tasks;
+    if (!launch_of(task)->continued)
+        list->ends[list->maps++] = list->tasks;
     return true;
 }
 
@@ -126,8 +128,6 @@ static void list_admitted(struct task *task, struct neighbours *list)
     list->maps = list->tasks = 0;
     while (task && task != unadmitted && add_neighbour(list, task))
         task = task->next;
-    if (task && continues_last(list, task))
-        list->maps--;
 }
 
 /* Those maps reduce nothing, so each is one launch. */
@@ -167,18 +167,22 @@ enum outcome launch_run(struct turn *turn, const struct task *task)
     return step_run(turn, task);
 }
 
-/* A loop has placed and holds only the buffers of its own tasks. */
-static bool needs_other_buffers(const struct fused *fused, struct task *const *launches)
+/* A loop has placed and holds only the buffers of its own tasks. And a poisoned temporary must fail
+ * it, though the fused map would not use that buffer. */
+static bool suits_loop(const struct fused *fused, struct task *const *launches)
 {
     uint64_t stamp = next_stamp();
     for (size_t i = 0; i < fused->tasks; i++)
-        for (uint32_t j = 0; j < launches[i]->access_count; j++)
+        for (uint32_t j = 0; j < launches[i]->access_count; j++) {
+            if (launches[i]->accesses[j].buffer->storage.poison)
+                return false;
             launches[i]->accesses[j].buffer->node.in_task.stamp = stamp;
+        }
     for (size_t i = 0; i < fused->count; i++)
         for (uint32_t j = 0; j < fused->launches[i]->access_count; j++)
             if (fused->launches[i]->accesses[j].buffer->node.in_task.stamp != stamp)
-                return true;
-    return false;
+                return false;
+    return true;
 }
 
 /* Returns the number of tasks that it has dealt with. */
@@ -190,7 +194,7 @@ static size_t fuse_from(struct client *client, struct body *body, size_t first, 
     for (size_t i = first; i < body->tasks.count && add_neighbour(&list, body->tasks.items[i]);)
         i++;
     ask_worker(client, &list, holders, &fused);
-    if (fused.count && !needs_other_buffers(&fused, list.launches)) {
+    if (fused.count && suits_loop(&fused, list.launches)) {
         if (!body->fused)
             body->fused = must(calloc(body->tasks.count, sizeof *body->fused));
         body->fused[first] = fused;

@@ -107,7 +107,7 @@ struct launch_task {
     uint32_t argument_count, size, variable_count;
     uint32_t check_position;
     uint32_t names_size; /* They follow the values. */
-    bool generated, swaps;
+    bool generated, swaps, continued;
     const void *run; /* As in struct launch; NULL once it is not to be fused. */
     struct variable *variables;
     uint32_t *sizes; /* Only until it is bound. */

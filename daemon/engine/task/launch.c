@@ -54,6 +54,7 @@ void add_launch(struct client *client, const struct launch *launch)
     copy->names_size = launch->names_size;
     copy->generated = launch->generated;
     copy->swaps = launch->swaps;
+    copy->continued = launch->continued;
     copy->run = launch->run ? memcpy(copy + 1, launch->run, launch->run_size) : NULL;
     copy->variables = (struct variable *)((char *)(copy + 1) + launch->run_size);
     copy->sizes = (uint32_t *)(copy->variables + launch->variable_count);
