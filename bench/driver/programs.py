@@ -27,12 +27,12 @@ SERVE = [sys.executable, str(Path(__file__).resolve().parent.parent / "programs/
 OURS = "gputask"
 # For each side, its name in serve.py and its share of 16 cores.
 SIDES = {
-    OURS: ("gputask", 3),
-    "CuPy": ("cupy", 2),
+    OURS: ("gputask", 2),
+    "CuPy": ("cupy", 3),
     "PyTorch": ("torch", 1),
     "JAX": ("jax", 3),
     "JAX unrolled": ("jax.unrolled", 1),
-    "torch.compile": ("torch.compile", 8),
+    "torch.compile": ("torch.compile", 7),
 }
 PEERS = [label for label in SIDES if label != OURS]
 PEER_VARIABLES = {
@@ -50,7 +50,7 @@ class Server:
     def __init__(self, machine: Machine, label: str, number: int) -> None:
         effort = machine.effort
         if not machine.trial:
-            effort = effort | {"most": MOST_SAMPLES, "milliseconds": effort["milliseconds"] // 2}
+            effort = effort | {"most": MOST_SAMPLES, "milliseconds": effort["milliseconds"] // 3}
         command = [*SERVE, SIDES[label][0], *(f"--{name}={n}" for name, n in effort.items())]
         command += ["--trial"] if machine.trial else []
         machine.show(command)
@@ -82,7 +82,7 @@ class Server:
             if in_time and (line := replies.readline()):
                 reply = json.loads(line)
                 if "error" in reply:
-                    raise Failure(reply["error"][:600])
+                    raise Failure(" ".join(reply["error"].split())[:600])
                 return reply["value"]
             kill_group(self.process)
             self.lost = f"it ended: {last_lines(self.errors)}" if in_time else "it timed out"

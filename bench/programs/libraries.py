@@ -101,7 +101,7 @@ class Cupy(Library):
         self.xp.get_default_memory_pool().free_all_blocks()
 
     def fused(self, function: Function) -> Function:
-        fused: Function = self.xp.fuse(function)
+        fused: Function = self.xp.fuse(kernel_name="fused")(function)
         return fused
 
 
