@@ -8,6 +8,8 @@
  *   steps that write it are then *replicated*: every thread runs them.
  * - A swap exchanges two pointers. The contents move at most once, as the kernel ends.
  *
+ * A `repeat` of stencils can do with fewer barriers still: see loop_tiles.c.
+ *
  * The sizes are constants of the source. gputask/passes.h has the kernel's parameters. */
 #ifndef COMPILE_LOOP_H
 #define COMPILE_LOOP_H
@@ -22,6 +24,8 @@ enum {
     LOOP_MAX_STEPS = 64,
     LOOP_MAX_BUFFERS = 63, /* Sets of them are words, with a bit to spare. */
     LOOP_MAX_OPERANDS = 256,
+    LOOP_MAX_COUNT = 1 << 28,
+    LOOP_ONE_BLOCK_COUNT = 2048,
 };
 
 enum loop_step_kind {
@@ -64,32 +68,77 @@ static inline void loop_definition_free(struct loop_definition *loop)
     free(loop->buffers.items);
 }
 
-/* The largest count that a step may have on this device, or 0 if it runs no loop kernels. */
-uint64_t loop_largest_count(const struct device *device);
+/* Such as 90, or 0 for the host. */
+static inline unsigned long loop_architecture(const struct device *device)
+{
+    return strncmp(device->target, "sm_", 3) == 0 ? strtoul(device->target + 3, NULL, 10) : 0;
+}
 
-/* loop_layout.c: how a loop is run. The sets have a bit for each step, or for each buffer. */
-struct loop_layout {
-    uint64_t replicated, barrier_before;
-    uint64_t private, written, swapped;
-    bool has_barrier;    /* Each pass has one at least. */
-    uint64_t pass_steps; /* With inner loops unrolled. */
-    gputask_geometry geometry;
-    bool cluster;
-    uint32_t slots;      /* The most that one reduction needs. */
-    uint64_t state_size; /* Bytes. */
+/* A window is `height` by `width` cells with its halo, and serves that many `passes`. */
+struct loop_tiles {
+    uint32_t passes; /* 0 unless the loop runs in tiles. */
+    uint32_t halo, height, width;
+    uint64_t live; /* The buffers in windows whose contents a pass needs. */
 };
 
-/* False if the loop cannot be one kernel. */
-bool loop_lay_out(const struct loop_definition *loop, const struct device *device,
-                  struct loop_layout *layout);
-/* loop_barriers.c: fills in the sets, and `has_barrier`. */
+/* How a loop is run. The sets have a bit for each step, or for each buffer. */
+struct loop_layout {
+    uint64_t replicated, barrier_before;
+    uint64_t calls; /* The maps that may call a function whose result is not exact. */
+    uint64_t private, written, swapped;
+    bool takes_addresses; /* Some body may. */
+    bool has_barrier;     /* Each pass has one at least. */
+    uint64_t pass_steps;  /* With inner loops unrolled. */
+    uint64_t largest_count;
+
+    gputask_geometry geometry;
+    bool cluster;
+    uint32_t slots;                  /* The most that one reduction needs. */
+    uint64_t state_size, spare_size; /* Bytes. */
+    struct loop_tiles tiles;
+};
+
+/* loop_layout.c. Fills in the first half of the layout. False if the loop cannot be one kernel. */
+bool loop_examine(const struct loop_definition *loop, struct loop_layout *layout);
+/* Each of these two fills in the rest of a copy of that, if the loop suits its way of running. */
+bool loop_choose_team(const struct loop_definition *loop, const struct device *device,
+                      struct loop_layout *layout);
+/* loop_tiles.c */
+bool loop_choose_tiles(const struct loop_definition *loop, const struct device *device,
+                       struct loop_layout *layout);
+/* Where buffer `number` starts, if the `buffers` lie one after another with so many elements. */
+uint64_t loop_tiles_offset(const struct loop_definition *loop, uint64_t buffers, size_t number,
+                           uint64_t elements);
+/* How far from its point a map may use an operand that is in a window. */
+uint32_t loop_radius(const struct loop_step *step, size_t operand);
+
+/* The largest radius of a step's operands, and of those that it may store into. */
+struct loop_reach {
+    uint32_t uses, stores;
+};
+
+struct loop_reach loop_reach(const struct loop_definition *loop, const struct loop_layout *layout,
+                             const struct loop_step *step);
+
+/* loop_barriers.c. The first fills in the sets but for `calls`, and `has_barrier`. */
 void loop_place_barriers(const struct loop_definition *loop, struct loop_layout *layout);
+/* Whether the subscripts of a map's operand are always just its indices, in their order. */
+bool loop_is_elementwise(const struct loop_step *step, size_t operand);
+/* What a set of buffers becomes if their contents take part in this step, which may be a swap. */
+uint64_t loop_through_swap(const struct loop_definition *loop, const struct loop_step *step,
+                           uint64_t buffers);
+
 /* loop_source.c: source to free(). */
 char *loop_source(const struct loop_definition *loop, const struct loop_layout *layout);
 
 static inline uint64_t bit(size_t number)
 {
     return UINT64_C(1) << number;
+}
+
+static inline uint64_t loop_changed(const struct loop_layout *layout)
+{
+    return layout->written | layout->swapped;
 }
 
 static inline const struct loop_operand *loop_operands(const struct loop_definition *loop,

@@ -1,7 +1,7 @@
 /* Finds what is private in a loop kernel, and where its threads must wait for each other. */
 #include "daemon/compile/loop.h"
 
-#include "common/types.h"
+#include "daemon/compile/map_grid.h"
 
 enum {
     MAX_PRIVATE_ELEMENTS = 4,
@@ -21,21 +21,21 @@ struct effects {
     uint64_t reduced; /* Written after the barrier that a reduction has in any case. */
 };
 
-static bool is_elementwise(const struct loop_step *step, size_t operand,
-                           const gputask_layout *layout)
+bool loop_is_elementwise(const struct loop_step *step, size_t operand)
 {
-    const struct map_scan *scan = step->scan;
+    const struct map_use *use = &step->scan->uses[operand];
+    uint32_t rank = step->map->rank;
+    bool is = step->map->operands[operand].rank == rank && (use->single || rank == 0);
 
-    if (!scan->uses[operand].plain || scan->unchecked || step->map->written_body ||
-        layout->rank != step->map->rank ||
-        memcmp(layout->shape, step->over, layout->rank * sizeof *step->over) != 0)
-        return false;
-    for (size_t i = 0; i < scan->bounds.count; i++) {
-        const struct map_bound *bound = &scan->bounds.items[i];
-        if (bound->operand == operand && (bound->index != bound->axis || bound->offset != 0))
-            return false;
-    }
-    return true;
+    for (uint32_t axis = 0; axis < rank; axis++)
+        is &= part_for(use->indices, axis) == axis;
+    return is;
+}
+
+static bool is_own(const struct loop_step *step, size_t operand, const gputask_layout *layout)
+{
+    return loop_is_elementwise(step, operand) &&
+           memcmp(layout->shape, step->over, layout->rank * sizeof *step->over) == 0;
 }
 
 static struct effects effects_of_map(const struct loop_definition *loop,
@@ -49,7 +49,7 @@ static struct effects effects_of_map(const struct loop_definition *loop,
         uint32_t buffer = loop_operands(loop, step)[i].number;
         if (mode == GPUTASK_REDUCE)
             effects.reduced |= bit(buffer);
-        else if (mode && is_elementwise(step, i, &loop->buffers.items[buffer]))
+        else if (mode && is_own(step, i, &loop->buffers.items[buffer]))
             *(mode == GPUTASK_READ ? &accesses->own_reads : &accesses->own_writes) |= bit(buffer);
         else if (mode)
             *(mode == GPUTASK_READ ? &accesses->far_reads : &accesses->far_writes) |= bit(buffer);
@@ -144,10 +144,12 @@ static bool join(struct accesses *to, const struct accesses *from)
     return memcmp(&old, to, sizeof old) != 0;
 }
 
-static void swap_bits(uint64_t *set, uint64_t pair)
+uint64_t loop_through_swap(const struct loop_definition *loop, const struct loop_step *step,
+                           uint64_t buffers)
 {
-    if (__builtin_popcountll(*set & pair) == 1 && __builtin_popcountll(pair) == 2)
-        *set ^= pair;
+    uint64_t pair = swapped_by(loop, step), members = buffers & pair;
+
+    return members && members != pair ? buffers ^ pair : buffers;
 }
 
 /* Goes through the steps once, with the accesses that no barrier has followed yet. Those at the end
@@ -176,10 +178,10 @@ static bool walk(const struct loop_definition *loop, const struct effects *effec
             join(&open, &carried[begins[depth++] = i]);
         if (step->kind == LOOP_END)
             changed |= join(&carried[begins[--depth]], &open);
-        swap_bits(&open.own_reads, swapped_by(loop, step));
-        swap_bits(&open.own_writes, swapped_by(loop, step));
-        swap_bits(&open.far_reads, swapped_by(loop, step));
-        swap_bits(&open.far_writes, swapped_by(loop, step));
+        open.own_reads = loop_through_swap(loop, step, open.own_reads);
+        open.own_writes = loop_through_swap(loop, step, open.own_writes);
+        open.far_reads = loop_through_swap(loop, step, open.far_reads);
+        open.far_writes = loop_through_swap(loop, step, open.far_writes);
     }
     return changed;
 }

@@ -361,9 +361,10 @@ struct loop_code {
     void (*destroy)(struct loop_code *code);
     struct code *code; /* Set once it has loaded. */
     gputask_geometry geometry;
-    uint64_t state_size;
+    uint64_t state_size, spare_size;
     uint64_t steps; /* How many such loops have had without it. The engine counts them. */
-    bool failed;    /* The engine sets this if the kernel has run and done nothing. */
+    bool failed;    /* It cannot be loaded, or has given up. */
+    struct loop_code *fallback; /* For then, or NULL. */
 };
 
 void loop_code_release(struct loop_code *code);

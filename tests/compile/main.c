@@ -24,12 +24,14 @@ int main(int argc, char **argv)
         add_nvrtc_map_tests(suite);
         add_nvrtc_reduction_tests(suite);
         add_walk_tests(suite);
+        add_loop_tests(suite);
         add_binary_tests(suite);
     } else if (strcmp(group, "host") == 0) {
         add_module_tests(suite, rig_setup);
         add_signature_tests(suite, rig_setup);
         add_child_tests(suite, rig_setup);
         add_limit_tests(suite);
+        add_tile_tests(suite);
         add_reduction_tests(suite);
     } else {
         add_source_tests(suite);

@@ -72,6 +72,7 @@ TCase *add_case(Suite *suite, const char *name, void (*setup)(void));
 void add_binary_tests(Suite *suite);
 void add_child_tests(Suite *suite, void (*setup)(void));
 void add_limit_tests(Suite *suite);
+void add_loop_tests(Suite *suite);
 void add_map_tests(Suite *suite);
 void add_module_tests(Suite *suite, void (*setup)(void));
 void add_nvrtc_map_tests(Suite *suite);
@@ -80,6 +81,7 @@ void add_nvrtc_tests(Suite *suite);
 void add_reduction_tests(Suite *suite);
 void add_signature_tests(Suite *suite, void (*setup)(void));
 void add_source_tests(Suite *suite);
+void add_tile_tests(Suite *suite);
 void add_walk_tests(Suite *suite);
 
 #endif

@@ -21,10 +21,14 @@ endif
 python_setups = {
   'host': [
     ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
-    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'walks', 'fusion'],
+    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'walks', 'fusion']
+    + ['loop_kernels'],
     {},
   ],
-  'checking': [['workloads', 'competing_loops', 'loops', 'fusion'], {'GPUTASK_WORKER': checking_worker.full_path()}],
+  'checking': [
+    ['workloads', 'competing_loops', 'loops', 'fusion', 'loop_kernels'],
+    {'GPUTASK_WORKER': checking_worker.full_path()},
+  ],
   # Its device is polled, as a GPU is, so requests and replies take the mailboxes.
   'polled': [
     ['shortcuts', 'tickets'],
@@ -32,7 +36,7 @@ python_setups = {
   ],
   'cuda': [
     ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
-    + ['reductions', 'queued', 'shortcuts', 'walks', 'fusion'],
+    + ['reductions', 'queued', 'shortcuts', 'walks', 'fusion', 'loop_kernels'],
     {'GPUTASK_TEST_DEVICE': 'cuda'},
   ],
 }

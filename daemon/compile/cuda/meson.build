@@ -4,6 +4,7 @@ nvrtc_headers = custom_target(
     'headers/gputask/grid.h',
     'headers/gputask/group.h',
     'headers/gputask/prelude.h',
+    'headers/gputask/team.h',
     'headers/gputask/walks.h',
   ),
   output: 'headers.c',

@@ -22,6 +22,7 @@ struct cursor {
     judge *judge; /* NULL unless a verdict is on its way. */
     const struct task *judged;
     struct block *verdict;
+    struct loop_code *launched; /* The loop kernel that the verdict is from, if any. */
 };
 
 bool cursor_awaits(const struct task *task)
@@ -122,7 +123,8 @@ static enum outcome judge_passes(struct turn *turn, const struct task *loop,
     struct cursor *cursor = turn->task->cursor;
     struct frame *frame = &cursor->frames[cursor->depth - 1];
     const struct gputask_passes_run run = verdict->run;
-    frame->passes += loop_kernel_finish(turn, loop, body_of(loop)->count - frame->passes, run);
+    frame->passes +=
+        loop_kernel_finish(turn, loop, body_of(loop)->count - frame->passes, run, cursor->launched);
     frame->tested = false;
     cursor->depth -= run.ended != 0;
     return OUTCOME_DONE;
@@ -135,7 +137,8 @@ static enum outcome run_in_kernel(struct turn *turn, struct frame *frame, uint64
         return OUTCOME_UNFINISHED;
     enum outcome outcome = cursor_verdict(turn, frame->loop, &verdict);
     if (outcome == OUTCOME_DONE)
-        outcome = loop_kernel_launch(turn, frame->loop, left, &verdict->run);
+        outcome = loop_kernel_launch(turn, frame->loop, left, &verdict->run,
+                                     &turn->task->cursor->launched);
     if (outcome != OUTCOME_FAILED)
         return cursor_await(turn, outcome, frame->loop, judge_passes);
     /* There may still be memory for each task. */

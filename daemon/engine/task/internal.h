@@ -223,10 +223,10 @@ struct failure *loop_check(const struct task *loop);
 void loop_release(struct task *loop);
 /* What one pass counts for in the statistics. Its inner loops must all be repeats. */
 uint64_t body_pass_tasks(const struct body *body);
-/* A task to place, and never to run. It has the loop's accesses, and last one to a new buffer of
- * `size` bytes, which is zeroed unless the task `replaces` it. */
-struct task *loop_placement(struct client *client, const struct task *loop, uint64_t size,
-                            bool replaces);
+/* A task to place, and never to run. It has the loop's accesses, and then one to a new buffer for
+ * each size that is not 0. Only the first of those is zeroed. */
+struct task *loop_placement(struct client *client, const struct task *loop, uint64_t zeroed_size,
+                            uint64_t raw_size);
 
 struct plan {
     size_t references;
@@ -365,10 +365,10 @@ void loop_kernel_count(const struct turn *turn, const struct task *loop, uint64_
 /* Whether its kernel should run the `left` passes. */
 bool loop_kernel_suits(const struct turn *turn, const struct task *loop, uint64_t left);
 enum outcome loop_kernel_launch(struct turn *turn, const struct task *loop, uint64_t most,
-                                struct gputask_passes_run *result);
+                                struct gputask_passes_run *result, struct loop_code **launched);
 /* Takes the result of that launch, and returns how many passes it ran. */
 uint64_t loop_kernel_finish(struct turn *turn, const struct task *loop, uint64_t most,
-                            struct gputask_passes_run result);
+                            struct gputask_passes_run result, struct loop_code *launched);
 void loop_kernel_free(struct loop_kernel *kernel);
 
 /* ---- subscripts.c ---- */

@@ -87,7 +87,7 @@ static uint64_t group_size(const struct turn *turn, const struct task *loop, uin
 static struct lookahead *create(struct client *client, const struct task *loop,
                                 struct block *report)
 {
-    struct task *placement = loop_placement(client, loop, sizeof(struct device_loop_state), true);
+    struct task *placement = loop_placement(client, loop, 0, sizeof(struct device_loop_state));
     struct lookahead *lookahead = must(malloc(sizeof *lookahead));
     *lookahead = (struct lookahead){.references = 1,
                                     .placement = placement,

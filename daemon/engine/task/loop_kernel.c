@@ -61,10 +61,19 @@ void loop_kernel_free(struct loop_kernel *kernel)
     free(kernel);
 }
 
+/* NULL if it has none that may work. */
+static struct loop_code *code_of(const struct task *loop)
+{
+    struct loop_code *code = body_of(loop)->kernel ? body_of(loop)->kernel->code : NULL;
+    while (code && code->failed)
+        code = code->fallback;
+    return code;
+}
+
 void loop_kernel_count(const struct turn *turn, const struct task *loop, uint64_t passes)
 {
     const struct body *body = body_of(loop);
-    struct loop_code *code = body->kernel ? body->kernel->code : NULL;
+    struct loop_code *code = code_of(loop);
     if (!code || code->steps >= WORTH_COMPILING || !turn->client->exec.executor->uses_graphs)
         return;
     uint64_t steps = MIN(passes, WORTH_COMPILING) * MIN(body->pass_steps, WORTH_COMPILING);
@@ -87,16 +96,28 @@ static bool has_distinct_buffers(const struct loop_kernel *kernel)
     return true;
 }
 
+/* Spare memory only saves time, so nothing should be evicted for it, or have to wait. */
+static bool has_room(const struct device_memory *memory, const struct task *loop, uint64_t spare)
+{
+    uint64_t needed = memory->used + 2 * spare;
+    for (uint32_t i = 0; i < loop->access_count; i++)
+        needed += task_buffer(loop, i)->storage.device_block
+                      ? 0
+                      : task_buffer(loop, i)->storage.footprint;
+    return spare == 0 || needed <= memory->limit;
+}
+
 bool loop_kernel_suits(const struct turn *turn, const struct task *loop, uint64_t left)
 {
     const struct body *body = body_of(loop);
-    return body->kernel && body->kernel->code->code && !body->kernel->code->failed && left > 0 &&
-           turn->client->exec.executor->uses_graphs &&
+    const struct loop_code *code = code_of(loop);
+    return code && code->code && left > 0 && turn->client->exec.executor->uses_graphs &&
            (body->test || MIN(left, WORTH_LAUNCHING) * body->pass_steps >= WORTH_LAUNCHING) &&
-           has_distinct_buffers(body->kernel) && placement_suits_all(turn->engine, loop);
+           has_distinct_buffers(body->kernel) && placement_suits_all(turn->engine, loop) &&
+           has_room(&turn->engine->device.memory, loop, code->spare_size);
 }
 
-static void emit(struct turn *turn, const struct loop_kernel *kernel,
+static void emit(struct turn *turn, const struct loop_kernel *kernel, const struct loop_code *code,
                  const struct gputask_passes *passes)
 {
     uint64_t values[sizeof *passes / sizeof(uint64_t) + LOOP_MAX_VALUES];
@@ -107,22 +128,25 @@ static void emit(struct turn *turn, const struct loop_kernel *kernel,
     for (uint32_t i = 0; i < kernel->scalar_count; i++)
         scalars[i] = kernel->scalars[i];
     variables_set(turn, (unsigned char *)scalars, kernel->variables, kernel->variable_count);
-    segment_kernel(turn->work, kernel->code->code->function, &kernel->code->geometry, values,
+    segment_kernel(turn->work, code->code->function, &code->geometry, values,
                    (uint32_t)((size_t)(scalars + kernel->scalar_count - values) * sizeof *values),
                    DURATION_LONG, NULL);
 }
 
 enum outcome loop_kernel_launch(struct turn *turn, const struct task *loop, uint64_t most,
-                                struct gputask_passes_run *result)
+                                struct gputask_passes_run *result, struct loop_code **launched)
 {
-    const struct loop_kernel *kernel = body_of(loop)->kernel;
-    struct task *placement = loop_placement(turn->client, loop, kernel->code->state_size, false);
+    struct loop_code *code = *launched = code_of(loop);
+    struct task *placement = loop_placement(turn->client, loop, code->state_size, code->spare_size);
     enum outcome outcome = place(turn, placement, false);
     if (outcome == OUTCOME_DONE) {
-        emit(turn, kernel,
+        emit(turn, body_of(loop)->kernel, code,
              &(struct gputask_passes){
                  .most = most,
                  .state = task_buffer(placement, loop->access_count)->storage.address,
+                 .spare = code->spare_size
+                              ? task_buffer(placement, loop->access_count + 1)->storage.address
+                              : 0,
                  .result = (uintptr_t)result,
                  .report = report_address(turn->task),
                  .site = loop->number - task_outermost(turn->task)->number,
@@ -135,11 +159,14 @@ enum outcome loop_kernel_launch(struct turn *turn, const struct task *loop, uint
 
 /* Clients can write to host memory too, so the result is not trusted. */
 uint64_t loop_kernel_finish(struct turn *turn, const struct task *loop, uint64_t most,
-                            struct gputask_passes_run result)
+                            struct gputask_passes_run result, struct loop_code *launched)
 {
     const struct body *body = body_of(loop);
     uint64_t passes = MIN(result.passes, most);
-    body->kernel->code->failed |= passes == 0 && !result.ended;
+    if (result.gave_up || (passes == 0 && !result.ended)) {
+        launched->failed = true;
+        loop_kernel_count(turn, loop, body->test ? 0 : most - passes);
+    }
     turn->client->exec.stats.tasks += passes * body_pass_tasks(body);
     turn->client->exec.stats.loop_kernel_passes += passes;
     return passes;

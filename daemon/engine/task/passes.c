@@ -12,18 +12,24 @@ uint64_t body_pass_tasks(const struct body *body)
     return tasks;
 }
 
-struct task *loop_placement(struct client *client, const struct task *loop, uint64_t size,
-                            bool replaces)
+struct task *loop_placement(struct client *client, const struct task *loop, uint64_t zeroed_size,
+                            uint64_t raw_size)
 {
-    struct buffer *state =
-        buffer_create(client->engine, &(gputask_layout){GPUTASK_U8, 1, {size}, size}, 0);
-    struct use *uses = must(calloc(loop->access_count + 1, sizeof *uses));
-    for (uint32_t i = 0; i < loop->access_count; i++)
-        uses[i] = (struct use){loop->accesses[i].buffer, loop->accesses[i].mode, NOT_PASSED, false};
-    uses[loop->access_count] = (struct use){state, GPUTASK_WRITE, NOT_PASSED, replaces};
-    struct task *placement =
-        task_create(client, &task_kinds[TASK_PLACEMENT], NULL, uses, loop->access_count + 1, 0);
-    buffer_release(state, NULL);
+    const uint64_t sizes[] = {zeroed_size, raw_size};
+    struct use *uses = must(calloc(loop->access_count + COUNT_OF(sizes), sizeof *uses));
+    size_t count = 0;
+    for (; count < loop->access_count; count++)
+        uses[count] = (struct use){loop->accesses[count].buffer, loop->accesses[count].mode,
+                                   NOT_PASSED, false};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        const gputask_layout layout = {GPUTASK_U8, 1, {sizes[i]}, sizes[i]};
+        if (sizes[i])
+            uses[count++] = (struct use){buffer_create(client->engine, &layout, 0), GPUTASK_WRITE,
+                                         NOT_PASSED, i > 0};
+    }
+    struct task *placement = task_create(client, &task_kinds[TASK_PLACEMENT], NULL, uses, count, 0);
+    while (count > loop->access_count)
+        buffer_release(uses[--count].buffer, NULL);
     free(uses);
     return placement;
 }

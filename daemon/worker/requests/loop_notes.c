@@ -51,12 +51,11 @@ static struct loop_operand number(struct loop_notes *notes, const struct argumen
 }
 
 /* Adds a step to this loop and those around it. */
-static void note(const struct connection *connection, struct loop_notes *notes,
-                 struct loop_step step, const struct argument *arguments, size_t count)
+static void note(struct loop_notes *notes, struct loop_step step, const struct argument *arguments,
+                 size_t count)
 {
     _Static_assert((int)LOOP_MAX_OPERANDS <= (int)LOOP_MAX_VALUES, "the engine can pass them");
-    bool fits = step.count > 0 && (step.kind == LOOP_BEGIN ||
-                                   step.count <= loop_largest_count(connection->decoder->device));
+    bool fits = step.count > 0 && (step.kind == LOOP_BEGIN || step.count <= LOOP_MAX_COUNT);
 
     for (; notes; notes = notes->outer) {
         struct loop_definition *definition = &notes->definition;
@@ -89,12 +88,11 @@ void loop_note_begin(struct connection *connection, uint64_t count, struct buffe
 {
     struct loop_notes *notes = must(calloc(1, sizeof *notes));
 
-    note(connection, connection->loop_notes, (struct loop_step){.kind = LOOP_BEGIN, .count = count},
-         NULL, 0);
-    note(connection, notes, (struct loop_step){.kind = LOOP_BEGIN, .count = 1}, NULL, 0);
+    note(connection->loop_notes, (struct loop_step){.kind = LOOP_BEGIN, .count = count}, NULL, 0);
+    note(notes, (struct loop_step){.kind = LOOP_BEGIN, .count = 1}, NULL, 0);
     if (condition) {
         spoil_all(connection);
-        note(connection, notes, (struct loop_step){.kind = LOOP_TEST, .count = 1},
+        note(notes, (struct loop_step){.kind = LOOP_TEST, .count = 1},
              &(struct argument){.buffer = condition}, 1);
     }
     notes->outer = connection->loop_notes;
@@ -117,7 +115,7 @@ void loop_note_end(struct connection *connection)
 {
     struct loop_notes *notes = connection->loop_notes;
 
-    note(connection, notes, (struct loop_step){.kind = LOOP_END, .count = 1}, NULL, 0);
+    note(notes, (struct loop_step){.kind = LOOP_END, .count = 1}, NULL, 0);
     struct loop_code *code =
         notes->unsuitable ? NULL : loop_code_find(connection, &notes->definition);
     if (code)
@@ -142,14 +140,14 @@ void loop_notes_release(struct connection *connection)
 
 void loop_note_copy(struct connection *connection, struct buffer *to, struct buffer *from)
 {
-    note(connection, connection->loop_notes,
+    note(connection->loop_notes,
          (struct loop_step){.kind = LOOP_COPY, .count = buffer_layout(to)->elements},
          (struct argument[]){{.buffer = to}, {.buffer = from}}, 2);
 }
 
 void loop_note_fill(struct connection *connection, struct buffer *buffer, uint64_t element)
 {
-    note(connection, connection->loop_notes,
+    note(connection->loop_notes,
          (struct loop_step){.kind = LOOP_FILL, .count = buffer_layout(buffer)->elements},
          (struct argument[]){{.buffer = buffer}, {.scalar = element}}, 2);
 }
@@ -199,6 +197,6 @@ bool loop_note_map(struct connection *connection, const struct noted_map *run)
     }
     if (is_swap(&step, arguments))
         step = (struct loop_step){.kind = LOOP_SWAP, .count = step.count};
-    note(connection, connection->loop_notes, step, arguments, map->operand_count);
+    note(connection->loop_notes, step, arguments, map->operand_count);
     return step.kind == LOOP_SWAP;
 }

@@ -6,10 +6,6 @@
 #include <gputask/check.h>
 #include <gputask/passes.h>
 
-/* The device's `team` spreads indices over its threads and has their barrier. Its `tally` reduces.
- */
-#include <gputask/team.h>
-
 namespace gputask
 {
 
@@ -23,6 +19,15 @@ __forceinline__ void move(bool *to, const bool *from)
 {
     *(unsigned char *)to = *(const unsigned char *)from;
 }
+
+} // namespace gputask
+
+/* The device's `team` spreads indices over its threads and has their barrier. Its `tally` reduces.
+ */
+#include <gputask/team.h>
+
+namespace gputask
+{
 
 template <class T> __forceinline__ void set(T *to, unsigned long long element)
 {
@@ -50,6 +55,42 @@ template <class T> __forceinline__ void exchange(T *&a, T *&b)
     a = b;
     b = first;
 }
+
+/* Changes no value, but keeps the compiler from knowing it: each step has a zero of its own that
+ * the compiler cannot see to be one. */
+struct veil {
+    const unsigned long long zero;
+
+    __forceinline__ veil(const gputask_passes &passes, unsigned step)
+        : zero(passes.state % 256 * step)
+    {
+    }
+
+    __forceinline__ long long operator()(long long number) const
+    {
+        return number ^ zero;
+    }
+
+    template <class T> __forceinline__ T *operator()(T *pointer) const
+    {
+        return pointer + zero;
+    }
+
+    template <int Rank> __forceinline__ index<Rank> operator()(index<Rank> point) const
+    {
+#pragma unroll
+        for (int axis = 0; axis < Rank; axis++)
+            point.at[axis] ^= zero;
+        return point;
+    }
+
+    template <class T, int Count> __forceinline__ void contents(T (&copy)[Count]) const
+    {
+#pragma unroll
+        for (int n = 0; n < Count; n++)
+            set(copy + n, bits<unsigned long long>(copy[n]) ^ zero);
+    }
+};
 
 /* For a replicated step, whose every index is run by every thread. */
 template <unsigned Count, class Visit> __forceinline__ void everywhere(Visit visit)
