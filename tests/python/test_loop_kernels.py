@@ -102,6 +102,26 @@ def test_conjugate_gradients(socket, gpu, size, dtype):
     compare(socket, gpu, program)
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_reductions_of_every_kind_over_four_dimensions(socket, gpu, shape):
+    kinds = [("f2", "sum"), ("f8", "product"), ("i1", "min"), ("u8", "xor"), ("?", "and")]
+    body = """
+        auto x = u[i][j][k][gputask_index[3]] += 0.01f + f / 8 + (c & 3) * 0.125f;
+        a += x / 1024; b *= 1 + x * 1e-7; d = min(d, (int)x % 100); e ^= x * 4096 > 0 ? i : k;
+        g &= x > 0.5f;"""
+
+    def program(gpu):
+        u = noise(gpu, (shape[0], 1, 2, shape[1] // 2))
+        totals = [gpu.zeros((), dtype) for dtype, _ in kinds]
+        reduced = [total.reduce(kind) for total, (_, kind) in zip(totals, kinds, strict=True)]
+        with gpu.repeat(51):
+            read = {"c": totals[3].read, "f": totals[4].read}
+            gpu.map(body, u=u.rw, **read, **dict(zip("abdeg", reduced, strict=True)))
+        return u, *totals
+
+    compare(socket, gpu, program)
+
+
 def relax(gpu, u, v, w):
     for colour in 0, 1:
         gpu.map(
