@@ -16,7 +16,7 @@ static struct fusion_value value_of(const struct fusion_run *run, size_t number,
 {
     const struct map_operand *operand = &run->map->operands[number];
     bool local = operand_set_has(run->flow->elementwise, number) &&
-                 map_covers(run->map, run->over, run->values[number].layout);
+                 map_covers(run->over, run->values[number].layout, MAP_IN_ORDER);
     bool written = operand->mode && operand->mode != GPUTASK_READ;
     return (struct fusion_value){.operand = operand,
                                  .value = run->values[number],

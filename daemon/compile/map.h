@@ -28,7 +28,8 @@ struct map_check {
 /* How a GPU's threads cover the range of a run: see map_walk.c. All zeros suits any run. */
 struct map_walk {
     enum map_walk_kind { MAP_PLAIN, MAP_STRIDES, MAP_QUADS, MAP_TILES } kind;
-    uint8_t lanes;      /* How many points a thread works on at once, unless it is plain. */
+    uint8_t steps;      /* How many points a thread takes in a turn, unless it is plain. */
+    uint8_t lanes;      /* How many of those it works on at once. */
     uint8_t x, y;       /* The dimensions along a tile's rows, and down its columns. */
     bool narrow;        /* The range and every dimension of an array are well below 2^31. */
     bool once;          /* No block takes a second turn. */
@@ -83,7 +84,8 @@ struct map_launch {
     unsigned char values[(MAP_MAX_OPERANDS + 8) * (GPUTASK_MAX_RANK + 6) * 8];
     uint32_t positions[MAP_MAX_OPERANDS]; /* In `values`, of each address or scalar. */
     uint32_t scratch_position;
-    uint32_t check_position; /* Of a gputask::check; 0 for none. */
+    uint32_t check_position;     /* Of a gputask::check; 0 for none. */
+    uint32_t direction_position; /* As in struct launch. */
 };
 
 /* The launch of MAP_KERNEL, whose grid may be empty. Reduced scalars are not passed to it. */
@@ -111,6 +113,8 @@ struct map_bound {
     uint32_t index; /* MAP_MAX_RANK for none. */
     uint32_t offset;
 };
+
+enum { MAP_IN_ORDER = 0x76543210 }; /* The `indices` of `t[i][j][k]`, and so on. */
 
 struct map_scan {
     bool unchecked;   /* The body has the pragma that says so. */

@@ -150,18 +150,14 @@ static bool is_balanced(const struct token *first, const struct token *end)
     return open == 0;
 }
 
-static bool is_elementwise(const struct map_definition *map, const struct map_scan *scan,
-                           size_t number)
+static bool has_element_for_each_index(const struct map_definition *map,
+                                       const struct map_scan *scan, size_t number)
 {
     const struct map_operand *operand = &map->operands[number];
     const struct map_use *use = &scan->uses[number];
-    if (!map_is_passed_buffer(operand) || operand->mode == GPUTASK_ACCUMULATE ||
-        operand->rank != map->rank)
-        return false;
-    for (uint32_t axis = 0; axis < map->rank; axis++)
-        if (!use->single || part_for(use->indices, axis) != axis)
-            return false;
-    return true;
+    return map_is_passed_buffer(operand) && operand->mode != GPUTASK_ACCUMULATE &&
+           operand->rank == map->rank &&
+           (map->rank == 0 || (use->single && has_every_index(use, operand->rank, map->rank)));
 }
 
 /* Transposes, atomics and reductions into arrays each have a faster kernel of their own. */
@@ -195,9 +191,9 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
         flow.fusible &= !has_own_kernel(map, scan, i);
         if (i < OPERAND_SET_SIZE && (scan->uses[i].single || scan->uses[i].stencil))
             flow.subscripted |= (operand_set)1 << i;
-        if (i >= OPERAND_SET_SIZE || !is_elementwise(map, scan, i))
+        if (i >= OPERAND_SET_SIZE || !has_element_for_each_index(map, scan, i))
             continue;
-        flow.elementwise |= (operand_set)1 << i;
+        flow.elementwise |= (operand_set)is_in_order(&scan->uses[i], map->rank) << i;
         if (!has_goto && map->operands[i].mode != GPUTASK_READ &&
             walk_statements((struct walk){&scanner, first, end, (int)i}, 0) == STORES)
             flow.overwritten |= (operand_set)1 << i;
@@ -207,11 +203,10 @@ struct map_flow map_flow_of(const struct map_definition *map, const struct map_s
     return flow;
 }
 
-bool map_covers(const struct map_definition *map, const uint64_t *over,
-                const gputask_layout *layout)
+bool map_covers(const uint64_t *over, const gputask_layout *layout, uint32_t indices)
 {
-    for (uint32_t axis = 0; axis < map->rank; axis++)
-        if (layout->shape[axis] != over[axis])
+    for (uint32_t axis = 0; axis < layout->rank; axis++)
+        if (layout->shape[axis] != over[part_for(indices, axis)])
             return false;
     return true;
 }

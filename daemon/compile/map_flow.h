@@ -19,16 +19,17 @@ struct map_flow {
     bool unchecked; /* It has the pragma that says so. */
     /* These have the map's rank, and each index uses only its own element: `x[i]`, `m[i][j]`. */
     operand_set elementwise;
-    /* Of those, the ones in which each index stores before it reads, on every path. */
+    /* Each index has an element of its own, as in those or in `m[j][i]`, and stores into it before
+     * it reads it, on every path. */
     operand_set overwritten;
     /* Arrays whose name stands only before subscripts that have indices, or before `.shape`. */
     operand_set subscripted;
 };
 
 struct map_flow map_flow_of(const struct map_definition *map, const struct map_scan *scan);
-/* Whether an elementwise operand has no other elements than those of the range. */
-bool map_covers(const struct map_definition *map, const uint64_t *over,
-                const gputask_layout *layout);
+/* Whether such an operand has no other elements than those of the range. `indices` is as in
+ * map_use. */
+bool map_covers(const uint64_t *over, const gputask_layout *layout, uint32_t indices);
 /* The body, to free(), with `x` for each `x[i]` and `gputask_shape` for each `x.shape`, where x is
  * among the elementwise `operands`. Another operand is renamed if `names` has one for it. */
 char *map_body_without_subscripts(const struct map_definition *map, operand_set operands,

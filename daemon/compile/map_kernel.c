@@ -26,7 +26,7 @@ static void write_types(FILE *out, const struct map_definition *map)
     if (walk->kind == MAP_TILES)
         fprintf(out, ", %d, %d, %d, %d", walk->x, walk->y, TILE_WIDTH, TILE_STEPS);
     else if (walk->kind != MAP_PLAIN)
-        fprintf(out, ", %s", truth(walk->kind == MAP_QUADS));
+        fprintf(out, ", %d, %s", walk->steps, truth(walk->kind == MAP_QUADS));
     fputs("> gputask_walk;\n", out);
 
     map_write_set(out, map, walk->turned,
@@ -49,6 +49,7 @@ static void write_types(FILE *out, const struct map_definition *map)
 static void write_parameters(FILE *out, const struct map_definition *map)
 {
     fprintf(out, "gputask::space<%" PRIu32 "> over", map->rank);
+    fputs(map->walk.kind != MAP_PLAIN ? ", size_t backwards" : "", out);
     fputs(map->walk.kind == MAP_TILES ? ", gputask::plane plane" : "", out);
     if (map_shape_count(map))
         fprintf(out, ", gputask::shapes<%zu> shapes", map_shape_count(map));
@@ -186,7 +187,8 @@ static void write_map_kernel(FILE *out, const struct map_definition *map)
 {
     fputs(KERNEL MAP_KERNEL "(", out);
     write_parameters(out, map);
-    fputs(")\n{\n    const gputask::block block = gputask::this_block();\n", out);
+    fprintf(out, ")\n{\n    const gputask::block block = gputask::this_block(%s);\n",
+            map->walk.kind != MAP_PLAIN ? "backwards" : "");
     fputs(map->walk.narrow && map_shape_count(map) ? "    shapes.narrow();\n" : "", out);
     fputs(map->checks ? "    GPUTASK_ESCAPE(out)\n" : "", out);
     map_write_each(out, map, (struct map_formats){.reduced = REDUCER});

@@ -11,6 +11,9 @@ enum {
     HOST_MAX_BLOCKS = 1024,
 
     SLOT_SIZE = 8,
+
+    /* From so many indices, a program's arrays may not all fit in a GPU's cache. */
+    PAST_CACHE = 1 << 21,
 };
 
 /* gputask::space, which has only the extents that its rank needs. */
@@ -80,11 +83,14 @@ static uint64_t max_blocks(const struct map_definition *map, const struct device
     return map_reduction_count(map) ? max_reducing_blocks(device) : device->max_grid[0];
 }
 
-/* The size of a dimension, in tiles if the walk takes those. */
-static uint64_t size_of(const struct map_walk *walk, const uint64_t *over, uint32_t axis)
+/* The size of a dimension, in tiles if the walk takes those. Tiles are numbered along their rows
+ * first, so that stores which share a line of memory come close together. */
+static uint64_t size_of(const struct map_definition *map, const struct map_walk *walk,
+                        const uint64_t *over, uint32_t axis)
 {
     if (walk->kind != MAP_TILES)
         return over[axis];
+    axis = axis == map->rank - 1 ? walk->x : axis == walk->x ? map->rank - 1 : axis;
     return howmany(over[axis], axis == walk->x ? TILE_WIDTH : axis == walk->y ? TILE_HEIGHT : 1);
 }
 
@@ -94,7 +100,7 @@ static uint64_t count_of(const struct map_definition *map, const struct map_walk
     uint64_t count = 1;
 
     for (uint32_t axis = 0; axis < map->rank; axis++)
-        count *= size_of(walk, over, axis);
+        count *= size_of(map, walk, over, axis);
     return count;
 }
 
@@ -102,7 +108,7 @@ static uint64_t span_of(const struct map_walk *walk, const struct device *device
 {
     if (is_host(device))
         return MAX(howmany(count, HOST_MAX_BLOCKS), HOST_MIN_SPAN);
-    return walk->kind == MAP_TILES ? 1 : walk->kind == MAP_PLAIN ? BLOCK : QUAD * BLOCK;
+    return walk->kind == MAP_TILES ? 1 : walk->kind == MAP_PLAIN ? BLOCK : walk->steps * BLOCK;
 }
 
 bool map_grid_covers(const struct map_definition *map, const struct map_walk *walk,
@@ -121,7 +127,7 @@ static struct division divide(const struct map_definition *map, const struct dev
 
     space.span = span_of(walk, device, space.count);
     for (uint32_t axis = 1; axis < map->rank && space.count > 0; axis++)
-        space.inner[axis - 1] = map_extent_of(size_of(walk, over, axis));
+        space.inner[axis - 1] = map_extent_of(size_of(map, walk, over, axis));
     return (struct division){
         space, (uint32_t)MIN(howmany(space.count, space.span), max_blocks(map, device)),
         walk->kind == MAP_PLAIN ? threads_for(space.count, device) : BLOCK};
@@ -130,7 +136,7 @@ static struct division divide(const struct map_definition *map, const struct dev
 void map_launch_begin(struct map_launch *launch, uint32_t blocks, uint32_t threads)
 {
     launch->geometry = (gputask_geometry){.grid = {blocks, 1, 1}, .block = {threads, 1, 1}};
-    launch->argument_count = launch->size = launch->check_position = 0;
+    launch->argument_count = launch->size = launch->check_position = launch->direction_position = 0;
 }
 
 uint32_t map_pass(struct map_launch *launch, const void *value, size_t size)
@@ -169,6 +175,11 @@ void map_launch(const struct map_definition *map, const struct device *device, c
     map_launch_begin(launch, division.blocks, division.threads);
     map_pass(launch, &division.space,
              offsetof(struct space, inner) + (MAX(map->rank, 2) - 1) * sizeof(struct map_extent));
+    if (map->walk.kind != MAP_PLAIN) {
+        uint32_t position = map_pass(launch, &(uint64_t){0}, sizeof(uint64_t));
+        if (count_of(map, &(struct map_walk){0}, over) >= PAST_CACHE)
+            launch->direction_position = position;
+    }
     if (map->walk.kind == MAP_TILES)
         map_pass(launch, (uint64_t[]){over[map->walk.x], over[map->walk.y]}, sizeof(uint64_t[2]));
     map_pass_shapes(launch, map, values);

@@ -4,7 +4,8 @@
  * quick to compile. A large range needs several loads in flight for each thread to keep the memory
  * busy, so each thread takes several points:
  *
- * - *Quads* are four neighbours, whose elements move in loads and stores of up to 16 bytes.
+ * - *Quads* are four neighbours, or more of a narrow type, whose elements move in wide loads and
+ *   stores.
  * - *Strides* are four points a block apart, for stores that cannot move in quads.
  * - *Tiles* keep a stencil's neighbours in the cache, and let a transpose read whole rows.
  *
@@ -22,8 +23,10 @@ enum {
     LARGE = 2,
     LARGE_WITH_LOOP = 16,
 
+    WIDE_BYTES = 16, /* Of the widest load. */
+
     /* Leaves room for a tile or a span past the end. */
-    NARROW_LIMIT = INT32_MAX - QUAD * BLOCK,
+    NARROW_LIMIT = INT32_MAX - WIDE_BYTES * BLOCK,
 
     LONG_BODY = 2000,   /* Tokens. Copies of a longer body would be slow to compile. */
     HELD_BYTES = 128,   /* Of one point's elements. Registers hold a quad of them. */
@@ -59,15 +62,6 @@ static bool is_apart(const struct run *run, size_t n)
     return true;
 }
 
-static uint32_t indices_used(const struct run *run, size_t n)
-{
-    uint32_t set = 0;
-
-    for (uint32_t axis = 0; axis < run->map->operands[n].rank; axis++)
-        set |= 1U << part_for(run->scan->uses[n].indices, axis);
-    return set;
-}
-
 /* Whether each point's element may be loaded before the body runs, and stored after it. The element
  * must exist even if the body would skip it, and if it is written it must be that point's alone. */
 static bool can_hold(const struct run *run, size_t n)
@@ -81,7 +75,7 @@ static bool can_hold(const struct run *run, size_t n)
     for (uint32_t axis = 0; axis < operand->rank; axis++)
         if (run->values[n].layout->shape[axis] < run->over[part_for(use->indices, axis)])
             return false;
-    return operand->mode == GPUTASK_READ || indices_used(run, n) == (1U << run->map->rank) - 1;
+    return operand->mode == GPUTASK_READ || has_every_index(use, operand->rank, run->map->rank);
 }
 
 /* Whether the range's nth point is the array's nth element. */
@@ -95,12 +89,8 @@ static bool has_shape_of_range(const struct run *run, size_t n)
 
 static bool can_be_wide(const struct run *run, size_t n)
 {
-    if (!can_hold(run, n) || !has_shape_of_range(run, n))
-        return false;
-    for (uint32_t axis = 0; axis < run->map->rank; axis++)
-        if (part_for(run->scan->uses[n].indices, axis) != axis)
-            return false;
-    return true;
+    return can_hold(run, n) && has_shape_of_range(run, n) &&
+           is_in_order(&run->scan->uses[n], run->map->rank);
 }
 
 /* The index along which the elements of an array that can be held are neighbours. */
@@ -113,7 +103,8 @@ static uint32_t last_index(const struct run *run, size_t n)
 static bool is_crosswise(const struct run *run, size_t n, uint32_t x)
 {
     return run->map->operands[n].mode == GPUTASK_READ && can_hold(run, n) &&
-           last_index(run, n) != x && indices_used(run, n) >> x & 1;
+           last_index(run, n) != x &&
+           indices_in(&run->scan->uses[n], run->map->operands[n].rank) >> x & 1;
 }
 
 /* Whether at most a quarter of the tiles' area would lie outside the range. */
@@ -144,33 +135,50 @@ static bool wants_tiles(const struct run *run, struct map_walk *walk)
     return wanted;
 }
 
-static bool stores_in_quads(const struct run *run)
+/* For a map that does not reduce: how many neighbours a thread should take, so that its largest
+ * elements fill one wide load. 0 if it should take none. */
+static uint8_t neighbours_for(const struct run *run)
 {
-    for (size_t n = 0; n < run->map->operand_count; n++)
-        if (is_array(run, n) && run->scan->uses[n].is_named &&
-            run->map->operands[n].mode != GPUTASK_READ &&
-            run->map->operands[n].mode != GPUTASK_ACCUMULATE && !can_be_wide(run, n))
-            return false;
-    return true;
+    size_t largest = 1;
+    bool all_wide = true;
+
+    for (size_t n = 0; n < run->map->operand_count; n++) {
+        const struct map_operand *operand = &run->map->operands[n];
+        if (!is_array(run, n) || !run->scan->uses[n].is_named)
+            continue;
+        largest = MAX(largest, type_size(operand->type));
+        if (can_be_wide(run, n))
+            continue;
+        all_wide = false;
+        if (operand->mode == GPUTASK_WRITE || operand->mode == GPUTASK_RW)
+            return 0;
+    }
+    size_t count = WIDE_BYTES / largest;
+    if (!all_wide || (count > QUAD && count * run->scan->length > LONG_BODY))
+        return QUAD;
+    return count < QUAD ? 0 : (uint8_t)count;
 }
 
 static void choose_kind(const struct run *run, struct map_walk *walk)
 {
     bool reduces = map_reduction_count(run->map) > 0;
+    bool unrolls = run->scan->length < LONG_BODY && !run->scan->has_loop;
 
+    walk->lanes = unrolls ? QUAD : 1;
     if (run->map->rank > 1) {
         walk->x = (uint8_t)(run->map->rank - 1);
         walk->y = (uint8_t)(run->map->rank - 2);
         if ((reduces || wants_tiles(run, walk)) && tiles_fit(run->over, walk->x, walk->y)) {
             walk->kind = MAP_TILES;
+            walk->steps = TILE_STEPS;
             return;
         }
     }
+    uint8_t neighbours = reduces ? QUAD : unrolls ? neighbours_for(run) : 0;
     walk->x = walk->y = 0;
-    walk->kind =
-        reduces || (run->scan->length < LONG_BODY && !run->scan->has_loop && stores_in_quads(run))
-            ? MAP_QUADS
-            : MAP_STRIDES;
+    walk->kind = neighbours ? MAP_QUADS : MAP_STRIDES;
+    walk->steps = neighbours ? neighbours : QUAD;
+    walk->lanes = unrolls ? walk->steps : 1;
 }
 
 /* A window needs a thread's points to be neighbours along dimension y. */
@@ -203,7 +211,7 @@ static void choose_operands(const struct run *run, struct map_walk *walk)
         } else if (can_hold(run, n) && held_bytes + size <= HELD_BYTES) {
             held_bytes += size;
             walk->held |= bit;
-            if (walk->kind == MAP_QUADS && walk->lanes == QUAD && can_be_wide(run, n))
+            if (walk->kind == MAP_QUADS && walk->lanes == walk->steps && can_be_wide(run, n))
                 walk->wide |= bit;
         } else if (can_have_window(run, n, walk) && held_bytes + 2 * size <= HELD_BYTES) {
             held_bytes += 2 * size;
@@ -239,13 +247,16 @@ struct map_walk map_choose_walk(const struct map_definition *map, const struct m
     walk.narrow = MAX(count, longest) < NARROW_LIMIT;
     if (count >
         resident * (scan->has_loop && !map_reduction_count(map) ? LARGE_WITH_LOOP : LARGE)) {
-        walk.lanes = scan->length < LONG_BODY && !scan->has_loop ? QUAD : 1;
         choose_kind(&run, &walk);
         choose_operands(&run, &walk);
         /* The kernel would need a second copy of a long body, or too many comparisons. */
         if (planned && (scan->length >= LONG_BODY || map->operand_count > MOST_OPERANDS))
-            walk = (struct map_walk){
-                .kind = walk.kind, .lanes = 1, .x = walk.x, .y = walk.y, .narrow = walk.narrow};
+            walk = (struct map_walk){.kind = walk.kind,
+                                     .steps = walk.steps,
+                                     .lanes = 1,
+                                     .x = walk.x,
+                                     .y = walk.y,
+                                     .narrow = walk.narrow};
         walk.tests_aliases = planned && (walk.restricted || staged_operands(&walk));
     }
     walk.once = map_grid_covers(map, &walk, device, over);
@@ -254,8 +265,9 @@ struct map_walk map_choose_walk(const struct map_definition *map, const struct m
 
 bool map_walks_equal(const struct map_walk *a, const struct map_walk *b)
 {
-    return a->kind == b->kind && a->lanes == b->lanes && a->x == b->x && a->y == b->y &&
-           a->narrow == b->narrow && a->once == b->once && a->restricted == b->restricted &&
-           a->tests_aliases == b->tests_aliases && a->held == b->held && a->wide == b->wide &&
-           a->turned == b->turned && a->windows == b->windows && a->read_ahead == b->read_ahead;
+    return a->kind == b->kind && a->steps == b->steps && a->lanes == b->lanes && a->x == b->x &&
+           a->y == b->y && a->narrow == b->narrow && a->once == b->once &&
+           a->restricted == b->restricted && a->tests_aliases == b->tests_aliases &&
+           a->held == b->held && a->wide == b->wide && a->turned == b->turned &&
+           a->windows == b->windows && a->read_ahead == b->read_ahead;
 }

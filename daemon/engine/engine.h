@@ -285,6 +285,9 @@ struct launch {
      * that position. `names` has one for each of the first uses, each ending in a NUL. */
     uint32_t check_position, names_size;
     const char *names;
+    /* For a map whose blocks can run backwards; else 0. The engine sets the byte there in every
+     * other such launch, so that each begins with the data that the last left in the cache. */
+    uint32_t direction_position;
     /* A bit for each of the first uses whose buffer need not be zeroed or reloaded, since the
      * kernel stores into all of it first. Unlike `replaces`, that does not clear poison. */
     uint64_t overwritten;

@@ -12,7 +12,7 @@ import pytest
 
 ON_GPU = os.environ.get("GPUTASK_TEST_DEVICE") == "cuda"
 COUNT = 5_000_003 if ON_GPU else 5003  # Has a reducing block take a second turn.
-TABLE = (1531, 1021) if ON_GPU else (37, 29)
+TABLE = (2131, 1021) if ON_GPU else (37, 29)
 CUBE = (67, 125, 123) if ON_GPU else (5, 7, 9)
 
 
@@ -43,6 +43,7 @@ STENCIL = "x[i - 1][j] + 2 * x[i + 1][j] + 3 * x[i][j - 1] + 4 * x[i][j + 1]"
 # The shape, the type, the body, and what it makes of x and the old y.
 BODIES = [
     (COUNT, "u1", "y[i] = x[i] + i % 3;", lambda x, y: x + np.arange(COUNT) % 3),
+    (COUNT, "i1", "if (x[i] != 7) y[i] = x[i];", lambda x, y: np.where(x != 7, x, y)),
     (COUNT, "f2", "y[i] += 2 * x[i];", lambda x, y: y + 2 * x),
     (COUNT, "f8", "if (x[i] > 3) y[i] = x[i];", lambda x, y: np.where(x > 3, x, y)),
     (
@@ -167,6 +168,7 @@ def test_fused_maps_read_stencils_and_rows(gpu):
         (TABLE, "f8", "ji", "ij"),
         ((COUNT // 3, 3), "u1", "ij", "ji"),
         (CUBE, "f2", "ijk", "ikj"),
+        (CUBE[::-1], "f4", "kji", "ijk"),
         (CUBE[::-1], "i8", "jik", "kji"),
     ],
 )
@@ -178,6 +180,16 @@ def test_transposes(gpu, shape, dtype, stored, read):
     expected = np.einsum(f"{read}->{stored}", x)
     y = gpu.zeros(expected.shape, dtype)
     gpu.map(f"y{element(stored)} = x{element(read)};", over=shape, x=gpu.array(x).read, y=y.write)
+    assert np.array_equal(y.numpy(), expected)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3), (5, 5)])
+def test_a_transpose_leaves_zeros_where_it_does_not_store(gpu, shape):
+    gpu.array(np.ones(shape)).numpy()  # Leaves ones in the memory that y may get.
+    y = gpu.zeros(shape)
+    gpu.map("y[j][i] = 2;", over=(3, 3) if shape == (3, 5) else (3, 5), y=y.write)
+    expected = np.zeros(shape)
+    expected[:, :3] = 2
     assert np.array_equal(y.numpy(), expected)
 
 
@@ -202,6 +214,7 @@ def test_a_sum_has_the_same_bits_however_its_operands_are_read(gpu, shape):
     totals = set()
     for body, operand in [
         ("s += x[i][j];", x),
+        ("s += x[i][j];", x),  # Its blocks now run the other way.
         ("s += x[j][i];", turned),
         ("s += i < 0 ? x[i - 1][j + 1] : x[i][j];", x),
         ("for (long n = j; n <= j; n++) s += x[i][n];", x),

@@ -50,6 +50,7 @@ struct session {
     VECTOR(struct recording) recordings; /* The open ones, outermost first. */
     uint64_t recorded;                   /* Bytes in those. */
     struct fused *fused; /* While the worker adds a fused map: where its launches go. */
+    bool ran_backwards;  /* Its last launch with a `direction_position`. */
 
     struct staging {
         struct block *block;
@@ -105,7 +106,7 @@ struct launch_task {
     struct kernel *kernel;
     gputask_geometry geometry;
     uint32_t argument_count, size, variable_count;
-    uint32_t check_position;
+    uint32_t check_position, direction_position;
     uint32_t names_size; /* They follow the values. */
     bool generated, swaps, continued;
     const void *run; /* As in struct launch; NULL once it is not to be fused. */

@@ -51,6 +51,7 @@ void add_launch(struct client *client, const struct launch *launch)
     copy->size = launch->size;
     copy->variable_count = launch->variable_count;
     copy->check_position = launch->check_position;
+    copy->direction_position = launch->direction_position;
     copy->names_size = launch->names_size;
     copy->generated = launch->generated;
     copy->swaps = launch->swaps;
@@ -211,6 +212,8 @@ static void add_kernel(struct turn *turn, const struct task *task, uint64_t bloc
                                   task->number - task_outermost(turn->task)->number};
         memcpy(values + launch->check_position, check, sizeof check);
     }
+    if (launch->direction_position)
+        values[launch->direction_position] = session_of(turn->client)->ran_backwards ^= true;
     variables_set(turn, values, launch->variables, launch->variable_count);
 }
 

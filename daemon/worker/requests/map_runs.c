@@ -32,7 +32,8 @@ static uint64_t overwritten_uses(const struct map_run *run)
     for (size_t i = 0, use = 0; map->flow.overwritten && i < map->operand_count && use < 64; i++) {
         const struct operand *operand = &map->operands[i];
         if (operand_set_has(map->flow.overwritten, operand->seen) &&
-            map_covers(&map->definition, run->over, run->values[operand->seen].layout))
+            map_covers(run->over, run->values[operand->seen].layout,
+                       map->scan.uses[operand->seen].indices))
             uses |= UINT64_C(1) << use;
         use += operand->declared.mode && !is_reduced(operand);
     }
@@ -86,6 +87,7 @@ struct launch map_make_launch(struct decoder *decoder, const struct map_run *run
         .check_position = from->check_position,
         .names_size = from->check_position ? (uint32_t)map->names.count : 0,
         .names = map->names.items,
+        .direction_position = from->direction_position,
         .overwritten = folding ? 0 : overwritten_uses(run),
     };
 }

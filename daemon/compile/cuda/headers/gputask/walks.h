@@ -10,7 +10,13 @@
 namespace gputask
 {
 
-enum { QUAD = 4, SECTOR = 32 };
+enum { SECTOR = 32 };
+
+/* A GPU starts blocks in the order of their numbers. Which of them does what changes no result. */
+inline block this_block(bool backwards)
+{
+    return {backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x, gridDim.x};
+}
 
 /* Asks the cache for memory that the body will probably read. */
 __forceinline__ void prefetch(const void *address)
@@ -40,8 +46,9 @@ template <class Number, bool Once> struct turns {
 };
 
 /* A block takes points in a row. A thread's are neighbours in quads, and else a block apart. */
-template <int Rank, class Number, bool Once, bool InQuads> struct flat_walk : turns<Number, Once> {
-    enum { STEPS = QUAD, SPAN = STEPS * BLOCK };
+template <int Rank, class Number, bool Once, int Steps, bool InQuads>
+struct flat_walk : turns<Number, Once> {
+    enum { STEPS = Steps, SPAN = STEPS * BLOCK };
     const space<Rank> &over;
 
     flat_walk(block block, const space<Rank> &over)
@@ -78,8 +85,8 @@ struct plane {
     long long width, height;
 };
 
-/* A block takes a tile, and a thread part of one column. `over` counts tiles. Columns are numbered
- * along dimension X, and rows along Y. */
+/* A block takes a tile, and a thread part of one column. Columns are numbered along dimension
+ * X, and rows along Y. `over` counts tiles, with X and the last dimension exchanged. */
 template <int Rank, class Number, bool Once, int X, int Y, int Width, int Steps>
 struct tile_walk : turns<Number, Once> {
     enum { ACROSS = X, STEPS = Steps, WIDTH = Width, HEIGHT = BLOCK / WIDTH * STEPS };
@@ -94,7 +101,9 @@ struct tile_walk : turns<Number, Once> {
     index<Rank> point_at(unsigned row, unsigned column) const
     {
         index<Rank> point = over.template split<Number>(this->first);
-        point.at[X] = (Number)point.at[X] * WIDTH + column;
+        const Number across = point.at[Rank - 1];
+        point.at[Rank - 1] = point.at[X];
+        point.at[X] = across * WIDTH + column;
         point.at[Y] = (Number)point.at[Y] * HEIGHT + row;
         if (sizeof(Number) < sizeof(long long)) {
             __builtin_assume(point.at[X] < INT_MAX);
@@ -223,7 +232,7 @@ template <class T> constexpr bool is_const<const T> = true;
 template <class T, int Lanes, bool Early, bool Wide> struct held {
     enum { HAS_NEIGHBOURS = false };
     typedef typename unqualified<T>::type value;
-    struct alignas(Wide ? sizeof(T) * QUAD : sizeof(T)) values {
+    struct alignas(Wide ? sizeof(T) * Lanes : sizeof(T)) values {
         value of[Lanes];
     };
     values loaded, changed;
@@ -261,7 +270,11 @@ template <class T, int Lanes, bool Early, bool Wide> struct held {
     {
         if constexpr (!is_const<T>) {
             if constexpr (Wide) {
-                if (is_named[0] && is_named[1] && is_named[2] && is_named[3]) {
+                bool are_all_named = true;
+#pragma unroll
+                for (int lane = 0; lane < Lanes; lane++)
+                    are_all_named &= is_named[lane];
+                if (are_all_named) {
                     *(values *)addresses[0] = changed;
                     return;
                 }
