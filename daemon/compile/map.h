@@ -129,9 +129,9 @@ struct map_scan {
          * bits of `indices` are the number of one of them, from the first subscript on. */
         bool single : 1;
         bool is_named : 1;
-        /* In each dimension, some subscript is that dimension's index plus or minus a small number.
-         * In a stencil all are, and no address is taken. `before` and `after` have four bits for
-         * each dimension, with the largest such numbers. */
+        /* In each dimension, some subscript seems to be close to that dimension's index. In a
+         * stencil every subscript is that index, plus or minus one digit, and no address is taken.
+         * `before` and `after` have four bits for each dimension, with the largest such digits. */
         bool near : 1, stencil : 1;
         uint32_t indices, before, after;
     } uses[MAP_MAX_OPERANDS];

@@ -22,6 +22,18 @@ static struct subscript read_subscript(const struct scanner *scanner, const stru
     return (struct subscript){index, (*next[1].text - '0') * (is(next, "-") ? -1 : 1)};
 }
 
+/* Whether it looks like a neighbour of that index, as do `i + d` and `max(i - 1, 0)`. */
+static bool seems_near(const struct scanner *scanner, const struct token *open, uint32_t axis)
+{
+    const struct token *token = open + 1;
+    int index;
+
+    while (token < open->closer && (is(token, "(") || is(token, "min") || is(token, "max")))
+        token++;
+    token = scanner_read_index(scanner, token, &index);
+    return index == (int)axis && is_one_of(token, "+-]");
+}
+
 static void raise_part(uint32_t *parts, uint32_t axis, int value)
 {
     if (value > (int)part_for(*parts, axis))
@@ -43,8 +55,8 @@ static void read_use(const struct scanner *scanner, const struct token *name, ui
         use->single &= is_sure && subscript.offset == 0;
         use->stencil &= is_sure && subscript.index == (int)axis;
         indices |= is_sure ? (uint32_t)subscript.index << 4 * axis : 0;
+        *near |= seems_near(scanner, open, axis) << axis;
         if (subscript.index == (int)axis) {
-            *near |= 1 << axis;
             raise_part(&use->before, axis, -subscript.offset);
             raise_part(&use->after, axis, subscript.offset);
         }

@@ -189,6 +189,17 @@ static bool can_have_window(const struct run *run, size_t n, const struct map_wa
            (walk->kind == MAP_TILES || (walk->kind == MAP_QUADS && run->map->rank == 1));
 }
 
+/* A guess. In a much larger array, the subscripts may lead far from the point. */
+static bool is_worth_reading_ahead(const struct run *run, size_t n, const struct map_walk *walk)
+{
+    if (!run->scan->uses[n].near || run->map->operands[n].mode == GPUTASK_WRITE)
+        return false;
+    for (uint32_t axis = 0; axis < run->map->rank; axis++)
+        if (run->values[n].layout->shape[axis] > run->over[axis] + run->over[axis] / 4)
+            return false;
+    return walk->kind == MAP_TILES || has_shape_of_range(run, n);
+}
+
 static void choose_operands(const struct run *run, struct map_walk *walk)
 {
     const struct map_definition *map = run->map;
@@ -218,8 +229,7 @@ static void choose_operands(const struct run *run, struct map_walk *walk)
             walk->windows |= bit;
         } else {
             stores_elsewhere |= may_write(run, n);
-            if (run->scan->uses[n].near && operand->mode != GPUTASK_WRITE &&
-                (walk->kind == MAP_TILES || has_shape_of_range(run, n)))
+            if (is_worth_reading_ahead(run, n, walk))
                 walk->read_ahead |= bit;
         }
     }
