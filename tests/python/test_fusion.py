@@ -198,6 +198,18 @@ def test_an_unstored_temporary_does_not_pass_a_failure_to_a_later_batch(gpu):
             wait()
 
 
+def test_an_unstored_temporary_may_be_dropped_within_a_loop_that_reads_it(gpu):
+    x, y = gpu.array(np.ones(LARGE, int)), gpu.zeros(LARGE, int)
+    until_fused(gpu, lambda: Formula(gpu, x), 4)
+    formula = Formula(gpu, x)
+    gpu.sync()
+    with gpu.repeat(2):
+        y.copy_from(formula.b)
+        formula.a.close()
+        formula.b.close()
+    assert np.array_equal(y.numpy(), np.arange(LARGE) % 2 * 4 + 1)
+
+
 def test_unstored_temporaries_keep_no_memory_alive(socket):
     with gputask.connect(socket, isolated=True) as gpu:
         until_fused(gpu, functools.partial(Formula, gpu, gpu.array(np.ones(LARGE, int))), 4)
@@ -207,7 +219,8 @@ def test_unstored_temporaries_keep_no_memory_alive(socket):
             gpu.sync()
             survivors = [formula.b][:kept]
             del formula, x
-            gpu.sync()
+            if kept:
+                gpu.sync()
             assert gpu.stats()["memory_used"] // (8 * LARGE) == len(survivors)
 
 

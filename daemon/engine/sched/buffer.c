@@ -65,16 +65,6 @@ void buffer_retain(struct buffer *buffer)
     buffer->owners++;
 }
 
-void buffer_release(struct buffer *buffer, struct client *client)
-{
-    if (--buffer->owners > 0)
-        return;
-    /* Other clients' tasks on a named buffer are not this one's to wait for. */
-    if (client && !buffer->storage.shared)
-        buffer->destroy_batch = batch_retain(client->open);
-    buffer_settle(buffer);
-}
-
 void buffer_settle(struct buffer *buffer)
 {
     struct storage *storage = &buffer->storage;

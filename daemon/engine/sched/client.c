@@ -118,6 +118,18 @@ void client_submit(struct client *client, uint64_t ticket)
     batch_submit(batch, ticket);
 }
 
+void buffer_release(struct buffer *buffer, struct client *client)
+{
+    if (--buffer->owners > 0)
+        return;
+    /* Other clients' tasks on a named buffer are not this one's to wait for. */
+    if (client && !buffer->storage.shared)
+        buffer->destroy_batch = batch_retain(client->open);
+    buffer_settle(buffer);
+    if (client)
+        postponed_drop_unwanted(client);
+}
+
 void task_abandon(struct task *task, struct failure *failure)
 {
     struct client *client = task->client;
@@ -177,7 +189,7 @@ void client_fail_batches(struct client *client, uint64_t ticket, struct failure 
 
 void client_close(struct client *client)
 {
-    postponed_review(client);
+    postponed_drop_unwanted(client);
     client_flush(client);
     batch_submit(client->open, 0);
     client->open = NULL;

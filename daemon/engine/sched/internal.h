@@ -20,8 +20,11 @@ void alloc_waiter_clear(struct engine *engine);
 /* Keeps the tasks after `first`, up to `last`, from having turns of their own. */
 void absorbed_withdraw(const struct task *first, const struct task *last);
 
-/* ---- postponed.c. Each returns a list of the tasks that have to be enqueued now. ---- */
+/* ---- postponed.c ---- */
 
+/* Lets go of the inputs of temporaries that are gone. */
+void postponed_drop_unwanted(struct client *client);
+/* These two return a list of the tasks that have to be enqueued now. */
 struct task *postponed_before(struct client *client, const struct task *task);
 /* At the end of a batch, which may have destroyed their temporaries or their inputs. */
 struct task *postponed_review(struct client *client);

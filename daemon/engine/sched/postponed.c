@@ -109,23 +109,45 @@ struct task *postponed_before(struct client *client, const struct task *task)
     return taken;
 }
 
+/* A loop that is still being recorded may use a temporary that has been destroyed. */
+static bool is_needed(const struct postponed *group, const struct buffer *temporary)
+{
+    size_t uses = 0;
+    EACH_ACCESS(group, access)
+    uses += access->buffer == temporary;
+    return temporary->owners > 0 || temporary->accesses > uses;
+}
+
+static bool is_wanted(const struct postponed *group)
+{
+    EACH_ACCESS(group, access)
+    if (access->mode != GPUTASK_READ && is_needed(group, access->buffer))
+        return true;
+    return false;
+}
+
+void postponed_drop_unwanted(struct client *client)
+{
+    struct postponed *group, *next;
+    LL_FOREACH_SAFE (client->postponement.groups, group, next)
+        if (!client->owner || !is_wanted(group))
+            drop(client, group);
+}
+
 struct task *postponed_review(struct client *client)
 {
     struct postponed *group, *next;
     struct task *taken = NULL;
+    postponed_drop_unwanted(client);
     LL_FOREACH_SAFE (client->postponement.groups, group, next) {
-        bool is_wanted = false, loses_input = false;
+        bool loses_input = false;
         EACH_ACCESS(group, access)
         {
-            bool has_owner = access->buffer->owners > 0;
-            is_wanted |= has_owner && access->mode != GPUTASK_READ;
-            loses_input |= !has_owner && !is_temporary(group, access->buffer);
+            loses_input |= access->buffer->owners == 0 && !is_temporary(group, access->buffer);
             if (access->mode != GPUTASK_READ)
                 end_destruction(access->buffer);
         }
-        if (!is_wanted || !client->owner)
-            drop(client, group);
-        else if (loses_input)
+        if (loses_input)
             taken = take(client, group, taken);
     }
     return taken;
