@@ -21,6 +21,7 @@ native_sources = files(
   'native/guarded.c',
   'native/handle.c',
   'native/launch.c',
+  'native/lock.c',
   'native/module.c',
   'native/native.c',
   'native/region.c',

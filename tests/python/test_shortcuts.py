@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import signal
 import sys
 import threading
+import time
 import weakref
 
 import gputask
@@ -139,3 +141,38 @@ def test_a_cycle_through_an_access_is_collected(socket):
     session = leave_a_cycle()
     gc.collect()
     assert session() is None
+
+
+def test_a_thread_that_reads_without_pause_starves_no_other(gpu):
+    x, done = cell(gpu), threading.Event()
+
+    def look():
+        for _ in range(20):
+            ticket.done()
+        done.set()
+
+    ticket = gpu.submit()
+    threading.Thread(target=look).start()
+    deadline = time.monotonic() + PATIENCE
+    while not done.is_set():
+        assert x.item() == 0 and time.monotonic() < deadline
+
+
+def test_ctrl_c_ends_a_wait_for_another_threads_loop(gpu, kernels):
+    x, recording, finish = cell(gpu), threading.Event(), threading.Event()
+
+    def record():
+        with gpu.repeat(2):
+            kernels.count[1, 1](x.rw)
+            recording.set()
+            finish.wait(PATIENCE)
+
+    recorder = threading.Thread(target=record)
+    recorder.start()
+    recording.wait(PATIENCE)
+    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        gpu.zeros()
+    finish.set()
+    recorder.join()
+    assert x.item() == 2

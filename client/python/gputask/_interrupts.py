@@ -5,7 +5,6 @@ goes round. So an assignment and the call into C that follows it happen both or 
 package relies on this to note a step just before it takes it, and can then repeat a method safely.
 """
 
-import _thread
 import functools
 import sys
 from collections.abc import Callable
@@ -35,10 +34,10 @@ def completes(method: Method) -> Method:
 
 
 if sys.version_info < (3, 14):
-    RLock = _thread.RLock
+    RLock = _native.Lock
 else:
 
-    class RLock(_thread.RLock):
+    class RLock(_native.Lock):
         """From 3.14 on, `with` handles signals after an __enter__ in C and before its block begins.
 
         The lock would then stay locked. No signal is handled after an __enter__ in Python.

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from . import _arguments, _buffer, _session
 from . import _handle as _handles
 from ._errors import Outcome
-from ._interrupts import RLock
 
 _Shape = tuple[int, ...]
 _T = TypeVar("_T")
@@ -69,16 +68,22 @@ class Batch:
     @property
     def export(self) -> tuple[int, int, str, int]: ...
 
+class Lock:
+    def acquire(self, blocking: bool = True) -> bool: ...
+    def release(self) -> None: ...
+    def _is_owned(self) -> bool: ...
+    def _recursion_count(self) -> int: ...
+    def __enter__(self) -> object: ...
+    def __exit__(self, *exception: object) -> None: ...
+
 class Session:
     native: Connection
-    lock: RLock
+    lock: Lock
     garbage: deque[Any]
     open: Any
     _adding: object  # The caller that may add to the open batch as it is.
     _spare: Batch | None
-    def __init__(
-        self, native: Connection, lock: RLock, garbage: object, open: Batch, /
-    ) -> None: ...
+    def __init__(self, native: Connection, lock: Lock, garbage: object, open: Batch, /) -> None: ...
     def add(self, call: Callable[[*_Ts], _T], /, *arguments: *_Ts) -> _T:
         """Makes a call in a batch of this caller's, once the daemon has room for it."""
 

@@ -301,7 +301,7 @@ class Session(_native.Session, Unique):
 
     def try_destroy_garbage(self) -> None:
         """For finalizers, which run on any thread and between any two steps. It never waits."""
-        have_lock = self.lock._is_owned  # type: ignore[attr-defined]
+        have_lock = self.lock._is_owned
         if have_lock():
             return
         try:

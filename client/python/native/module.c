@@ -77,6 +77,7 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module && (argument_type = add_type(module, &argument_spec)) &&
         (batch_type = add_type(module, &batch_spec)) &&
         (connection_type = add_type(module, &connection_spec)) &&
+        (lock_type = add_type(module, &lock_spec)) &&
         (session_type = add_type(module, &session_spec)) &&
         (handle_type = add_type(module, &handle_spec)) &&
         (buffer_type = add_type(module, &buffer_spec)) && add_type(module, &launch_spec) &&

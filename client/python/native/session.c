@@ -6,16 +6,6 @@
 
 PyTypeObject *session_type;
 
-/* Returns 1 or 0, or -1 with an exception. */
-static int call_for_truth(PyObject *function, PyObject *argument)
-{
-    PyObject *result = PyObject_CallFunctionObjArgs(function, argument, NULL);
-    bool is_true = result && result != Py_False && result != Py_None;
-
-    Py_XDECREF(result);
-    return result ? is_true : -1;
-}
-
 /* Whether an event loop is running in this thread, or -1. Most programs never import asyncio, and
  * it may be half imported. */
 static int is_in_loop(void)
@@ -31,7 +21,10 @@ static int is_in_loop(void)
         if (!(get_loop = PyObject_GetAttrString(asyncio, "_get_running_loop")))
             return -1;
     }
-    return call_for_truth(get_loop, NULL);
+    PyObject *loop = PyObject_CallNoArgs(get_loop);
+    bool is_running = loop != Py_None;
+    Py_XDECREF(loop);
+    return loop ? is_running : -1;
 }
 
 /* Unlike a thread's number, this is never reused. */
@@ -54,31 +47,20 @@ static int is_adding(const struct session *self)
     return caller ? is_same : -1;
 }
 
-/* Keeps the exception that is set, if one is. */
-static bool unlock(const struct session *self)
-{
-    PyObject *type, *value, *traceback;
-
-    if (!PyErr_Occurred())
-        return call_for_truth(self->release, NULL) >= 0;
-    PyErr_Fetch(&type, &value, &traceback);
-    call_for_truth(self->release, NULL);
-    PyErr_Restore(type, value, traceback);
-    return false;
-}
-
 enum entry session_enter(struct session *self, bool is_finalizer)
 {
-    if (!self->adding)
-        return ENTRY_DENIED;
+    struct lock *lock = (struct lock *)self->lock;
 
-    int interrupts = is_finalizer ? call_for_truth(self->is_owned, NULL) : 0;
-    int locked = interrupts ? 0 : call_for_truth(self->acquire, is_finalizer ? Py_False : NULL);
-    if (locked <= 0)
-        return locked < 0 || interrupts < 0 ? ENTRY_FAILED : ENTRY_DENIED;
+    if (!self->adding || !lock || !PyObject_TypeCheck(self->lock, lock_type) ||
+        (is_finalizer && !lock_is_free(lock)))
+        return ENTRY_DENIED;
+    if (!lock_acquire(lock))
+        return ENTRY_FAILED;
+
     if (is_adding(self) > 0 && self->adding && PyObject_Size(self->garbage) == 0)
         return ENTRY_MADE;
-    return unlock(self) ? ENTRY_DENIED : ENTRY_FAILED;
+    lock_release(lock);
+    return PyErr_Occurred() ? ENTRY_FAILED : ENTRY_DENIED;
 }
 
 static enum entry note_failure(struct session *self)
@@ -109,7 +91,11 @@ enum entry session_leave(struct session *self, bool failed)
 {
     enum entry entry = failed ? note_failure(self) : ENTRY_MADE;
 
-    return unlock(self) ? entry : ENTRY_FAILED;
+    /* A child that was forked during the call has a new lock, which nobody holds. */
+    if (self->lock && PyObject_TypeCheck(self->lock, lock_type) &&
+        ((struct lock *)self->lock)->depth > 0)
+        lock_release((struct lock *)self->lock);
+    return entry;
 }
 
 bool session_seal(struct session *self)
@@ -183,37 +169,6 @@ static int set_adding(PyObject *object, PyObject *caller, void *Py_UNUSED(closur
     return in_loop < 0 ? -1 : 0;
 }
 
-static PyObject *get_lock(PyObject *object, void *Py_UNUSED(closure))
-{
-    const struct session *self = (struct session *)object;
-
-    return Py_NewRef(self->lock ? self->lock : Py_None);
-}
-
-static bool take_method(PyObject **place, PyObject *owner, const char *name)
-{
-    PyObject *bound = PyObject_GetAttrString(owner, name);
-
-    if (bound)
-        replace(place, bound);
-    Py_XDECREF(bound);
-    return bound;
-}
-
-static int set_lock(PyObject *object, PyObject *lock, void *Py_UNUSED(closure))
-{
-    struct session *self = (struct session *)object;
-
-    if (!lock)
-        lock = Py_None;
-    if (!take_method(&self->acquire, lock, "acquire") ||
-        !take_method(&self->release, lock, "release") ||
-        !take_method(&self->is_owned, lock, "_is_owned"))
-        return -1;
-    replace(&self->lock, lock);
-    return 0;
-}
-
 /* (connection, lock, garbage, open batch) */
 static int session_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
@@ -225,9 +180,9 @@ static int session_init(PyObject *object, PyObject *args, PyObject *Py_UNUSED(ke
     self->connection = (struct connection *)Py_NewRef(connection);
     replace(&self->garbage, garbage);
     replace(&self->open, open);
-    if (!take_method(&self->buffer_destroy, connection, "buffer_destroy"))
-        return -1;
-    return set_lock(object, lock, NULL);
+    replace(&self->lock, lock);
+    self->buffer_destroy = PyObject_GetAttrString(connection, "buffer_destroy");
+    return self->buffer_destroy ? 0 : -1;
 }
 
 static int session_traverse(PyObject *object, visitproc visit, void *arg)
@@ -235,9 +190,6 @@ static int session_traverse(PyObject *object, visitproc visit, void *arg)
     const struct session *self = (struct session *)object;
     PyObject *const held[] = {(PyObject *)Py_TYPE(object),
                               self->lock,
-                              self->acquire,
-                              self->release,
-                              self->is_owned,
                               self->garbage,
                               self->open,
                               self->spare,
@@ -256,9 +208,6 @@ static void session_dealloc(PyObject *object)
     Py_XDECREF(self->open);
     Py_XDECREF(self->garbage);
     Py_XDECREF(self->buffer_destroy);
-    Py_XDECREF(self->is_owned);
-    Py_XDECREF(self->release);
-    Py_XDECREF(self->acquire);
     Py_XDECREF(self->lock);
     Py_XDECREF((PyObject *)self->connection);
     free_object(object);
@@ -275,6 +224,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"native", T_OBJECT_EX, offsetof(struct session, connection), READONLY, NULL},
+    {"lock", T_OBJECT_EX, offsetof(struct session, lock), 0, NULL},
     {"garbage", T_OBJECT_EX, offsetof(struct session, garbage), READONLY, NULL},
     {"open", T_OBJECT_EX, offsetof(struct session, open), 0, NULL},
     {"_spare", T_OBJECT, offsetof(struct session, spare), 0, NULL},
@@ -282,7 +232,6 @@ static PyMemberDef members[] = {
 };
 
 static PyGetSetDef attributes[] = {
-    {.name = "lock", .get = get_lock, .set = set_lock},
     {.name = "_adding", .get = get_adding, .set = set_adding},
     {0},
 };

@@ -6,12 +6,13 @@
 #define NATIVE_SESSION_H
 
 #include "client/python/native/connection.h"
+#include "client/python/native/lock.h"
 
 struct session {
     PyObject base;
     struct connection *connection;
-    PyObject *lock, *acquire, *release, *is_owned; /* The last three are methods of the first. */
-    PyObject *buffer_destroy;                      /* The connection's method. */
+    PyObject *lock; /* Unless it is a `struct lock`, every call goes through _session.py. */
+    PyObject *buffer_destroy; /* The connection's method. */
     PyObject *garbage;
     PyObject *open;  /* The latest batch. */
     PyObject *spare; /* A batch for a read that does not end at once, or NULL. */
