@@ -469,7 +469,7 @@ gputask_status gputask_launch(gputask_client *client, gputask_kernel kernel,
  * none, of the arrays that it reads. It sees the arguments that gputask_as() has named. */
 gputask_status gputask_map(gputask_client *client, const char *body, const gputask_arg *args,
                            size_t count);
-/* The same over `rank` sizes, at most three. */
+/* The same over `rank` sizes, at most 8. The body has each index as gputask_index[d] too. */
 gputask_status gputask_map_over(gputask_client *client, uint32_t rank, const uint64_t *sizes,
                                 const char *body, const gputask_arg *args, size_t count);
 
