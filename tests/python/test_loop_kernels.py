@@ -181,6 +181,21 @@ def test_stencils(socket, gpu, shape, dtype, passes, stencil):
     compare(socket, gpu, program, gives_up=stencil is stray)
 
 
+def test_a_stencil_reads_f16_as_float(socket, gpu):
+    def program(gpu):
+        u, v, w = (noise(gpu, SHAPES[-1], np.float16, seed) for seed in range(3))
+        with gpu.repeat(100):
+            gpu.map(
+                "auto a = u[i][j], b = w[max(i - 1, 0)][j]; a *= 0.3f; b *= 0.3f;"
+                "v[i][j] = a + b + (j > 0 ? u[i][j - 1] / 3 : 0);",
+                u=u.read, v=v.write, w=w.read,
+            )  # fmt: skip
+            gpu.swap(u, v)
+        return u, v
+
+    compare(socket, gpu, program)
+
+
 @pytest.mark.parametrize("size", [5003, 3_000_001] if ON_GPU else [3001])
 def test_a_stencil_of_one_dimension(socket, gpu, size):
     def program(gpu):

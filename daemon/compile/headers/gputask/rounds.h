@@ -38,7 +38,7 @@ template <class T, int Rank> struct watched {
         for (int axis = 1; axis < Rank; axis++)
             offset *= shape.sizes[axis];
         if constexpr (Rank == 1)
-            return data[offset];
+            return view<1>(data, shape.sizes)[offset];
         else
             return watched<T, Rank - 1>{data + offset, {shape.sizes + 1, shape.missed}};
     }
@@ -66,7 +66,7 @@ template <class T, int Rank, int Radius, int Width> struct nearby {
 
         shape.missed |= is_direct ? !is_inside : !is_around;
         if constexpr (Rank == 1)
-            return centre[step];
+            return view<1>(centre, shape.sizes)[(long long)step];
         else
             return nearby<T, 1, Radius, Width>{
                 centre + step * Width, point + 1, {shape.sizes + 1, shape.missed}, is_inner};
