@@ -168,7 +168,8 @@ static void stop(void)
 
 static void copy(size_t stream, uint64_t number, uint64_t effect)
 {
-    cuda_run(streams[stream], &(struct device_op){DEVICE_COPY, .copy = {0, number, effect}});
+    cuda_run(streams[stream],
+             &(struct device_op){DEVICE_COPY, .copy = {.from = number, .size = effect}});
 }
 
 /* NULL once the stream's work is done, or else why the device failed. */

@@ -35,7 +35,7 @@ void *fetch(size_t stream, size_t size);
 
 static inline struct device_op copy_op(device_address to, device_address from, uint64_t size)
 {
-    return (struct device_op){.kind = DEVICE_COPY, .copy = {to, from, size}};
+    return (struct device_op){.kind = DEVICE_COPY, .copy = {.to = to, .from = from, .size = size}};
 }
 
 static inline struct device_op fill_op(device_address to, uint64_t count, uint64_t element,

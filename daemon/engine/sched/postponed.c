@@ -43,14 +43,15 @@ static void end_destruction(struct buffer *buffer)
         batch_release(batch);
 }
 
-#define EACH_ACCESS(group, access)                                                                 \
+/* Declares `access`. */
+#define EACH_ACCESS(group)                                                                         \
     for (const struct task *task_ = (group)->tasks; task_; task_ = task_->next)                    \
         for (const struct access *access = task_->accesses;                                        \
              access < task_->accesses + task_->access_count; access++)
 
 static bool is_temporary(const struct postponed *group, const struct buffer *buffer)
 {
-    EACH_ACCESS(group, access)
+    EACH_ACCESS(group)
     if (access->buffer == buffer && access->mode != GPUTASK_READ)
         return true;
     return false;
@@ -64,7 +65,7 @@ void client_postpone(struct client *client, struct task *tasks)
     struct postponed *group = must(malloc(sizeof *group));
     group->tasks = tasks;
     LL_PREPEND(client->postponement.groups, group);
-    EACH_ACCESS(group, access)
+    EACH_ACCESS(group)
     if (access->mode != GPUTASK_READ)
         end_destruction(access->buffer);
 }
@@ -92,7 +93,7 @@ static struct task *take(struct client *client, struct postponed *group, struct 
 static bool conflicts(const struct postponed *group, const struct task *task)
 {
     for (uint32_t i = 0; i < task->access_count; i++)
-        EACH_ACCESS(group, access)
+        EACH_ACCESS(group)
     if (access->buffer == task->accesses[i].buffer &&
         (access->mode != GPUTASK_READ || task->accesses[i].mode != GPUTASK_READ))
         return true;
@@ -113,14 +114,14 @@ struct task *postponed_before(struct client *client, const struct task *task)
 static bool is_needed(const struct postponed *group, const struct buffer *temporary)
 {
     size_t uses = 0;
-    EACH_ACCESS(group, access)
+    EACH_ACCESS(group)
     uses += access->buffer == temporary;
     return temporary->owners > 0 || temporary->accesses > uses;
 }
 
 static bool is_wanted(const struct postponed *group)
 {
-    EACH_ACCESS(group, access)
+    EACH_ACCESS(group)
     if (access->mode != GPUTASK_READ && is_needed(group, access->buffer))
         return true;
     return false;
@@ -141,7 +142,7 @@ struct task *postponed_review(struct client *client)
     postponed_drop_unwanted(client);
     LL_FOREACH_SAFE (client->postponement.groups, group, next) {
         bool loses_input = false;
-        EACH_ACCESS(group, access)
+        EACH_ACCESS(group)
         {
             loses_input |= access->buffer->owners == 0 && !is_temporary(group, access->buffer);
             if (access->mode != GPUTASK_READ)

@@ -49,8 +49,10 @@ static void download(struct saver *saver, device_address from, uint64_t size)
     const struct device_ops *ops = saver->device->ops;
     struct error error;
 
-    ops->run(saver->stream, &(struct device_op){.kind = DEVICE_COPY,
-                                                .copy = {(uintptr_t)saver->chunk, from, size}});
+    ops->run(
+        saver->stream,
+        &(struct device_op){.kind = DEVICE_COPY,
+                            .copy = {.to = (uintptr_t)saver->chunk, .from = from, .size = size}});
     ops->signal(saver->stream, ++saver->copies);
     while (ops->reached(saver->stream) < saver->copies) {
         /* A device that has failed cannot be closed. The records so far stand. */

@@ -120,7 +120,7 @@ struct device_op fill_op(device_address to, uint64_t size, unsigned char byte)
 
 struct device_op copy_op(device_address to, device_address from, uint64_t size)
 {
-    return (struct device_op){.kind = DEVICE_COPY, .copy = {to, from, size}};
+    return (struct device_op){.kind = DEVICE_COPY, .copy = {.to = to, .from = from, .size = size}};
 }
 
 struct device_op kernel_op(const char *name, uint32_t blocks, const device_address *argument)
