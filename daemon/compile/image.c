@@ -8,6 +8,7 @@
 #include <elf.h>
 #include <stdlib.h>
 
+#include "common/sequence.h"
 #include "common/util.h"
 
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
@@ -319,7 +320,8 @@ struct image_contents image_inspect(struct bytes image, const char *listing)
         facts->prints |= starts_with(all.name, printer);
         facts->has_state |= is_writable_constant(&all.elf, &all.symbol);
         if (is_kernel(&all.elf, &all.symbol)) {
-            VECTOR_PUSH(&contents.kernels, all.name);
+            if (!starts_with(all.name, SEQUENCE_PREFIX))
+                VECTOR_PUSH(&contents.kernels, all.name);
         } else if (is_variable(&all.elf, &all.symbol, all.name)) {
             facts->size += MIN(all.symbol.st_size, UINT32_MAX);
             if (!*facts->variable && is_used(all.name, listing))

@@ -37,7 +37,8 @@ struct device_function {
     bool dependent_launch; /* It begins by waiting for the kernel before it, so it may be launched
                               early. */
     bool guarded;          /* Its ops may have a guard. */
-    const struct device_printer *printer; /* If it may call the driver's printf; else NULL. */
+    const struct device_printer *printer;   /* If it may call the driver's printf; else NULL. */
+    const struct device_function *sequence; /* See common/sequence.h. NULL if it has none. */
 };
 
 enum device_op_kind {

@@ -8,6 +8,7 @@ engine_sources = files(
   'exec/executors.c',
   'exec/graph.c',
   'exec/segment.c',
+  'exec/sequence.c',
   'exec/span.c',
   'exec/steps.c',
   'exec/stream_assign.c',

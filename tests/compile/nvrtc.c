@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#include "common/sequence.h"
 #include "common/util.h"
 
 enum { MAX_HEADERS = 64 };
@@ -125,6 +126,31 @@ START_TEST(a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options)
 }
 END_TEST
 
+START_TEST(a_kernel_has_a_sequence_unless_that_could_change_its_results)
+{
+    static const char source[] =
+        "#define KERNEL extern \"C\" __global__ void\n"
+        "struct list { char n[3]; double x[4]; }; struct big { int n[200]; };\n"
+        "KERNEL plain(char n, list l, double *y) { if (threadIdx.x < n) *y += 2 * l.x[n]; }\n"
+        "KERNEL __launch_bounds__(64) bounded(int *y) { atomicAdd(y, 1); }\n"
+        "KERNEL constant(const int *__restrict__ x, int *__restrict__ y) { *y = *x; }\n"
+        "KERNEL waiting(int *y) { if (!*y) return; __syncthreads(); y[threadIdx.x] = 1; }\n"
+        "KERNEL shuffling(int *y) { *y = __shfl_sync(~0u, *y, 1); }\n"
+        "KERNEL leaving(int *y) { if (*y) asm(\"exit;\"); *y = 1; }\n"
+        "KERNEL printing(int n) { printf(\"%d\", n); }\n"
+        "KERNEL fusable(float *y) { y[0] *= y[1]; y[2] += y[3]; }\n"
+        "KERNEL large(big b, int *y) { *y = b.n[3]; }\n"
+        "KERNEL bare() {}\n";
+    static const char *const refused[] = {"constant", "waiting", "shuffling", "leaving",
+                                          "printing", "fusable", "large",     "bare"};
+
+    expect_found(rig_compile(source, "plain"));
+    ck_assert(rig_is_marked(SEQUENCE_PREFIX, "plain") && rig_is_marked(SEQUENCE_PREFIX, "bounded"));
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        ck_assert_msg(!rig_is_marked(SEQUENCE_PREFIX, refused[i]), "%s has one", refused[i]);
+}
+END_TEST
+
 void add_nvrtc_tests(Suite *suite)
 {
     TCase *tests = add_case(suite, "nvrtc", rig_setup_stand_in);
@@ -132,6 +158,7 @@ void add_nvrtc_tests(Suite *suite)
     tcase_add_test(tests, the_modules_of_tests_and_examples_compile);
     tcase_add_test(tests, a_kernel_may_start_early_unless_a_load_could_pass_its_wait);
     tcase_add_loop_test(tests, a_kernel_can_be_turned_off_on_any_gpu_and_with_any_options, 0, 2);
+    tcase_add_test(tests, a_kernel_has_a_sequence_unless_that_could_change_its_results);
     tcase_add_test(tests, a_reference_is_passed_as_a_pointer);
     tcase_add_test(tests, the_toolkits_headers_are_found);
 }

@@ -104,7 +104,7 @@ struct digest rig_last_image(void)
     return bytes_digest((struct bytes){last_image.data, last_image.size});
 }
 
-static bool is_marked(const char *prefix, const char *symbol)
+bool rig_is_marked(const char *prefix, const char *symbol)
 {
     char marker[256];
 
@@ -119,7 +119,8 @@ static const struct device_function *find_any(struct device *device, struct devi
         {.guarded = false}, {.guarded = true}, {.guarded = true, .dependent_launch = true}};
 
     (void)device, (void)module, (void)error;
-    return &functions[is_marked(GUARDED_PREFIX, symbol) + is_marked(DEPENDENT_PREFIX, symbol)];
+    return &functions[rig_is_marked(GUARDED_PREFIX, symbol) +
+                      rig_is_marked(DEPENDENT_PREFIX, symbol)];
 }
 
 static bool set_any(struct device *device, struct device_module *module, const char *symbol,

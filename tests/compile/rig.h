@@ -32,6 +32,8 @@ void rig_setup(void);
 void rig_setup_stand_in(void);
 /* The digest of what that stand-in has loaded last. */
 struct digest rig_last_image(void);
+/* Whether that image has a symbol of these two parts. */
+bool rig_is_marked(const char *prefix, const char *symbol);
 /* Compiles for the host and can load nothing. It is for tests that fork: a device's threads could
  * leave the child a lock of AddressSanitizer's allocator, held for good. */
 void rig_setup_threadless(void);

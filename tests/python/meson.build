@@ -36,7 +36,7 @@ python_setups = {
   ],
   'cuda': [
     ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
-    + ['reductions', 'queued', 'shortcuts', 'walks', 'fusion', 'loop_kernels'],
+    + ['reductions', 'queued', 'shortcuts', 'walks', 'sequences', 'fusion', 'loop_kernels'],
     {'GPUTASK_TEST_DEVICE': 'cuda'},
   ],
 }

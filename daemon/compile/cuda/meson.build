@@ -18,6 +18,7 @@ cuda_compiler = declare_dependency(
     'head_start.c',
     'library.c',
     'prologue.c',
+    'sequence.c',
     nvrtc_headers,
     dependencies: [common, cuda_headers, dependency('nettle')],
   ),

@@ -6,6 +6,7 @@
 
 #include "common/must.h"
 #include "common/util.h"
+#include "daemon/compile/cuda/sequence.h"
 #include "daemon/device/cuda/toolkit.h"
 
 enum { FIRST_WITH_DEPENDENT_LAUNCH = 90 };
@@ -162,11 +163,31 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
     return linked;
 }
 
+/* To free(). `text` is `ptx` with its prologues. */
+static char *with_sequences(const char *text, const char *ptx)
+{
+    char *all;
+    size_t size;
+    FILE *out = must_memstream(&all, &size);
+    fputs(text, out);
+    for (const char *name = next_entry(ptx); name; name = next_entry(name))
+        sequence_write(name, out);
+    fclose(out);
+    return all;
+}
+
 bool prologue_assemble(const struct compilation *compilation, int toolkit, const char *ptx,
                        const struct compiler_output *output)
 {
     char *text = rewrite(ptx, architecture_of(compilation->target) >= FIRST_WITH_DEPENDENT_LAUNCH);
-    bool assembled = text && assemble(compilation, toolkit, text, output->image);
+    if (!text)
+        return false;
+    /* Inline assembly can hold what a copy of its kernel cannot. */
+    char *all = with_sequences(text, ptx);
+    bool assembled =
+        assemble(compilation, toolkit, all, output->image) ||
+        (strcmp(all, text) != 0 && assemble(compilation, toolkit, text, output->image));
+    free(all);
     if (assembled)
         fputs(text, output->listing);
     free(text);

@@ -1,6 +1,7 @@
 #include "daemon/device/cuda/module.h"
 
 #include "common/must.h"
+#include "common/sequence.h"
 #include "daemon/device/cuda/printing.h"
 #include "daemon/device/cuda/toolkit.h"
 
@@ -245,6 +246,33 @@ void kernels_destroy(struct kernels *kernels)
     free(kernels);
 }
 
+static void remember(struct gpu *gpu, CUmodule module, struct kernel *kernel)
+{
+    kernel->module = module;
+    pthread_mutex_lock(&gpu->kernels->lock);
+    LL_PREPEND(gpu->kernels->found, kernel);
+    pthread_mutex_unlock(&gpu->kernels->lock);
+}
+
+static const struct device_function *find_sequence(struct gpu *gpu, CUmodule module,
+                                                   const char *symbol)
+{
+    char *name;
+    if (asprintf(&name, SEQUENCE_PREFIX "%s", symbol) < 0)
+        out_of_memory();
+    CUfunction handle;
+    struct error ignored;
+    struct kernel *kernel =
+        find(module, name, &handle, &ignored) ? kernel_create(handle, &ignored) : NULL;
+    free(name);
+    if (!kernel)
+        return NULL;
+    remember(gpu, module, kernel);
+    /* A binary module may have any kernel under that name. */
+    bool fits = kernel->function.parameter_count == 1 && *kernel->parameter_sizes == SEQUENCE_BYTES;
+    return fits ? &kernel->function : NULL;
+}
+
 const struct device_function *cuda_function_find(struct device *device,
                                                  struct device_module *module, const char *symbol,
                                                  struct error *error)
@@ -264,10 +292,9 @@ const struct device_function *cuda_function_find(struct device *device,
         is_marked((CUmodule)module, GUARDED_PREFIX, symbol) && kernel->function.parameter_count > 0;
     kernel->function.parameter_count -= kernel->function.guarded;
     kernel->function.printer = printing_find(gpu->printing, (CUmodule)module);
-    kernel->module = (CUmodule)module;
-    pthread_mutex_lock(&gpu->kernels->lock);
-    LL_PREPEND(gpu->kernels->found, kernel);
-    pthread_mutex_unlock(&gpu->kernels->lock);
+    if (kernel->function.guarded)
+        kernel->function.sequence = find_sequence(gpu, (CUmodule)module, symbol);
+    remember(gpu, (CUmodule)module, kernel);
     return &kernel->function;
 }
 

@@ -74,6 +74,10 @@ void chain_run(struct work *work)
 
     struct sample *sample = sample_start(work, stream->handle, NULL, steps->ops.count);
     for (size_t count; op < end; op += count, sample->count += CALL_COST) {
+        if ((count = sequence_length(op, end))) {
+            count = sequence_run(exec->device, stream->handle, op, count);
+            continue;
+        }
         count = count_kernels(op, end);
         if (count < SHORTEST_CHAIN) {
             count = 1;

@@ -96,6 +96,10 @@ static void run_auto(struct work *work)
     }
     bool brief = segment->longest == DURATION_BRIEF && client->chain_backoff == 0;
     client->chain_backoff -= client->chain_backoff > 0;
+    if (brief && is_one_sequence(&segment->body)) {
+        chain_run(work);
+        return;
+    }
     uint64_t structure = steps_hash_structure(&segment->body);
     if (brief)
         run_brief(work, structure);

@@ -145,6 +145,16 @@ void graph_release(struct exec *exec, struct graph *graph);
 /* Forgets the graphs of the clients that are gone, or with `live_too` of all clients. */
 void graphs_forget(struct exec *exec, bool live_too);
 
+/* ---- sequence.c ---- */
+
+/* How many ops from `first` on can be run by a kernel's sequence; 0 if too few. */
+size_t sequence_length(const struct device_op *first, const struct device_op *end);
+/* Whether all the steps can, and lose no overlap by it. */
+bool is_one_sequence(const struct steps *steps);
+/* Launches the sequence once, and returns how many of those ops it took. */
+size_t sequence_run(struct device *device, struct device_stream *stream,
+                    const struct device_op *ops, size_t count);
+
 /* ---- chain.c ---- */
 
 void chain_run(struct work *work);
