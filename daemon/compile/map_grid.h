@@ -11,9 +11,12 @@ enum {
 
     QUAD = 4,
     TILE_WIDTH = 64,
-    TILE_STEPS = 8,
-    TILE_HEIGHT = BLOCK / TILE_WIDTH * TILE_STEPS,
 };
+
+static inline uint32_t tile_height(const struct map_walk *walk)
+{
+    return BLOCK / TILE_WIDTH * walk->steps;
+}
 
 static inline bool is_host(const struct device *device)
 {

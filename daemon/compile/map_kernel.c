@@ -24,7 +24,7 @@ static void write_types(FILE *out, const struct map_definition *map)
     fprintf(out, "typedef gputask::%s_walk<%" PRIu32 ", %s, %s", names[walk->kind], map->rank,
             walk->narrow ? "unsigned" : "unsigned long long", truth(walk->once));
     if (walk->kind == MAP_TILES)
-        fprintf(out, ", %d, %d, %d, %d", walk->x, walk->y, TILE_WIDTH, TILE_STEPS);
+        fprintf(out, ", %d, %d, %d, %d", walk->x, walk->y, TILE_WIDTH, walk->steps);
     else if (walk->kind != MAP_PLAIN)
         fprintf(out, ", %d, %s", walk->steps, truth(walk->kind == MAP_QUADS));
     fputs("> gputask_walk;\n", out);
@@ -101,7 +101,12 @@ static struct map_definition unstaged(const struct map_definition *map)
 
 static bool has_second_path(const struct map_walk *walk)
 {
-    return walk->windows || walk->tests_aliases;
+    /* Past this, tracking which lanes have run would take too many registers. */
+    enum { FEW_OPERANDS = 4 };
+
+    return walk->windows || walk->tests_aliases ||
+           (walk->lanes > 1 &&
+            (walk->restricted || __builtin_popcountll(walk->held) > FEW_OPERANDS));
 }
 
 /* Whether it would spoil the walk if a plan's run made one buffer of these two. */
@@ -131,7 +136,8 @@ static void write_alias_test(FILE *out, const struct map_definition *map)
 }
 
 /* Runs the lanes one by one, with nothing staged and with their subscripts checked. This serves the
- * points whose windows would reach past an array's edge, and all points if buffers are aliased. */
+ * points whose windows would reach past an array's edge, and all points if buffers are aliased. It
+ * also takes the range's ragged end, so that no test stands between the other lanes' loads. */
 static void write_second_path(FILE *out, const struct map_definition *map)
 {
     const struct map_definition plain = unstaged(map);

@@ -91,7 +91,9 @@ static uint64_t size_of(const struct map_definition *map, const struct map_walk 
     if (walk->kind != MAP_TILES)
         return over[axis];
     axis = axis == map->rank - 1 ? walk->x : axis == walk->x ? map->rank - 1 : axis;
-    return howmany(over[axis], axis == walk->x ? TILE_WIDTH : axis == walk->y ? TILE_HEIGHT : 1);
+    return howmany(over[axis], axis == walk->x   ? TILE_WIDTH
+                               : axis == walk->y ? tile_height(walk)
+                                                 : 1);
 }
 
 static uint64_t count_of(const struct map_definition *map, const struct map_walk *walk,

@@ -4,9 +4,10 @@
  * quick to compile. A large range needs several loads in flight for each thread to keep the memory
  * busy, so each thread takes several points:
  *
- * - *Quads* are four neighbours, or more of a narrow type, whose elements move in wide loads and
- *   stores.
- * - *Strides* are four points a block apart, for stores that cannot move in quads.
+ * - *Quads* are four neighbours, or more of a narrow type, whose elements move in one wide load or
+ *   store.
+ * - *Strides* are four points a block apart. They are as fast for any type but the narrowest, and
+ *   also suit 8-byte types and stores that cannot be wide. So reductions use them.
  * - *Tiles* keep a stencil's neighbours in the cache, and let a transpose read whole rows.
  *
  * The walk fixes the order of a reduction, so for a map that reduces, its kind follows from the
@@ -23,14 +24,18 @@ enum {
     LARGE = 2,
     LARGE_WITH_LOOP = 16,
 
-    WIDE_BYTES = 16, /* Of the widest load. */
+    TURNING_STEPS = 8, /* Makes a tile's columns as long as a warp. */
+    WIDE_BYTES = 16,   /* Of the widest load. */
 
     /* Leaves room for a tile or a span past the end. */
     NARROW_LIMIT = INT32_MAX - WIDE_BYTES * BLOCK,
 
-    LONG_BODY = 2000,   /* Tokens. Copies of a longer body would be slow to compile. */
-    HELD_BYTES = 128,   /* Of one point's elements. Registers hold a quad of them. */
-    TURNED_BYTES = 16,  /* The same, for a tile of them in shared memory. */
+    /* In tokens. Copies of a longer body would be slow to compile. */
+    LONG_BODY = 2000,
+    LONG_BODY_WITH_LOOP = 150,
+
+    HELD_BYTES = 512,   /* Of a thread's elements, in registers. */
+    TURNED_BYTES = 16,  /* Of one point's elements, in shared memory. */
     MOST_OPERANDS = 64, /* Those that a set can hold. */
 };
 
@@ -108,10 +113,12 @@ static bool is_crosswise(const struct run *run, size_t n, uint32_t x)
 }
 
 /* Whether at most a quarter of the tiles' area would lie outside the range. */
-static bool tiles_fit(const uint64_t *over, uint32_t x, uint32_t y)
+static bool tiles_fit(const uint64_t *over, const struct map_walk *walk)
 {
-    return (double)over[x] * (double)over[y] >=
-           0.75 * (double)roundup(over[x], TILE_WIDTH) * (double)roundup(over[y], TILE_HEIGHT);
+    uint64_t width = over[walk->x], height = over[walk->y];
+
+    return (double)width * (double)height >=
+           0.75 * (double)roundup(width, TILE_WIDTH) * (double)roundup(height, tile_height(walk));
 }
 
 /* For a map that does not reduce. Rows follow what it stores. */
@@ -128,8 +135,10 @@ static bool wants_tiles(const struct run *run, struct map_walk *walk)
     for (size_t n = 0; n < map->operand_count; n++) {
         if (!is_array(run, n) || !run->scan->uses[n].is_named || map->operands[n].rank < 2)
             continue;
-        if (is_crosswise(run, n, walk->x))
+        if (is_crosswise(run, n, walk->x)) {
             walk->y = (uint8_t)last_index(run, n);
+            walk->steps = TURNING_STEPS;
+        }
         wanted |= !can_be_wide(run, n);
     }
     return wanted;
@@ -154,31 +163,30 @@ static uint8_t neighbours_for(const struct run *run)
             return 0;
     }
     size_t count = WIDE_BYTES / largest;
-    if (!all_wide || (count > QUAD && count * run->scan->length > LONG_BODY))
-        return QUAD;
-    return count < QUAD ? 0 : (uint8_t)count;
+    if (count < QUAD)
+        return 0;
+    return all_wide && count * run->scan->length < LONG_BODY ? (uint8_t)count : QUAD;
 }
 
 static void choose_kind(const struct run *run, struct map_walk *walk)
 {
     bool reduces = map_reduction_count(run->map) > 0;
-    bool unrolls = run->scan->length < LONG_BODY && !run->scan->has_loop;
+    bool unrolls = run->scan->length < (run->scan->has_loop ? LONG_BODY_WITH_LOOP : LONG_BODY);
+    uint8_t neighbours = 0;
 
-    walk->lanes = unrolls ? QUAD : 1;
     if (run->map->rank > 1) {
-        walk->x = (uint8_t)(run->map->rank - 1);
-        walk->y = (uint8_t)(run->map->rank - 2);
-        if ((reduces || wants_tiles(run, walk)) && tiles_fit(run->over, walk->x, walk->y)) {
-            walk->kind = MAP_TILES;
-            walk->steps = TILE_STEPS;
-            return;
-        }
+        struct map_walk tiles = {MAP_TILES, QUAD, .x = (uint8_t)(run->map->rank - 1),
+                                 .y = (uint8_t)(run->map->rank - 2)};
+        if ((reduces || wants_tiles(run, &tiles)) && tiles_fit(run->over, &tiles))
+            *walk = tiles;
     }
-    uint8_t neighbours = reduces ? QUAD : unrolls ? neighbours_for(run) : 0;
-    walk->x = walk->y = 0;
-    walk->kind = neighbours ? MAP_QUADS : MAP_STRIDES;
-    walk->steps = neighbours ? neighbours : QUAD;
-    walk->lanes = unrolls ? walk->steps : 1;
+    if (walk->kind != MAP_TILES) {
+        if (!reduces && unrolls && !run->scan->has_loop)
+            neighbours = neighbours_for(run);
+        walk->kind = neighbours ? MAP_QUADS : MAP_STRIDES;
+        walk->steps = neighbours ? neighbours : QUAD;
+    }
+    walk->lanes = !unrolls ? 1 : walk->steps * run->scan->length < LONG_BODY ? walk->steps : QUAD;
 }
 
 /* A window needs a thread's points to be neighbours along dimension y. */
@@ -203,13 +211,18 @@ static bool is_worth_reading_ahead(const struct run *run, size_t n, const struct
 static void choose_operands(const struct run *run, struct map_walk *walk)
 {
     const struct map_definition *map = run->map;
-    size_t held_bytes = 0, turned_bytes = 0;
+    size_t held_bytes = 0, turned_bytes = 0, room = HELD_BYTES / MAX(walk->lanes, QUAD);
     bool stores_elsewhere = false;
 
     walk->restricted = true;
     for (size_t n = 0; n < map->operand_count; n++) {
         const struct map_operand *operand = &map->operands[n];
         size_t size = type_size(operand->type);
+        /* Each lane keeps the address that it will store to, unless that is simple to work out. */
+        size_t cost =
+            size + (operand->mode != GPUTASK_READ && map->rank > 1 && walk->kind != MAP_QUADS
+                        ? sizeof(device_address)
+                        : 0);
         uint64_t bit = n < MOST_OPERANDS ? UINT64_C(1) << n : 0;
 
         if (!map_is_passed_buffer(operand))
@@ -219,12 +232,12 @@ static void choose_operands(const struct run *run, struct map_walk *walk)
             last_index(run, n) == walk->y && turned_bytes + size <= TURNED_BYTES) {
             turned_bytes += size;
             walk->turned |= bit;
-        } else if (can_hold(run, n) && held_bytes + size <= HELD_BYTES) {
-            held_bytes += size;
+        } else if (can_hold(run, n) && held_bytes + cost <= room) {
+            held_bytes += cost;
             walk->held |= bit;
             if (walk->kind == MAP_QUADS && walk->lanes == walk->steps && can_be_wide(run, n))
                 walk->wide |= bit;
-        } else if (can_have_window(run, n, walk) && held_bytes + 2 * size <= HELD_BYTES) {
+        } else if (can_have_window(run, n, walk) && held_bytes + 2 * size <= room) {
             held_bytes += 2 * size;
             walk->windows |= bit;
         } else {
@@ -254,21 +267,17 @@ struct map_walk map_choose_walk(const struct map_definition *map, const struct m
     for (size_t n = 0; n < map->operand_count; n++)
         for (uint32_t axis = 0; axis < map->operands[n].rank; axis++)
             longest = MAX(longest, values[n].layout->shape[axis]);
-    walk.narrow = MAX(count, longest) < NARROW_LIMIT;
     if (count >
         resident * (scan->has_loop && !map_reduction_count(map) ? LARGE_WITH_LOOP : LARGE)) {
         choose_kind(&run, &walk);
         choose_operands(&run, &walk);
         /* The kernel would need a second copy of a long body, or too many comparisons. */
         if (planned && (scan->length >= LONG_BODY || map->operand_count > MOST_OPERANDS))
-            walk = (struct map_walk){.kind = walk.kind,
-                                     .steps = walk.steps,
-                                     .lanes = 1,
-                                     .x = walk.x,
-                                     .y = walk.y,
-                                     .narrow = walk.narrow};
+            walk = (struct map_walk){
+                .kind = walk.kind, .steps = walk.steps, .lanes = 1, .x = walk.x, .y = walk.y};
         walk.tests_aliases = planned && (walk.restricted || staged_operands(&walk));
     }
+    walk.narrow = MAX(count, longest) < NARROW_LIMIT;
     walk.once = map_grid_covers(map, &walk, device, over);
     return walk;
 }

@@ -55,6 +55,8 @@ BODIES = [
     (COUNT, "i4", "auto &r = y[i]; atomicAdd(&r, x[i]);", lambda x, y: x + y),
     (COUNT, "i4", "atomicAdd(&y[i], __ldg(&(x[i])));", lambda x, y: x + y),
     (COUNT, "f4", "y[i] = i ? x[i - 1] + x[i] : 0;", lambda x, y: np.append(0, x[1:] + x[:-1])),
+    (COUNT, "f8", "y[i] = i ? x[i - 1] + x[i] : 0;", lambda x, y: np.append(0, x[1:] + x[:-1])),
+    (COUNT, "u2", "*(y + i) += ((const short *)x)[i];", lambda x, y: x + y),
     (COUNT, "f4", "if (i) y[i - 1] = x[i];", lambda x, y: np.append(x[1:], y[-1])),
     (COUNT, "f4", "for (int n = 0; n < 3; n++) y[i] += x[i];", lambda x, y: y + 3 * x),
     (COUNT, "f4", "float s = x[i]; { long i = 5; s += x[i]; } y[i] = s;", lambda x, y: x + x[5]),
@@ -65,6 +67,12 @@ BODIES = [
         lambda x, y: x + np.fromfunction(lambda i, j: i - 2 * j, TABLE),
     ),
     (TABLE, "f4", f"{GUARD} y[i][j] = {STENCIL};", lambda x, y: inside(laplacian(x), y)),
+    (
+        TABLE,
+        "f8",
+        f"{GUARD} for (int n = 0; n < 2; n++) y[i][j] = n * ({STENCIL});",
+        lambda x, y: inside(laplacian(x), y),
+    ),
     (TABLE, "f2", f"{GUARD} y[i][j] = {STENCIL};", lambda x, y: inside(laplacian(x), y)),
     (
         TABLE,

@@ -68,7 +68,11 @@ struct flat_walk : turns<Number, Once> {
 
     index<Rank> point(int step) const
     {
-        return over.template split<Number>(number(step));
+        /* A sum of 64 bits cannot wrap, so the compiler sees that the lanes' elements differ. */
+        if constexpr (Rank == 1)
+            return {(long long)number(0) + step * (InQuads ? 1 : BLOCK)};
+        else
+            return over.template split<Number>(number(step));
     }
 
     /* For an array of the range's shape. */
