@@ -234,6 +234,21 @@ def test_a_sum_has_the_same_bits_however_its_operands_are_read(gpu, shape):
     assert totals.pop() == pytest.approx(values.sum(dtype=np.float64), abs=0.01)
 
 
+@pytest.mark.skipif(not ON_GPU, reason="the host's indices always have 64 bits")
+def test_more_indices_than_31_bits_hold(gpu):
+    side = 46_349
+    x, y = gpu.zeros((side, side), np.uint8), gpu.zeros((side, side), np.uint8)
+    right = gpu.zeros((), np.int64)
+    gpu.map("x[i][j] = (3 * i + j) % 251;", x=x.write)
+    for body, expected in [
+        ("y[i][j] = x[j][i];", "(3 * j + i) % 251"),
+        ("y[i][j] = i > 0 ? x[i - 1][j] : 0;", "i > 0 ? (3 * i - 3 + j) % 251 : 0"),
+    ]:
+        gpu.map(body, x=x.read, y=y.write)
+        gpu.map(f"n += y[i][j] == ({expected});", y=y.read, n=right.reduce("sum"))
+        assert right.numpy() == side * side > 2**31
+
+
 @pytest.mark.parametrize("last", [(2, 3), (61, 127)] if ON_GPU else [(2, 3)])
 def test_eight_dimensions(gpu, last):
     shape = (2, 3, 1, 5, 2, 3, *last)
