@@ -214,7 +214,8 @@ static void choose_operands(const struct run *run, struct map_walk *walk)
     size_t held_bytes = 0, turned_bytes = 0, room = HELD_BYTES / MAX(walk->lanes, QUAD);
     bool stores_elsewhere = false;
 
-    walk->restricted = true;
+    /* Bodies that cast, such as that of a swap, were measured to run slower when restricted. */
+    walk->restricted = !map->may_cast;
     for (size_t n = 0; n < map->operand_count; n++) {
         const struct map_operand *operand = &map->operands[n];
         size_t size = type_size(operand->type);
