@@ -89,7 +89,7 @@ struct device_op {
             /* It is small, and no other kernel will be running. A GPU then copies sooner with a
              * kernel than with a copy engine. */
             bool by_kernel;
-        } copy; /* In a graph, between device memory only. */
+        } copy; /* In a graph, between device memory only, unless it is `by_kernel`. */
         struct {
             device_address to; /* Device memory. */
             uint64_t count;

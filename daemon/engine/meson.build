@@ -3,6 +3,7 @@ engine_sources = files(
   'support.c',
   'deps/dag.c',
   'deps/history.c',
+  'exec/burst.c',
   'exec/chain.c',
   'exec/exec.c',
   'exec/executors.c',

@@ -21,7 +21,7 @@ endif
 python_setups = {
   'host': [
     ['workloads', 'data', 'tasks', 'loops', 'modules', 'tickets', 'concurrency', 'interrupts']
-    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'walks', 'fusion']
+    + ['dlpack', 'examples', 'subscripts', 'reductions', 'queued', 'shortcuts', 'bursts', 'walks', 'fusion']
     + ['loop_kernels'],
     {},
   ],
@@ -31,12 +31,12 @@ python_setups = {
   ],
   # Its device is polled, as a GPU is, so requests and replies take the mailboxes.
   'polled': [
-    ['shortcuts', 'tickets'],
+    ['shortcuts', 'bursts', 'tickets'],
     {'GPUTASK_WORKER': checking_worker.full_path(), 'GPUTASK_CHECK_STALL': '1'},
   ],
   'cuda': [
     ['workloads', 'competing_loops', 'loops', 'modules', 'subscripts', 'frameworks', 'examples']
-    + ['reductions', 'queued', 'shortcuts', 'walks', 'sequences', 'fusion', 'loop_kernels'],
+    + ['reductions', 'queued', 'shortcuts', 'bursts', 'walks', 'sequences', 'fusion', 'loop_kernels'],
     {'GPUTASK_TEST_DEVICE': 'cuda'},
   ],
 }

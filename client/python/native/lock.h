@@ -24,8 +24,8 @@ static inline bool lock_is_free(const struct lock *lock)
 }
 
 /* Fails if a signal's handler raises while it waits. */
-bool lock_acquire(struct lock *lock);
+bool lock_acquire(struct lock *self);
 /* For its owner. */
-void lock_release(struct lock *lock);
+void lock_release(struct lock *self);
 
 #endif

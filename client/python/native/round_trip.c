@@ -101,16 +101,14 @@ static PyObject *read_into(struct session *self, const struct buffer *buffer, vo
 {
     struct connection *connection = self->connection;
     struct submitted work = {0}, read = {0};
-    bool has_work = connection->was_used, has_begun = false;
+    bool has_work = connection->was_used;
 
     struct unlocked unlocked = connection_release_gil(connection);
-    gputask_status status = has_work ? submit(unlocked.client, &work) : GPUTASK_OK;
-    if (status == GPUTASK_OK) {
-        status = gputask_download(unlocked.client, (gputask_buffer){buffer->handle->id}, data);
-        has_begun = status == GPUTASK_OK;
-    }
+    bool has_begun =
+        (!has_work || submit(unlocked.client, &work) == GPUTASK_OK) &&
+        gputask_download(unlocked.client, (gputask_buffer){buffer->handle->id}, data) == GPUTASK_OK;
     if (has_begun)
-        status = submit(unlocked.client, &read);
+        submit(unlocked.client, &read);
     await(unlocked.client, &read, timeout_ms);
     if (has_succeeded(&read))
         await(unlocked.client, &work, 0);

@@ -58,13 +58,6 @@ extern "C" __global__ void gputask_copy(span s)
         copy_by<uint32_t>(s);
     else
         copy_by<uint8_t>(s);
-    if (s.signal) {
-        __syncthreads();
-        if (threadIdx.x == 0) {
-            __threadfence_system();
-            at<volatile uint64_t>(s.signal) = s.signal_value;
-        }
-    }
 }
 
 extern "C" __global__ void gputask_fill(span s)

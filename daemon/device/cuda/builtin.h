@@ -12,8 +12,6 @@ struct span {
     uint64_t size;
     uint64_t source; /* An address, or the 8 bytes that a fill puts at each multiple of 8. */
     uint64_t guard;  /* As in device_op. */
-    /* 0, or where a copy of one block, with no guard, stores `signal_value` when it is done. */
-    uint64_t signal, signal_value;
 };
 
 /* A block transposes two tiles of this side, with this many threads. */

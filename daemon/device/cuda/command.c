@@ -72,32 +72,6 @@ static void record(struct device_stream *stream, struct device_event *event)
         atomic_fetch_add(&event->issued_records, 1);
 }
 
-static bool is_signal(const struct command *command)
-{
-    return command && command->kind == COMMAND_SIGNAL;
-}
-
-/* Only a kernel of one block knows when all of its copy is done. */
-static bool can_signal(const struct device_op *op)
-{
-    return op->kind == DEVICE_COPY && op->copy.by_kernel && !op->guard &&
-           op->copy.size <= SPAN_BYTES;
-}
-
-/* A signal costs as much as a launch, and the next one will say the same, and soon. */
-static bool is_superseded(const struct device_stream *stream)
-{
-    const struct command *next = lane_peek(&stream->lane, 1);
-    return next && next->kind == COMMAND_RUN && op_of(next)->kind == DEVICE_COPY &&
-           op_of(next)->copy.by_kernel && is_signal(lane_peek(&stream->lane, 2));
-}
-
-static void send_signal(struct device_stream *stream, uint64_t value)
-{
-    if (value != stream->signalled && !is_superseded(stream))
-        write_value(stream, &stream->progress->reached, value);
-}
-
 static void run(struct device_stream *stream, const struct device_op *op)
 {
     struct gpu *gpu = stream->gpu;
@@ -109,11 +83,6 @@ static void run(struct device_stream *stream, const struct device_op *op)
     } else {
         struct launch launch;
         launch_of_op(&launch, gpu->kernels, op);
-        const struct command *next = can_signal(op) ? lane_peek(&stream->lane, 1) : NULL;
-        if (is_signal(next)) {
-            launch.span.signal = (uintptr_t)&stream->progress->reached;
-            launch.span.signal_value = stream->signalled = next->number;
-        }
         bool cooperative =
             op->kind == DEVICE_KERNEL && (op->kernel.geometry.flags & GPUTASK_COOPERATIVE);
         gpu_check(gpu, launch_on_stream(&launch, handle, cooperative));
@@ -135,7 +104,7 @@ static void enqueue(struct device_stream *stream, const struct command *command)
     if (command->kind == COMMAND_RUN)
         run(stream, op_of(command));
     else if (command->kind == COMMAND_SIGNAL)
-        send_signal(stream, command->number);
+        write_value(stream, &stream->progress->reached, command->number);
     else if (command->kind == COMMAND_RECORD)
         record(stream, command->event);
     else if (command->kind == COMMAND_WAIT)

@@ -22,9 +22,8 @@ struct device_stream {
 
     /* The rest belongs to the launcher that has the lane. */
     struct watch watch;
-    uint64_t marked;    /* The last value that was sent to `finished`. */
-    uint64_t signalled; /* The last signal that a copy has taken over. */
-    bool printing;      /* Its first command is a kernel that has the turn to print. */
+    uint64_t marked; /* The last value that was sent to `finished`. */
+    bool printing;   /* Its first command is a kernel that has the turn to print. */
     struct routine_handles routines;
 };
 

@@ -65,10 +65,7 @@ void launch_of_op(struct launch *launch, const struct kernels *kernels, const st
         launch_of_kernel(launch, op);
     else if (op->kind == DEVICE_COPY)
         launch_of_span(launch, kernels->copy,
-                       (struct span){.to = op->copy.to,
-                                     .size = op->copy.size,
-                                     .source = op->copy.from,
-                                     .guard = op->guard});
+                       (struct span){op->copy.to, op->copy.size, op->copy.from, op->guard});
     else if (op->kind == DEVICE_FILL)
         launch_of_span(launch, kernels->fill, span_of_fill(op));
     else

@@ -34,19 +34,12 @@ struct launchers {
     struct launcher all[MAX_LAUNCHERS];
 };
 
-const void *lane_peek(const struct lane *lane, size_t distance)
-{
-    bool exists = atomic_load(&lane->pending) > lane->issued + distance;
-    return exists ? queue_peek(&lane->commands, distance) : NULL;
-}
-
 /* Returns whether the launcher still has the lane. If not, it may not touch it again. */
 static bool serve_lane(struct launcher *launcher, struct lane *lane, bool *progress)
 {
     size_t pending = atomic_load(&lane->pending);
     size_t issued = 0;
     for (; issued < MIN(pending, COMMANDS_PER_TURN); issued++) {
-        lane->issued = issued;
         enum lane_step step = launcher->issue(lane, queue_front(&lane->commands));
         if (step == LANE_FREED)
             return false;

@@ -13,7 +13,6 @@
 struct lane {
     struct queue commands;
     struct lane *next;
-    size_t issued; /* How many of the pending commands have left the queue. */
     alignas(CACHE_LINE) _Atomic size_t pending; /* A launcher has the lane while this is not 0. */
 };
 
@@ -24,9 +23,6 @@ enum lane_step {
 };
 
 typedef enum lane_step lane_issue(struct lane *lane, const void *command);
-
-/* While a command is being issued: the one that comes `distance` places after it, or NULL. */
-const void *lane_peek(const struct lane *lane, size_t distance);
 
 struct launchers;
 

@@ -64,16 +64,6 @@ void *queue_front(struct queue *queue)
     return &at->chunk->words[at->offset + 1];
 }
 
-const void *queue_peek(const struct queue *queue, size_t distance)
-{
-    for (struct queue_position at = queue->reader;; at.offset += at.chunk->words[at.offset]) {
-        if (at.chunk->words[at.offset] == 0)
-            at = (struct queue_position){at.chunk->next, 0};
-        if (distance-- == 0)
-            return &at.chunk->words[at.offset + 1];
-    }
-}
-
 void queue_pop(struct queue *queue)
 {
     queue->reader.offset += queue->reader.chunk->words[queue->reader.offset];

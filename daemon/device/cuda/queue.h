@@ -27,8 +27,6 @@ void queue_clear(struct queue *queue);
 void *queue_append(struct queue *queue, size_t size);
 /* The oldest record, which must exist. */
 void *queue_front(struct queue *queue);
-/* The record that comes `distance` places after the oldest, which must exist. */
-const void *queue_peek(const struct queue *queue, size_t distance);
 /* Drops what queue_front() returned. */
 void queue_pop(struct queue *queue);
 

@@ -51,6 +51,7 @@ void chains_take(struct exec *exec, chain_list *list)
                 VECTOR_PUSH(list, stream->chains[i]);
             stream->chains[i] = NULL;
         }
+        bursts_take(stream, list);
     }
 }
 

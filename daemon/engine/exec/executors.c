@@ -6,7 +6,7 @@
 #include "daemon/engine/exec/internal.h"
 
 enum {
-    FEW_STEPS = 8, /* Fewer are launched directly, and not sampled. */
+    FEW_STEPS = 8, /* Fewer are launched in bursts, and not sampled. */
     MAX_SAMPLES = 16,
     /* Building a graph costs about 10 us a step, so a segment must first be seen this often. The
      * second figure is for one whose arguments change: patching it saves little over a chain. */
@@ -24,17 +24,24 @@ static bool wants_sample(const struct work *work, struct timing *timing, uint64_
     return true;
 }
 
-static void copy_by_kernel(struct exec *exec, struct device_stream *stream, struct device_op op)
+/* A kernel would have to wait for room beside other kernels, which a copy engine need not. */
+static void choose_copies(const struct work *work, struct steps *steps)
 {
-    op.copy.by_kernel = true;
-    exec->device->ops->run(stream, &op);
+    for (size_t i = 0; i < steps->ops.count; i++) {
+        struct device_op *op = &steps->ops.items[i];
+        if (op->kind == DEVICE_COPY && op_is_light(op) && !work->client->traced)
+            op->copy.by_kernel =
+                stream_op_is_alone(work->exec, &work->exec->assigner->ops.items[i]);
+    }
 }
 
-void run_on_streams(struct work *work, const struct steps *steps, bool sample)
+void run_on_streams(struct work *work, struct steps *steps, bool sample)
 {
     struct exec *exec = work->exec;
+    bool has_bursts = work->client->executor->uses_graphs && steps->ops.count < FEW_STEPS;
     trace_push(TRACE_STREAMS);
     assign_steps(work, steps);
+    choose_copies(work, steps);
     for (size_t i = 0; i < steps->ops.count; i++) {
         const struct device_op *op = &steps->ops.items[i];
         struct timing *timing = sample ? steps->timings.items[i] : NULL;
@@ -44,12 +51,15 @@ void run_on_streams(struct work *work, const struct steps *steps, bool sample)
         const struct sample *taken = timing && wants_sample(work, timing, blocks)
                                          ? sample_start(work, stream, timing, blocks)
                                          : NULL;
-        if (work->client->traced)
+        size_t burst = has_bursts ? burst_length(exec, steps, i) : 0;
+        if (work->client->traced) {
             span_run(work, steps, i, stream);
-        else if (op->kind == DEVICE_COPY && op_is_light(op) && stream_op_is_alone(exec, planned))
-            copy_by_kernel(exec, stream, *op);
-        else
+        } else if (burst > 0) {
+            burst_run(exec, op, burst, planned[burst - 1].at);
+            i += burst - 1, op += burst - 1, planned += burst - 1;
+        } else {
             exec->device->ops->run(stream, op);
+        }
         if (taken)
             exec->device->ops->record(stream, taken->end);
         if (planned->event)
@@ -66,7 +76,7 @@ void run_on_streams(struct work *work, const struct steps *steps, bool sample)
 
 static void run_streams(struct work *work)
 {
-    const struct steps *body = &work->exec->segment.body;
+    struct steps *body = &work->exec->segment.body;
     run_on_streams(work, body, body->ops.count >= FEW_STEPS);
 }
 

@@ -12,6 +12,17 @@ enum {
     LONGEST_CHAIN = SHORTEST_CHAIN << (CHAIN_LENGTHS - 1)
 };
 
+enum { LONGEST_BURST = SHORTEST_CHAIN - 1, BURSTS = 16 };
+
+struct burst {
+    struct burst_key {
+        uintptr_t nodes[LONGEST_BURST]; /* A function, or else a kind of op, for each; then 0. */
+    } key;
+    struct device_graph *graph; /* NULL until it has been seen often enough. */
+    unsigned sightings;
+    fence used; /* Of its last step, when it was last seen. */
+};
+
 struct stream {
     struct device_stream *handle;
     fence tail; /* Of its last step. */
@@ -21,6 +32,7 @@ struct stream {
     /* Chain graphs, by length, without and with programmatic dependent launch. */
     struct device_graph *chains[2 * CHAIN_LENGTHS];
     fence seen[MAX_STREAMS]; /* Its next step is known to follow each stream up to here. */
+    struct burst bursts[BURSTS];
 };
 
 struct streams {
@@ -80,10 +92,10 @@ struct assigner {
     fence light; /* Of the last small copy or fill that had nothing to wait for. */
 };
 
-/* A copy or a fill that costs more to launch than to run. */
+/* A copy or a fill that takes no longer than a few launches. */
 static inline bool op_is_light(const struct device_op *op)
 {
-    const uint64_t most = 32 << 10;
+    const uint64_t most = 512 << 10;
     return op->kind == DEVICE_COPY
                ? op->copy.size <= most
                : op->kind == DEVICE_FILL && op->fill.count * op->fill.element_size <= most;
@@ -165,6 +177,15 @@ void chains_take(struct exec *exec, chain_list *list);
 /* Frees the list too. No work may still use them. */
 void chains_destroy(struct exec *exec, chain_list *list);
 
+/* ---- burst.c ---- */
+
+/* How many of the steps that have been planned can be launched together, from `first` on. */
+size_t burst_length(const struct exec *exec, const struct steps *steps, size_t first);
+/* Launches them, once the first has begun. `last` is the fence of the last. */
+void burst_run(struct exec *exec, const struct device_op *ops, size_t count, fence last);
+/* Their graphs end as chains do. */
+void bursts_take(struct stream *stream, chain_list *list);
+
 /* ---- timing.c ---- */
 
 /* Timed events around one launch of a function, or around a chain of `count` steps. */
@@ -182,7 +203,7 @@ void sample_learn(struct work *work, const struct sample *sample);
 
 /* ---- executors.c ---- */
 
-void run_on_streams(struct work *work, const struct steps *steps, bool sample);
+void run_on_streams(struct work *work, struct steps *steps, bool sample);
 /* For the body of the segment. */
 void execute(struct work *work);
 

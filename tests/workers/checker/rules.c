@@ -60,7 +60,7 @@ static const char *judge_kernel(const struct device *device, const struct device
 
 static const char *judge_copy(const struct device_op *op, bool in_graph, touches *list)
 {
-    unsigned kinds = in_graph ? MAPPED : MAPPED | REGISTERED;
+    unsigned kinds = in_graph && !op->copy.by_kernel ? MAPPED : MAPPED | REGISTERED;
 
     add(list, op->copy.from, op->copy.size, GPUTASK_READ, kinds);
     add(list, op->copy.to, op->copy.size, GPUTASK_WRITE, kinds);
