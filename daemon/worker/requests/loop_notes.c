@@ -136,6 +136,7 @@ void loop_notes_release(struct connection *connection)
 {
     while (connection->loop_notes)
         drop_innermost(connection);
+    loop_codes_forget(connection);
 }
 
 void loop_note_copy(struct connection *connection, struct buffer *to, struct buffer *from)
