@@ -170,13 +170,18 @@ HARMLESS = [
 scopes = pytest.mark.parametrize("scope", ["module", "function"])
 
 
+def twice(cases):
+    """The second time, a block is searched only from the variables that it names."""
+    return [case for case in cases for _ in range(2)]
+
+
 @scopes
 @pytest.mark.parametrize(
     "block", ["gpu.repeat(10)", "gpu.while_(go, 9)", "three_times(gpu, 'repeat')", "gpu.plan()"]
 )
 def test_a_body_that_rebinds_its_buffers_is_refused(gpu, scope, block):
     cases = [*EXCHANGES.items(), *(REPLACEMENTS.items() if "plan" not in block else ())]
-    for place, (before, body) in cases:
+    for place, (before, body) in twice(cases):
         with pytest.raises(gputask.InvalidError, match=r"gpu\.swap") as refusal:
             run(gpu, scope, before, block, body)
         assert f"`{place}`" in str(refusal.value)
@@ -184,7 +189,7 @@ def test_a_body_that_rebinds_its_buffers_is_refused(gpu, scope, block):
 
 @scopes
 def test_other_assignments_are_not_refused(gpu, scope):
-    for before, body in HARMLESS:
+    for before, body in twice(HARMLESS):
         assert run(gpu, scope, before, "gpu.repeat(10)", body).item() == 10
     assert run(gpu, scope, "", "gpu.repeat(1)", "a = step(gpu, a)").item() == 1
 
@@ -242,14 +247,14 @@ COUNTING = [
 @scopes
 @pytest.mark.parametrize("block", ["gpu.repeat(10)", "gpu.while_(go, 9)"])
 def test_a_body_that_advances_a_number_for_its_tasks_is_refused(gpu, scope, block):
-    for name, before, body in ADVANCING:
+    for name, before, body in twice(ADVANCING):
         with pytest.raises(gputask.InvalidError, match=re.escape(f"the number `{name}`")):
             run(gpu, scope, before, block, body)
 
 
 @scopes
 def test_other_numbers_may_change(gpu, scope):
-    for before, body in COUNTING:
+    for before, body in twice(COUNTING):
         assert run(gpu, scope, before, "gpu.repeat(10)", body).item() == 10
 
 
@@ -290,11 +295,31 @@ def test_a_loop_is_not_refused_for_what_another_thread_draws(gpu):
 
 @scopes
 def test_a_loop_that_draws_random_numbers_is_refused(gpu, scope):
-    for name, before, body in DRAWING:
+    for name, before, body in twice(DRAWING):
         with pytest.raises(gputask.InvalidError, match=f"random numbers through `{name}`"):
             run(gpu, scope, before, "gpu.repeat(10)", body)
         for once in "gpu.repeat(1)", "gpu.plan()":
             assert 0 <= run(gpu, scope, before, once, body).item() < 9
+
+
+def test_a_block_that_has_passed_once_is_still_refused(gpu):
+    def loop(body, early=False):
+        a, b = cell(gpu), cell(gpu)
+        pair = [cell(gpu), cell(gpu)]
+        with gpu.repeat(2):
+            if early:
+                return
+            step(gpu, *pair)
+            body(pair)
+            if body is reversed:
+                step(gpu, a, b)
+                a, b = b, a
+
+    loop(len, early=True)
+    loop(len)
+    for body in list.reverse, reversed:
+        with pytest.raises(gputask.InvalidError, match=r"gpu\.swap"):
+            loop(body)
 
 
 def test_a_new_condition_is_refused_and_no_pass_runs(gpu):

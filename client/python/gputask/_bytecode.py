@@ -54,6 +54,14 @@ class Stretch(NamedTuple):
                 found.update(names_in(step.instruction.argval))
         return found
 
+    def all_names(self) -> frozenset[str] | None:
+        """Those too that it assigns. None if it may also run instructions that stand elsewhere."""
+        steps = [step.instruction for step in self.steps()]
+        jumps = (each.argval for each in steps if each.opcode in dis.hasjrel)
+        if any(not self.start < to <= self.end for to in jumps):
+            return None
+        return frozenset(self.names() | self.places("STORE") | self.places("DELETE"))
+
     def assigns_first(self, place: str) -> bool:
         """Whether it assigns the place before it reads it."""
         actions = (each for step in self.steps() for each, name in step.accesses if name == place)

@@ -8,12 +8,16 @@ end, a place is rebound if it held a buffer that the body has used, and now hold
 A number that the body advances, as in `t += dt`, also changes only once. It is found if its value
 leads to one of the calls that were recorded. Likewise a random number is drawn only once, which is
 found by its generator's state.
+
+All this takes longer than a short loop runs. So once a block has been seen to its end, later
+snapshots of it start only from the variables that its body names.
 """
 
 import contextlib
 import functools
 import inspect
 import itertools
+import operator
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -43,13 +47,17 @@ MOST_MEMBERS = 4096
 MOST_GENERATORS = 8
 SHORT = 16  # A longer list that starts with a number, a text or an array is taken for data.
 MOST_DEPTH = 6
+MOST_BLOCKS = 256
 
 SEQUENCES = (list, tuple, deque)
 NUMBERS = (int, float, np.number, np.bool_)
 DATA = (int, float, str, bytes, np.ndarray, np.generic)
-LEAVES = (Unique, *DATA, type(None), Access, Struct, Kernel, Module)
+LEAVES = (Unique, *DATA, type(None), np.dtype, Access, Struct, Kernel, Module)
 
 Members = dict[Any, Any]
+
+# For the code and the offset at which a with block starts: what it names, if that is certain.
+_blocks: dict[tuple[CodeType, int], frozenset[str] | None] = {}
 
 
 class Rebinding(NamedTuple):
@@ -82,11 +90,14 @@ def _pick(namespace: Any, names: Iterable[str]) -> Members:
     return {name: namespace[name] for name in names if name in namespace}
 
 
-def _variables(frame: FrameType) -> Members:
-    code, local, names = frame.f_code, frame.f_locals, names_in(frame.f_code)
+def _variables(frame: FrameType, only: frozenset[str] | None) -> Members:
+    code, local = frame.f_code, frame.f_locals
+    names = names_in(code) if only is None else only
     if not code.co_flags & inspect.CO_OPTIMIZED:
         return _pick(frame.f_globals, names) | _pick(local, names)
-    variables = _pick(frame.f_globals, names) | dict(local)
+    variables = _pick(frame.f_globals, names) | (
+        dict(local) if only is None else _pick(local, only)
+    )
     if sys.version_info < (3, 13):  # The frame keeps this copy, which would keep buffers alive.
         for name in code.co_varnames + code.co_cellvars + code.co_freevars:
             local.pop(name, None)
@@ -151,7 +162,10 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
 
 class Snapshot:
     def __init__(self, frame: FrameType) -> None:
-        self._frames = [(each, each.f_lasti, _variables(each)) for each in _callers(frame)]
+        self._only = _blocks.get((frame.f_code, frame.f_lasti))
+        self._frames = [
+            (each, each.f_lasti, _variables(each, self._only)) for each in _callers(frame)
+        ]
         self._names = sum((names_in(each.f_code) for each, _, _ in self._frames), ())
         self.caller = self._frames[-1][0].f_back
         self._objects: dict[int, tuple[object, Members]] = {}  # By id.
@@ -177,6 +191,26 @@ class Snapshot:
             elif id(value) not in self._generators and len(self._generators) < MOST_GENERATORS:
                 self._generators[id(value)] = value, state_of(value)
 
+    def _remember_block(self) -> None:
+        """One that a context manager has entered has other bodies at other times."""
+        (frame, start, _), *others = self._frames
+        if others or (frame.f_code, start) in _blocks:
+            return
+        if len(_blocks) >= MOST_BLOCKS:
+            _blocks.clear()
+        _blocks[frame.f_code, start] = Stretch(frame.f_code, start, frame.f_lasti).all_names()
+
+    def is_unchanged(self) -> bool:
+        """Call it as the block ends. If true, the methods below would find nothing."""
+        self._remember_block()
+        return (
+            all(_still_has(old, _variables(each, self._only)) for each, _, old in self._frames)
+            and all(
+                _still_has(old, _members(each, self._names)) for each, old in self._objects.values()
+            )
+            and all(state_of(each) == state for each, state in self._generators.values())
+        )
+
     def _compare(
         self, place: str, old: object, new: object, seen: set[tuple[int, int]]
     ) -> Iterator[Rebinding]:
@@ -195,7 +229,7 @@ class Snapshot:
         found: list[Rebinding] = []
         seen: set[tuple[int, int]] = set()
         for frame, start, variables in self._frames:
-            now = _variables(frame)
+            now = _variables(frame, self._only)
             for name, old in variables.items():
                 new = now.get(name)
                 if old is new and id(old) not in self._objects:
@@ -216,7 +250,7 @@ class Snapshot:
     def _advanced(self) -> Iterator[tuple[str, bool]]:
         """The numbers that have changed, as t, .t or ['t'], and whether callees see them."""
         for frame, _, variables in self._frames:
-            now = _variables(frame)
+            now = _variables(frame, self._only)
             yield from (
                 (name, name not in frame.f_code.co_varnames)
                 for name, old in variables.items()
@@ -275,6 +309,10 @@ class Snapshot:
                     if any(reaches(place, *each) for each in calls.items())
                 ]
         return found
+
+
+def _still_has(old: Members, new: Members) -> bool:
+    return all(map(operator.is_, old.values(), map(new.get, old)))
 
 
 def _among(rebound: list[Rebinding], calls: list[object]) -> list[Rebinding]:

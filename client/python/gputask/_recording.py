@@ -71,7 +71,7 @@ class Recording(ABC, Generic[T]):
         lock.release()
 
     def _check_variables(self) -> None:
-        if not self._snapshot:
+        if not self._snapshot or self._snapshot.is_unchanged():
             return
         calls = (self._session.recorded or [])[self._first_call :]
         if harmful := self._harmful(self._snapshot.rebound(calls)):
