@@ -171,7 +171,7 @@ scopes = pytest.mark.parametrize("scope", ["module", "function"])
 
 
 def twice(cases):
-    """The second time, a block is searched only from the variables that it names."""
+    """What is remembered of a block must not change the verdict on it."""
     return [case for case in cases for _ in range(2)]
 
 
@@ -320,6 +320,18 @@ def test_a_block_that_has_passed_once_is_still_refused(gpu):
     for body in list.reverse, reversed:
         with pytest.raises(gputask.InvalidError, match=r"gpu\.swap"):
             loop(body)
+
+
+def test_a_block_that_rebinds_through_a_generator_is_refused_each_time(gpu):
+    def exchanging(pair):
+        step(gpu, *pair)
+        yield pair.reverse()
+
+    for _ in range(2):
+        pair = [cell(gpu), cell(gpu)]
+        steps = exchanging(pair)
+        with pytest.raises(gputask.InvalidError, match=r"gpu\.swap"), gpu.repeat(2):
+            next(steps)
 
 
 def test_a_new_condition_is_refused_and_no_pass_runs(gpu):

@@ -9,7 +9,7 @@ A number that the body advances, as in `t += dt`, also changes only once. It is 
 leads to one of the calls that were recorded. Likewise a random number is drawn only once, which is
 found by its generator's state.
 
-All this takes longer than a short loop runs. So once a block has been seen to its end, later
+All this takes longer than a short loop runs. So once a block has changed nothing, later
 snapshots of it start only from the variables that its body names.
 """
 
@@ -202,14 +202,16 @@ class Snapshot:
 
     def is_unchanged(self) -> bool:
         """Call it as the block ends. If true, the methods below would find nothing."""
-        self._remember_block()
-        return (
+        unchanged = (
             all(_still_has(old, _variables(each, self._only)) for each, _, old in self._frames)
             and all(
                 _still_has(old, _members(each, self._names)) for each, old in self._objects.values()
             )
             and all(state_of(each) == state for each, state in self._generators.values())
         )
+        if unchanged:
+            self._remember_block()
+        return unchanged
 
     def _compare(
         self, place: str, old: object, new: object, seen: set[tuple[int, int]]
