@@ -41,6 +41,7 @@ struct reduce_plan {
     uint32_t unroll;                  /* How many indices a thread takes at once. */
     uint32_t max_threads;             /* In a GPU's block. */
     bool scatters, loops;
+    bool repeats;     /* It fills up turns by running the body again: see tiles.h. */
     bool loads_early; /* False if no subscript is checked or proved. */
 };
 
@@ -82,6 +83,9 @@ struct reduce_run {
     struct target targets[MAP_MAX_OPERANDS]; /* One for each reduced operand. */
 };
 
+/* Of a walk, these kernels heed only `narrow`, and `lanes`, which is above 1 for wide tiles. */
+struct map_walk reduce_choose_walk(const struct map_definition *map, const struct device *device,
+                                   const uint64_t *over);
 /* Whether a plan that merges is faster in this run than the map as it was written. */
 bool reduce_is_worth_merging(const struct reduce_plan *plan, const uint64_t *over,
                              const union map_value *values);

@@ -84,6 +84,30 @@ static uint32_t partial_size(const struct divider *divider, size_t operand)
     return divider->on_host && type_is_float(type) ? 8 : (uint32_t)MAX(type_size(type), 4);
 }
 
+/* On a GPU, wide tiles are for many outputs that have few steps. Their code takes long to compile.
+ */
+static bool may_be_wide(const struct reduce_plan *plan, const struct device *device,
+                        const uint64_t *over, uint32_t pass)
+{
+    const uint32_t rank = plan->map.rank, kept = plan->kept[pass];
+
+    return is_host(device) ||
+           (size_of(over, rank, ~kept) < plan->unroll &&
+            size_of(over, rank, kept) >= (uint64_t)device->multiprocessors * RESIDENT_THREADS * 2);
+}
+
+struct map_walk reduce_choose_walk(const struct map_definition *map, const struct device *device,
+                                   const uint64_t *over)
+{
+    const struct reduce_plan *plan = map->reduce_plan;
+    struct map_walk walk = {.narrow = !is_host(device) && size_of(over, map->rank, ~0U) < 1 << 30};
+
+    for (uint32_t pass = 0; pass < plan->pass_count; pass++)
+        if (may_be_wide(plan, device, over, pass))
+            walk.lanes = (uint8_t)plan->unroll;
+    return walk;
+}
+
 /* A guess at how many values so many indices give. */
 static uint64_t updates_in(const struct reduce_plan *plan, uint64_t count)
 {
@@ -193,12 +217,16 @@ static void shape_tile(const struct divider *divider, bool keeps_last, struct ti
         tiling->width = tiling->group_size = 1;
     } else if (keeps_last) {
         const uint64_t width = MAX(threads / size, TILE_COLUMNS);
-        tiling->width = (uint32_t)(outputs <= MAX(width, threads / 2) ? outputs : width);
+        tiling->width = (uint32_t)(outputs <= MAX(width, 2 * TILE_COLUMNS) ? outputs : width);
         tiling->group_size = (uint32_t)(threads / tiling->width);
     } else {
         /* Short rows lie in wide tiles, where neighbouring threads should read neighbours. */
         if (tiling->steps < divider->plan->unroll)
             size = MAX(size, power_of_2_from(tiling->steps) / 2);
+        /* The last turn should not be mostly repeats. */
+        while (divider->plan->repeats && size > WARP / 2 && outputs >= threads &&
+               4 * roundup(tiling->steps, size * divider->plan->unroll) > 5 * tiling->steps)
+            size /= 2;
         tiling->group_size = (uint32_t)size;
         tiling->width = (uint32_t)(threads >> __builtin_ctzll(size));
     }
@@ -237,14 +265,13 @@ static struct tiling tile(const struct divider *divider, uint32_t pass)
 
     shape_tile(divider, kept << 1 >> rank, &tiling);
     const uint64_t turn = tiling.group_size * unroll; /* Steps that a group takes at once. */
-    const uint64_t wide_tiles = tiling.outputs / (tiling.width * unroll);
     if (unroll > 1 && tiling.group_size <= (kept << 1 >> rank ? 1 : WIDE_GROUP) &&
-        (divider->on_host || (tiling.steps < unroll && wide_tiles >= divider->blocks_at_once)))
-        tiling.wide_tiles = wide_tiles;
+        may_be_wide(divider->plan, divider->device, divider->over, pass))
+        tiling.wide_tiles = tiling.outputs / (tiling.width * unroll);
 
     const uint64_t tiles = howmany(tiling.outputs, tiling.width) - tiling.wide_tiles * (unroll - 1);
-    const uint64_t parts =
-        clamp(choose_parts(divider, tiles, tiling.steps / turn), 1, max_parts(divider, pass));
+    const uint64_t parts = clamp(choose_parts(divider, tiles, tiling.steps / MAX(turn, 1)), 1,
+                                 max_parts(divider, pass));
     tiling.part_steps = roundup(howmany(tiling.steps, parts), turn);
     tiling.items = tiles * howmany(tiling.steps, tiling.part_steps);
     tiling.tiles = map_extent_of(tiles);

@@ -116,7 +116,8 @@ static uint32_t choose_unroll(const struct scanner *scanner, const struct reduce
 
 static void choose_collectors(const struct scanner *scanner, struct reduce_plan *plan)
 {
-    const uint32_t max_passes = is_repeatable(scanner, plan) ? REDUCE_MAX_PASSES : 1;
+    const bool may_repeat = is_repeatable(scanner, plan);
+    const uint32_t max_passes = may_repeat ? REDUCE_MAX_PASSES : 1;
     uint32_t totals = 0;
 
     for (size_t i = 0; i < plan->map.operand_count; i++) {
@@ -135,6 +136,7 @@ static void choose_collectors(const struct scanner *scanner, struct reduce_plan 
 
     for (size_t i = 0; i < plan->map.operand_count; i++)
         plan->scatters |= plan->uses[i].collector == SCATTER_COLLECTOR;
+    plan->repeats = may_repeat && !plan->scatters;
     plan->loops = mentions(scanner, WORDS("for", "while"));
     plan->unroll = choose_unroll(scanner, plan, totals);
     /* Large blocks need fewer copies of an array, but leave each thread fewer registers. */

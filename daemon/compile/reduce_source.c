@@ -96,10 +96,12 @@ static void write_fetch(const struct writer *writer)
     for (size_t i = 0; i < writer->map->operand_count; i++) {
         const struct map_operand *operand = &writer->map->operands[i];
         const struct reduce_use *use = &writer->plan->uses[i];
-        if (operand->mode != GPUTASK_READ || !use->is_regular || use->constants ||
-            !writer->plan->loads_early || is_checked(writer, i))
+        if ((operand->mode != GPUTASK_READ && operand->mode != GPUTASK_RW) || !use->is_regular ||
+            use->constants || !writer->plan->loads_early || is_checked(writer, i))
             continue;
-        write_for(writer, i, "        loads.start(gputask::view<@r>(p@n, shapes.sizes + @s)");
+        fprintf(writer->out, "        loads.%s",
+                operand->mode == GPUTASK_READ ? "load" : "prefetch");
+        write_for(writer, i, "(gputask::view<@r>(p@n, shapes.sizes + @s)");
         for (uint32_t axis = 0; axis < operand->rank; axis++)
             fprintf(writer->out,
                     axis + 1 < operand->rank ? "[point.at[%d]]" : ".data + point.at[%d]",
@@ -115,10 +117,11 @@ static void write_visit(const struct writer *writer)
 
     fputs("    struct parts {\n", writer->out);
     write_reduced(writer, "        gputask_collector@n::part v@n;\n");
-    fprintf(writer->out, "    };\n    auto visit = [&](gputask::index<%" PRIu32 "> point",
+    fprintf(writer->out,
+            "    };\n    auto visit = [&](parts &values, gputask::index<%" PRIu32 "> point",
             map->rank);
     write_pointers(writer, ", @Q *p@n");
-    fputs(") {\n        parts values;\n", writer->out);
+    fputs(") {\n", writer->out);
     for (size_t i = 0; i < map->operand_count; i++) {
         if (map->has_view[i] && map->operands[i].rank > 0) {
             write_for(writer, i,
@@ -136,12 +139,13 @@ static void write_visit(const struct writer *writer)
     for (size_t i = 0; i < map->operand_count; i++)
         if (map->operands[i].mode == GPUTASK_REDUCE && !map->has_view[i])
             write_for(writer, i, "        values.v@n.values[0] = v@n;\n");
-    fputs("        return values;\n    };\n", writer->out);
+    fputs("    };\n", writer->out);
 }
 
 /* The compiler drops the work for the parts that a pass does not take. */
 static void write_pass(const struct writer *writer, uint32_t pass)
 {
+    const struct reduce_plan *plan = writer->plan;
     FILE *out = writer->out;
 
     fputs("    {\n        struct sums {\n", out);
@@ -153,9 +157,10 @@ static void write_pass(const struct writer *writer, uint32_t pass)
     fputs("        };\n        auto store = [&](const sums &totals, const auto &place) {\n", out);
     write_collected(writer, AXIS_COLLECTOR, pass, "            r@n.store(totals.t@n, place);\n");
     fprintf(out,
-            "        };\n        gputask::each_tile<sums, %" PRIu32 ", %" PRIu32 ">(over%" PRIu32
-            ", apart, fetch, visit, add, store",
-            writer->plan->kept[pass], writer->plan->unroll, pass);
+            "        };\n        gputask::each_tile<parts, sums, unsigned%s, %" PRIu32 ", %" PRIu32
+            ", %d, %d>(over%" PRIu32 ", apart, fetch, visit, add, store",
+            writer->map->walk.narrow ? "" : " long long", plan->kept[pass], plan->unroll,
+            plan->repeats, writer->map->walk.lanes > 1, pass);
     write_pointers(writer, ", a@n");
     fputs(");\n    }\n", out);
 }

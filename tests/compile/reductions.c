@@ -90,6 +90,7 @@ START_TEST(nvrtc_compiles_each_collector)
         struct reduce_plan *plan = plan_for(sample, cases[i].type);
         plan->map.checks = (struct map_check[3]){{.on = sample->rank > 0}};
         plan->map.written_body = sample->body; /* Which brings in the checked pointers. */
+        plan->map.walk = (struct map_walk){.narrow = i % 2, .lanes = i % 3 ? 0 : 8};
         expect_compiles(reduce_source(&plan->map), MAP_KERNEL);
         expect_compiles(reduce_fold_source(&plan->map), MAP_FOLD_KERNEL);
         free(plan);

@@ -101,6 +101,16 @@ def test_no_dimensions_and_many(gpu):
     check(o, data.sum((0, 2, 4)).T)
 
 
+@pytest.mark.skipif(DEVICE != "cuda", reason="the host always counts in 64 bits")
+def test_more_indices_than_32_bits_hold(gpu):
+    count = (1 << 31) + 3
+    rows, bins = junk(gpu, 3, np.int64), junk(gpu, 2, np.int64)
+    body = "rows[i] += j; bins[j % 2] += 1;"
+    gpu.map(body, over=(3, count), rows=rows.reduce("sum"), bins=bins.reduce("sum"))
+    check(rows, [count * (count - 1) // 2] * 3)
+    check(bins, [3 * (count // 2 + 1), 3 * (count // 2)])
+
+
 def test_a_map_that_writes_runs_once_for_each_index(gpu):
     data = numbers((LARGE // 100, 101))
     m, rows, columns = gpu.array(data), junk(gpu, len(data)), junk(gpu, 101)

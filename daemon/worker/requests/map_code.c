@@ -138,12 +138,13 @@ struct map_code *map_code_use(struct connection *connection, struct map_code *co
                               const struct map_scan *scan, const uint64_t *over,
                               const union map_value *values)
 {
-    if (!code->definition.reduce_plan) {
-        const struct map_walk walk =
-            map_choose_walk(&code->definition, scan, connection->decoder->device, over, values,
-                            connection->planning);
-        code = with_walk(connection, code, &walk);
-    }
+    const struct map_definition *map = &code->definition;
+    const struct device *device = connection->decoder->device;
+    const struct map_walk walk =
+        map->reduce_plan ? reduce_choose_walk(map, device, over)
+                         : map_choose_walk(map, scan, device, over, values, connection->planning);
+
+    code = with_walk(connection, code, &walk);
     if (!code->program)
         create_programs(connection, code, scan);
     if (code->kernel && !should_retry(connection, code)) {

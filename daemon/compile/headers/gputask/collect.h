@@ -101,27 +101,20 @@ template <class Reduction, int Count, int... Indices> struct axis_collector {
  * one partial result, or all blocks update a single one.
  *
  * The compiler moves no load past an atomic or a failed check. So a part holds back its last value
- * and any bad subscript, until add() comes after the loads of several indices.
- *
- * Atomics that retry are very slow where many threads meet, as with sorted or lopsided labels. So a
- * thread that meets an element twice in a row takes it for *hot*, and keeps its total for a while.
- */
+ * and any bad subscript, until add() comes after the loads of several indices. */
 template <class Reduction> struct scatter_collector {
     typedef Reduction reduction;
 
-    static constexpr bool keeps_hot = retries<Reduction>;
-
     struct part {
-        int is_held = false, bad_axis = -1;
-        long long position = 0, bad_subscript = 0;
+        int is_held = false, is_bad = false, axis = 0;
+        long long position = 0,
+                  subscript = 0; /* The subscript is the first bad one, or the last. */
         partial<Reduction> value = 0;
     };
 
     partials<Reduction> results;
     checker guard;
     block_copy<Reduction, partial<Reduction>> own;
-    long long hot_position = -1, last_position = -1;
-    partial<Reduction> hot_total = 0;
 
     void start()
     {
@@ -132,9 +125,9 @@ template <class Reduction> struct scatter_collector {
 
     static void require(part &to, const checker &guard, long long subscript, long long size)
     {
-        const bool is_first_bad = to.bad_axis < 0 && (unsigned long long)subscript >= size;
-        to.bad_subscript = is_first_bad ? subscript : to.bad_subscript;
-        to.bad_axis = is_first_bad ? guard.axis : to.bad_axis;
+        to.subscript = to.is_bad ? to.subscript : subscript;
+        to.axis = to.is_bad ? to.axis : guard.axis;
+        to.is_bad |= (unsigned long long)subscript >= size;
     }
 
     static long long step(long long position, int, long long subscript, long long size)
@@ -146,7 +139,10 @@ template <class Reduction> struct scatter_collector {
     {
         if (to.is_held) {
             check(to);
-            commit(to.position, to.value);
+            if (results.copies)
+                own.add(to.position, to.value);
+            else
+                combine_atomically(Reduction(), results.data + to.position, to.value);
         }
         to.is_held = true;
         to.position = position;
@@ -155,44 +151,21 @@ template <class Reduction> struct scatter_collector {
 
     void check(const part &from) const
     {
-        if (__builtin_expect(from.bad_axis >= 0, false))
-            checker{guard.check, guard.out, guard.operand, from.bad_axis}.fail(from.bad_subscript);
-    }
-
-    void commit(long long position, partial<Reduction> value) const
-    {
-        if (results.copies)
-            own.add(position, value);
-        else
-            combine_atomically(Reduction(), results.data + position, value);
+        if (__builtin_expect(from.is_bad, false))
+            checker{guard.check, guard.out, guard.operand, from.axis}.fail(from.subscript);
     }
 
     void add(const part &from)
     {
         check(from);
-        if (!from.is_held)
-            return;
-        if (keeps_hot && from.position == hot_position) {
-            hot_total = Reduction::combine(hot_total, from.value);
-            return;
-        }
-        long long position = from.position;
-        partial<Reduction> value = from.value;
-        if (keeps_hot && position == last_position) {
-            position = hot_position;
-            value = hot_total;
-            hot_position = from.position;
-            hot_total = from.value;
-        }
-        last_position = from.position;
-        if (!keeps_hot || position >= 0)
-            commit(position, value);
+        if (from.is_held && results.copies)
+            own.add_often(from.position, from.value);
+        else if (from.is_held)
+            combine_atomically(Reduction(), results.data + from.position, from.value);
     }
 
     void finish()
     {
-        if (hot_position >= 0)
-            commit(hot_position, hot_total);
         if (results.copies)
             own.finish(results.data + blockIdx.x * results.size);
     }

@@ -8,13 +8,27 @@ namespace gputask
 
 enum { LARGEST_BLOCK = 1024 };
 
+/* Calls `take(n)` from 0 on. A loop is unrolled too late for the arrays in it to stay in registers.
+ */
+template <int Count, class Take> __forceinline__ void unrolled(Take take)
+{
+    static_assert(Count <= 8 && (Count & (Count - 1)) == 0);
+    take(0);
+    if constexpr (Count > 1)
+        take(1);
+    if constexpr (Count > 2)
+        take(2), take(3);
+    if constexpr (Count > 4)
+        take(4), take(5), take(6), take(7);
+}
+
 /* Keeps loads where they are written. The compiler then uses their results for the body's own loads
  * of those elements, which it would not have moved ahead of a branch, such as that in a division.
  */
 struct early_loads {
     int chain = 0;
 
-    template <class T> __forceinline__ void start(const T *element)
+    template <class T> __forceinline__ void load(const T *element)
     {
         if constexpr (sizeof(T) == 8)
             asm("" : "+r"(chain) : "l"(__builtin_bit_cast(long long, *element)));
@@ -26,15 +40,26 @@ struct early_loads {
             asm("" : "+r"(chain) : "r"((int)*element));
     }
 
+    void prefetch(const void *) const
+    {
+    }
+
     __forceinline__ void end() const
     {
         asm volatile("" ::"r"(chain));
     }
 };
 
-/* Only brings elements into the cache. */
-struct prefetches {
-    __forceinline__ void start(const void *element) const
+/* Brings into the cache the elements that the body also stores, whose loads cannot be moved, or
+ * `All` that it names. */
+template <bool All> struct prefetches {
+    __forceinline__ void load(const void *element) const
+    {
+        if (All)
+            prefetch(element);
+    }
+
+    __forceinline__ void prefetch(const void *element) const
     {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(element)));
     }
@@ -108,6 +133,29 @@ template <class V, class T> __forceinline__ void combine_atomically(reduce_sum<V
     ::atomicAdd(to, part);
 }
 
+/* These need no loop. Floats are ordered like their bits as integers, or the other way round if
+ * they are negative. */
+#define GPUTASK_EXTREME(Reduction, forward, backward)                                              \
+    template <class V>                                                                             \
+    __forceinline__ void combine_atomically(Reduction<V>, float *to, float part)                   \
+    {                                                                                              \
+        const float old = *(volatile float *)to;                                                   \
+        if (bits<int>(Reduction<V>::combine(old, part)) == bits<int>(old) || part != part)         \
+            return;                                                                                \
+        if (bits<int>(part) >= 0)                                                                  \
+            ::forward((int *)to, bits<int>(part));                                                 \
+        else                                                                                       \
+            ::backward((unsigned *)to, bits<unsigned>(part));                                      \
+    }                                                                                              \
+    template <class V> __forceinline__ void combine_atomically(Reduction<V>, int *to, int part)    \
+    {                                                                                              \
+        const int old = *(volatile int *)to;                                                       \
+        if (Reduction<V>::combine(old, part) != old)                                               \
+            ::forward(to, part);                                                                   \
+    }
+GPUTASK_EXTREME(reduce_min, atomicMin, atomicMax)
+GPUTASK_EXTREME(reduce_max, atomicMax, atomicMin)
+
 template <class Reduction, class T>
 __forceinline__ void combine_shared(Reduction how, T *to, T part)
 {
@@ -128,11 +176,15 @@ template <class V, class T> __forceinline__ void combine_shared(reduce_sum<V>, T
     }
 }
 
-/* Whether threads that meet at an element of shared memory have to try again. */
-template <class Reduction> constexpr bool retries = false;
-template <class T> constexpr bool retries<reduce_sum<T>> = sizeof(T) > 1 && (T)0.5 != 0;
-template <class T> constexpr bool retries<reduce_product<T>> = true;
-template <class T> constexpr bool retries<reduce_xor<T>> = true;
+/* Fails if another thread gets there first. */
+#define GPUTASK_TRY_TO_ADD(T, Word)                                                                \
+    inline bool try_to_add(T *to, T part)                                                          \
+    {                                                                                              \
+        const Word old = *(volatile Word *)to;                                                     \
+        return ::atomicCAS((Word *)to, old, bits<Word>(bits<T>(old) + part)) == old;               \
+    }
+GPUTASK_TRY_TO_ADD(float, unsigned)
+GPUTASK_TRY_TO_ADD(double, unsigned long long)
 
 extern __shared__ unsigned long long block_memory[];
 
@@ -141,6 +193,8 @@ extern __shared__ unsigned long long block_memory[];
 template <class Reduction, class T> struct block_copy {
     T *elements;
     unsigned size, copies; /* A power of 2. */
+    unsigned hot = 0;
+    T hot_total = Reduction::identity();
 
     void start(T *, unsigned offset, unsigned array_size, unsigned count)
     {
@@ -153,14 +207,36 @@ template <class Reduction, class T> struct block_copy {
         __syncthreads();
     }
 
+    T *copy_of(unsigned element) const
+    {
+        return elements + element * copies + (threadIdx.x & (copies - 1));
+    }
+
     void add(unsigned element, T part) const
     {
-        combine_shared(Reduction(), elements + element * copies + (threadIdx.x & (copies - 1)),
-                       part);
+        combine_shared(Reduction(), copy_of(element), part);
+    }
+
+    /* A sum of floats has to try again where threads meet, which is very slow with sorted or
+     * lopsided labels. So a thread tries only once. If that fails, it takes the element for *hot*,
+     * and keeps its own total of it until it finds another. */
+    void add_often(unsigned element, T part)
+    {
+        if constexpr ((T)0.5 == 0 || !__is_base_of(reduce_sum<T>, Reduction)) {
+            add(element, part);
+        } else if (element == hot) {
+            hot_total += part;
+        } else if (!try_to_add(copy_of(element), part)) {
+            add(hot, hot_total);
+            hot = element;
+            hot_total = part;
+        }
     }
 
     void finish(T *to)
     {
+        if (hot_total != Reduction::identity())
+            add(hot, hot_total);
         __syncthreads();
 #pragma unroll 1
         for (unsigned half = copies / 2; half > 0; half /= 2) {

@@ -6,8 +6,18 @@
 namespace gputask
 {
 
+template <int Count, class Take> void unrolled(Take take)
+{
+    for (int n = 0; n < Count; n++)
+        take(n);
+}
+
 struct early_loads {
-    void start(const void *) const
+    void load(const void *) const
+    {
+    }
+
+    void prefetch(const void *) const
     {
     }
 
@@ -16,7 +26,7 @@ struct early_loads {
     }
 };
 
-typedef early_loads prefetches;
+template <bool All> using prefetches = early_loads;
 
 /* The blocks share out `count` elements. Each takes neighbours, so that they share no cache line.
  */
@@ -48,9 +58,6 @@ template <class Reduction, class T> void combine_atomically(Reduction, T *to, T 
     while (!__atomic_compare_exchange(to, &old, &result, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 }
 
-/* Whether threads that meet at an element have to try again. */
-template <class Reduction> constexpr bool retries = true;
-
 /* A block's own copy of an array. It is made where the block's result belongs. */
 template <class Reduction, class T> struct block_copy {
     T *elements;
@@ -65,6 +72,11 @@ template <class Reduction, class T> struct block_copy {
     void add(unsigned element, T part) const
     {
         elements[element] = Reduction::combine(elements[element], part);
+    }
+
+    void add_often(unsigned element, T part) const
+    {
+        add(element, part);
     }
 
     void finish(T *)
