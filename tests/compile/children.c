@@ -13,7 +13,7 @@
 #define KERNEL(value) "__global__ void one(int *out) { *out = " value "; }\n"
 #define MAP(body)                                                                                  \
     "#include <gputask/map.h>\nextern \"C\" __global__ void one(float *x) { " body " }\n"
-#define ROUNDED MAP("x[0] = x[1] * x[2] + sqrtf(x[3]) / x[4];")
+#define ROUNDED MAP("x[0] = x[1] * x[2] + sqrtf(x[3]) / x[4]; x[5] = sin((double)x[6]);")
 
 /* So that every source is compiled. */
 static void disable_cache(void)

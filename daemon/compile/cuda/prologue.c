@@ -143,6 +143,10 @@ static bool assemble(const struct compilation *compilation, int toolkit, const c
     /* Its cache would start the driver, which cannot fit within this process's limit on memory.
      * CUDA 12.4 knows the option only with two dashes. */
     VECTOR_PUSH(&options, "--no-cache");
+    /* A thread for each function. Their number is fixed, so that the code does not depend on the
+     * machine. CUDA 12.4 refuses the option. */
+    if (toolkit >= 13 && (strstr(ptx, ".func") || next_entry(next_entry(ptx))))
+        VECTOR_PUSH(&options, "-Xptxas=--split-compile=4");
     for (size_t i = 0; i < compilation->tuning_count; i++)
         if (assembler_option(compilation->tuning[i]))
             VECTOR_PUSH(&options, assembler_option(compilation->tuning[i]));
