@@ -1,5 +1,5 @@
 /* Keeps the process that has listed a private daemon's devices, to be its first worker. That one
- * has started the driver already, which takes 10 ms, or far longer outside persistence mode. */
+ * has started the driver already, which takes 0.1 s if no other process is using the GPU. */
 #include <signal.h>
 #include <unistd.h>
 

@@ -98,6 +98,10 @@ int list_devices(int fd, bool with_gpus)
 
 void list_devices_first(int control_socket, bool with_gpus)
 {
+    /* A program is waiting, and most of a worker's start goes to making hardware queues: on an
+     * H100, 6 ms for each, and 12 ms for each of those for copies. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
+    setenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "2", false);
     list_devices(STDIN_FILENO, with_gpus);
     alarm(0);
     if (!freopen("/dev/null", "r", stdin) || write(control_socket, "", 1) != 1)
