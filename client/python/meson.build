@@ -30,6 +30,7 @@ native_sources = files(
   'native/tables.c',
   'native/tasks.c',
   'native/tickets.c',
+  'native/trail.c',
 )
 
 subdir('gputask')

@@ -176,3 +176,47 @@ def test_ctrl_c_ends_a_wait_for_another_threads_loop(gpu, kernels):
     finish.set()
     recorder.join()
     assert x.item() == 2
+
+
+@pytest.mark.parametrize("other", ["launch", "fill", "copy", "loop", "earlier"])
+def test_a_read_does_not_wait_for_other_work_of_its_batch(
+    gpu, kernels, socket, name, other, monkeypatch
+):
+    monkeypatch.setattr("gputask._session.SPIN_MS", 1000 * PATIENCE)
+    x, y, count = cell(gpu), cell(gpu), kernels.count[1, 1]
+    with blocked(socket, gpu, name) as (gate, _):
+        count(x.rw)
+        gpu.sync()
+        assert x.item() == 1
+        start = time.monotonic()
+        if other == "launch":
+            count(gate.rw)
+        elif other == "fill":
+            gate.fill(1)
+        elif other == "copy":
+            y.copy_from(gate)
+        elif other == "loop":
+            with gpu.repeat(2):
+                count(gate.rw)
+        else:
+            count(y.rw, gate.read.also())
+            assert x.item() == 1
+            del y
+        count(x.rw)
+        assert x.item() == 2 and time.monotonic() - start < PATIENCE
+
+
+def test_a_read_that_has_joined_a_failed_batch_has_its_own_outcome(gpu, kernels):
+    x = cell(gpu)
+    kernels.count[1, 1](x.rw)
+    gpu.sync()
+    kernels.count[1, 4096](x.rw)
+    x.upload(5)
+    assert x.item() == 5
+    with pytest.raises(gputask.InvalidError, match="4096"):
+        gpu.sync()
+    kernels.count[1, 4096](x.rw)
+    for _ in range(3):
+        with pytest.raises(gputask.InvalidError, match="4096"):
+            x.item()
+    gpu.sync()

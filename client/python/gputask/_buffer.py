@@ -90,7 +90,7 @@ class Buffer(_native.Buffer, Unique):
 
     def _send(self, array: Array, first: int) -> None:
         session = self._session
-        if not session.add(session.native.upload, self._handle.id, first, array):
+        if not session.add_tracked(session.native.upload, self._handle.id, first, array):
             session.flush()
 
     def download(self, first: int | None = None, count: int | None = None) -> Ticket[Array]:

@@ -208,7 +208,8 @@ class Client(Unique):
         `gputask_index[d]` is the index along dimension d, of up to 8.
         """
         sizes = None if over is None else shape_of(over)
-        self._add(self._native.map, body, sizes, also, operands)
+        if not self._session.try_map(body, sizes, also, operands):
+            self._add(self._native.map, body, sizes, also, operands)
 
     def module(
         self,

@@ -87,9 +87,21 @@ class Session:
     def add(self, call: Callable[[*_Ts], _T], /, *arguments: *_Ts) -> _T:
         """Makes a call in a batch of this caller's, once the daemon has room for it."""
 
+    def add_tracked(self, call: Callable[[*_Ts], _T], /, *arguments: *_Ts) -> _T:
+        """The same for a call that keeps the trail up to date: see native/trail.h."""
+
     def seal(self) -> None:
         """Closes the open batch to new calls. It is submitted later, since that may block."""
 
+    def _lose_trail(self) -> None: ...
+    def try_map(
+        self,
+        body: str,
+        over: _Shape | None,
+        unseen: tuple[object, ...],
+        operands: Mapping[str, object],
+        /,
+    ) -> bool: ...
     def try_zeros(self, shape: object, dtype: object, /) -> _buffer.Buffer | None: ...
     def read_now(self, buffer: Buffer, array: NDArray[Any], timeout_ms: int, /) -> Any: ...
     def finish_now(self, timeout_ms: int, /) -> bool: ...

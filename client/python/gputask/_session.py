@@ -117,6 +117,7 @@ class Session(_native.Session, Unique):
                 try:
                     if self._adding is not current_caller() or self.garbage:
                         self._prepare(arguments)
+                    self._lose_trail()
                     try:
                         return call(*arguments)
                     except Error as error:
@@ -237,7 +238,7 @@ class Session(_native.Session, Unique):
         """
         if self.shared or self.leases or self.recorded is not None:
             return False
-        return self.add(self._read, buffer, array)
+        return self.add_tracked(self._read, buffer, array)
 
     def _read(self, buffer: _native.Buffer, array: Array) -> Batch | bool:
         if self.shared or self.open.savers:

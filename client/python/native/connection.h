@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "client/python/native/native.h"
+#include "client/python/native/trail.h"
 
 /* The data from one run of a save, or one span of a trace, queued until Python takes it. */
 struct snapshot {
@@ -26,6 +26,7 @@ struct connection {
     PyObject *completed; /* A list of batches, for Python to empty. */
     int depth;           /* Of the loops and plans that have begun. */
     bool was_used;       /* If not, the library's open batch is empty. */
+    struct trail trail;
 
     PyObject *uploads;   /* Arrays that the library may still read. */
     PyObject *downloads; /* Those of the open batch. */
@@ -68,6 +69,9 @@ gputask_printer keep_output;
 method do_module_create, do_module_destroy, do_kernel_get, do_map, do_call, do_repeat_begin,
     do_while_begin, do_loop_end, do_plan_begin, do_plan_end, do_plan_run, do_plan_destroy, do_label,
     do_priority_set, do_refuse;
+/* As do_map(), for a tuple and a dictionary. */
+PyObject *connection_map(struct connection *self, PyObject *text, PyObject *over, PyObject *unnamed,
+                         PyObject *operands);
 
 /* tickets.c: submitting, acquiring, and learning of completions. */
 method do_submit, do_acquire, do_release, do_wait, do_poll, do_flush, do_cancel, do_cancel_all;

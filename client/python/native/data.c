@@ -53,6 +53,8 @@ static PyObject *transfer(struct connection *self, PyObject *args, PyObject *kep
                     : gputask_download_part(unlocked.client, buffer, first, count, view.buf);
         connection_restore_gil(self, unlocked);
         result = none_if(self, status);
+        gputask_arg use = uploads ? gputask_write(buffer) : gputask_read(buffer);
+        trail_add(&self->trail, &use, 1);
     }
     PyBuffer_Release(&view);
     return result;

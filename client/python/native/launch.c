@@ -62,6 +62,8 @@ static PyObject *add_to_batch(PyObject *object, PyObject *tuple)
     if ((self->has_types || has_no_bare_int(tuple)) && arguments_add_all(&list, tuple))
         result = none_if(connection, gputask_launch(client_of(connection), self->kernel,
                                                     self->geometry, list.items, list.count));
+    if (result)
+        trail_add(&connection->trail, list.items, list.count);
     arguments_free(&list);
     return result;
 }

@@ -8,6 +8,8 @@
 #include "client/python/native/batch.h"
 #include "client/python/native/buffer.h"
 
+enum { MAX_JOINED = 32 << 10 }; /* Bytes, which are cheap to read a second time. */
+
 /* A batch that has been submitted here. Its ticket is 0 if it has not. */
 struct submitted {
     gputask_ticket ticket;
@@ -53,6 +55,12 @@ static bool settle_open(struct session *self, const struct submitted *work)
            (hand_over(self->connection, work, self->open) && session_seal(self));
 }
 
+static void note_submitted(struct connection *connection)
+{
+    connection->was_used = false;
+    trail_clear(&connection->trail);
+}
+
 static bool may_go_ahead(const struct session *self)
 {
     return self->adding && self->connection->client && !self->connection->downloads &&
@@ -75,7 +83,7 @@ PyObject *session_finish_now(struct session *self, PyObject *const *args, Py_ssi
     connection_restore_gil(self->connection, unlocked);
     if (!succeeded(self->connection, status) || !settle_open(self, &work))
         return NULL;
-    self->connection->was_used = false;
+    note_submitted(self->connection);
     return PyBool_FromLong(has_succeeded(&work));
 }
 
@@ -96,8 +104,8 @@ static PyObject *settle_read(struct session *self, const struct submitted *read,
 }
 
 /* The read is a batch of its own, so that it waits only for the tasks that it depends on. */
-static PyObject *read_into(struct session *self, const struct buffer *buffer, void *data,
-                           PyObject *arrays, int timeout_ms)
+static PyObject *read_alone(struct session *self, const struct buffer *buffer, void *data,
+                            PyObject *arrays, int timeout_ms)
 {
     struct connection *connection = self->connection;
     struct submitted work = {0}, read = {0};
@@ -119,9 +127,45 @@ static PyObject *read_into(struct session *self, const struct buffer *buffer, vo
     PyObject *result = read.ticket.id ? settle_read(self, &read, arrays) : NULL;
     if (!settle_open(self, &work))
         Py_CLEAR(result);
-    connection->was_used = !read.ticket.id;
+    if (read.ticket.id)
+        note_submitted(connection);
+    else
+        connection->trail.is_lost = true;
     /* The general path tries again, or explains the refusal. */
     return read.ticket.id || PyErr_Occurred() ? result : Py_NewRef(Py_False);
+}
+
+/* A batch also waits for earlier work on the buffers that it destroys, so there must be none. */
+static bool may_join(const struct connection *connection, const struct buffer *buffer)
+{
+    return layout_bytes(&buffer->layout) <= MAX_JOINED && PyDict_Size(connection->pending) == 0 &&
+           trail_leads_to(&connection->trail, buffer->handle->id);
+}
+
+/* Unless the batch succeeds in time, the general path reads again, and has a failure of its own. */
+static PyObject *read_with_work(struct session *self, const struct buffer *buffer, void *data,
+                                PyObject *arrays, int timeout_ms)
+{
+    struct connection *connection = self->connection;
+    struct submitted work = {0};
+
+    struct unlocked unlocked = connection_release_gil(connection);
+    bool has_begun =
+        gputask_download(unlocked.client, (gputask_buffer){buffer->handle->id}, data) == GPUTASK_OK;
+    if (has_begun)
+        submit(unlocked.client, &work);
+    await(unlocked.client, &work, timeout_ms);
+    connection_restore_gil(connection, unlocked);
+
+    if (!work.ticket.id) {
+        connection->downloads = has_begun ? Py_NewRef(arrays) : NULL;
+        connection->trail.is_lost = true;
+        Py_RETURN_FALSE;
+    }
+    note_submitted(connection);
+    if (!has_succeeded(&work))
+        ((struct batch *)self->open)->downloads = Py_NewRef(arrays);
+    return settle_open(self, &work) ? PyBool_FromLong(has_succeeded(&work)) : NULL;
 }
 
 /* read_now(buffer, array, timeout_ms): returns True once the array is filled, the Batch of a read
@@ -144,7 +188,8 @@ PyObject *session_read_now(struct session *self, PyObject *const *args, Py_ssize
     if (arrays && (uint64_t)view.len != layout_bytes(&buffer->layout))
         raise_error("InvalidError", "the array has another size than the buffer");
     else if (arrays)
-        result = read_into(self, buffer, view.buf, arrays, (int)timeout_ms);
+        result = (may_join(self->connection, buffer) ? read_with_work : read_alone)(
+            self, buffer, view.buf, arrays, (int)timeout_ms);
     Py_XDECREF(arrays);
     PyBuffer_Release(&view);
     return result;

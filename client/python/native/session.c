@@ -117,8 +117,8 @@ static PyObject *tuple_of(PyObject *const *items, Py_ssize_t count)
     return tuple;
 }
 
-/* add(call, *arguments) */
-static PyObject *do_add(struct session *self, PyObject *const *args, Py_ssize_t count)
+static PyObject *add(struct session *self, PyObject *const *args, Py_ssize_t count,
+                     bool keeps_trail)
 {
     if (count < 1)
         return PyErr_Format(PyExc_TypeError, "add() needs a call");
@@ -126,6 +126,7 @@ static PyObject *do_add(struct session *self, PyObject *const *args, Py_ssize_t 
     enum entry entry = arguments ? session_enter(self, false) : ENTRY_FAILED;
 
     if (entry == ENTRY_MADE) {
+        self->connection->trail.is_lost |= !keeps_trail;
         result = PyObject_Call(args[0], arguments, NULL);
         entry = session_leave(self, !result);
     }
@@ -135,6 +136,37 @@ static PyObject *do_add(struct session *self, PyObject *const *args, Py_ssize_t 
         result = PyObject_CallMethod(&self->base, "_prepare_and_add", "OO", args[0], arguments);
     Py_XDECREF(arguments);
     return result;
+}
+
+/* add(call, *arguments) */
+static PyObject *do_add(struct session *self, PyObject *const *args, Py_ssize_t count)
+{
+    return add(self, args, count, false);
+}
+
+static PyObject *do_add_tracked(struct session *self, PyObject *const *args, Py_ssize_t count)
+{
+    return add(self, args, count, true);
+}
+
+/* try_map(body, over, unnamed, operands): False if the call must take the general path. */
+static PyObject *do_try_map(struct session *self, PyObject *const *args, Py_ssize_t count)
+{
+    if (!has_arguments(count, 4))
+        return NULL;
+    enum entry entry = PyDict_Check(args[3]) ? session_enter(self, false) : ENTRY_DENIED;
+    if (entry == ENTRY_MADE) {
+        PyObject *none = connection_map(self->connection, args[0], args[1], args[2], args[3]);
+        entry = session_leave(self, !none);
+        Py_XDECREF(none);
+    }
+    return entry == ENTRY_FAILED ? NULL : PyBool_FromLong(entry == ENTRY_MADE);
+}
+
+static PyObject *do_lose_trail(struct session *self, PyObject *Py_UNUSED(args))
+{
+    self->connection->trail.is_lost = true;
+    Py_RETURN_NONE;
 }
 
 static PyObject *do_seal(struct session *self, PyObject *Py_UNUSED(args))
@@ -215,9 +247,12 @@ static void session_dealloc(PyObject *object)
 
 static PyMethodDef methods[] = {
     FAST_METHOD("add", do_add),
+    FAST_METHOD("add_tracked", do_add_tracked),
+    FAST_METHOD("try_map", do_try_map),
     FAST_METHOD("try_zeros", session_try_zeros),
     FAST_METHOD("read_now", session_read_now),
     FAST_METHOD("finish_now", session_finish_now),
+    {"_lose_trail", (PyCFunction)do_lose_trail, METH_NOARGS, NULL},
     {"seal", (PyCFunction)do_seal, METH_NOARGS, NULL},
     {0},
 };

@@ -117,15 +117,15 @@ static bool add_operands(struct arguments *list, PyObject *dictionary)
     return true;
 }
 
-PyObject *do_map(struct connection *self, PyObject *args)
+PyObject *connection_map(struct connection *self, PyObject *text, PyObject *over, PyObject *unnamed,
+                         PyObject *operands)
 {
-    PyObject *over, *unnamed, *operands, *result = NULL;
+    const char *body = to_text(text);
+    PyObject *result = NULL;
     struct arguments list;
     struct shape range = {0};
-    const char *body;
 
-    if (!PyArg_ParseTuple(args, "sOOO!", &body, &over, &unnamed, &PyDict_Type, &operands) ||
-        (over != Py_None && !to_shape(over, &range)))
+    if (!body || (over != Py_None && !to_shape(over, &range)))
         return NULL;
     arguments_init(&list);
     if (add_operands(&list, operands) && arguments_add_all(&list, unnamed)) {
@@ -133,9 +133,19 @@ PyObject *do_map(struct connection *self, PyObject *args)
         result = none_if(self, over == Py_None ? gputask_map(client, body, list.items, list.count)
                                                : gputask_map_over(client, range.rank, range.sizes,
                                                                   body, list.items, list.count));
+        trail_add(&self->trail, list.items, list.count);
     }
     arguments_free(&list);
     return result;
+}
+
+PyObject *do_map(struct connection *self, PyObject *args)
+{
+    PyObject *body, *over, *unnamed, *operands;
+
+    if (!PyArg_ParseTuple(args, "OOOO!", &body, &over, &unnamed, &PyDict_Type, &operands))
+        return NULL;
+    return connection_map(self, body, over, unnamed, operands);
 }
 
 /* (name, flags, scalars, *operands) */

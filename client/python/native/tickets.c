@@ -57,6 +57,7 @@ PyObject *do_submit(struct connection *self, PyObject *args)
     /* If the batch has a ticket, a failure is reported through that. */
     if (!batch->ticket.id)
         return none_if(self, status);
+    trail_clear(&self->trail);
     batch->downloads = self->downloads;
     self->downloads = NULL;
     return add_pending(self, batch);

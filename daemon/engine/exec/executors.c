@@ -24,24 +24,12 @@ static bool wants_sample(const struct work *work, struct timing *timing, uint64_
     return true;
 }
 
-/* A kernel would have to wait for room beside other kernels, which a copy engine need not. */
-static void choose_copies(const struct work *work, struct steps *steps)
-{
-    for (size_t i = 0; i < steps->ops.count; i++) {
-        struct device_op *op = &steps->ops.items[i];
-        if (op->kind == DEVICE_COPY && op_is_light(op) && !work->client->traced)
-            op->copy.by_kernel =
-                stream_op_is_alone(work->exec, &work->exec->assigner->ops.items[i]);
-    }
-}
-
 void run_on_streams(struct work *work, struct steps *steps, bool sample)
 {
     struct exec *exec = work->exec;
     bool has_bursts = work->client->executor->uses_graphs && steps->ops.count < FEW_STEPS;
     trace_push(TRACE_STREAMS);
     assign_steps(work, steps);
-    choose_copies(work, steps);
     for (size_t i = 0; i < steps->ops.count; i++) {
         const struct device_op *op = &steps->ops.items[i];
         struct timing *timing = sample ? steps->timings.items[i] : NULL;

@@ -92,21 +92,10 @@ struct assigner {
     fence light; /* Of the last small copy or fill that had nothing to wait for. */
 };
 
-/* A copy or a fill that takes no longer than a few launches. */
-static inline bool op_is_light(const struct device_op *op)
-{
-    const uint64_t most = 512 << 10;
-    return op->kind == DEVICE_COPY
-               ? op->copy.size <= most
-               : op->kind == DEVICE_FILL && op->fill.count * op->fill.element_size <= most;
-}
-
-/* Plans an op on some stream for each step. */
-void assign_steps(struct work *work, const struct steps *steps);
+/* Plans an op on some stream for each step, and chooses how copies are made. */
+void assign_steps(struct work *work, struct steps *steps);
 /* Issues the waits of such an op, and returns its stream. Ops are begun in order. */
 struct device_stream *stream_op_begin(struct exec *exec, const struct stream_op *op);
-/* Whether such an op follows all work that was on the device before its segment. */
-bool stream_op_is_alone(const struct exec *exec, const struct stream_op *op);
 /* Makes one op of all the steps, on stream `index` unless that is ANY_STREAM, and begins it.
  * Returns the stream's index. */
 unsigned assign_whole(struct work *work, const struct steps *steps, unsigned index);

@@ -20,11 +20,19 @@ static struct device_op *add_step(struct steps *steps, enum device_op_kind kind,
     return op;
 }
 
+/* A few steps go to streams anyway, where a copy to or from the host may be launched with them. */
+static bool may_join_burst(const struct work *work, enum device_op_kind kind)
+{
+    const struct segment *segment = &work->exec->segment;
+    return kind == DEVICE_COPY && segment->graphable && segment->body.ops.count < LONGEST_BURST &&
+           work->client->executor == &executors[GPUTASK_AUTO];
+}
+
 inline struct device_op *segment_step(struct work *work, enum device_op_kind kind, bool graphable,
                                       enum duration duration, struct timing *timing)
 {
     struct segment *segment = &work->exec->segment;
-    if (segment->body.ops.count && segment->graphable != graphable)
+    if (segment->body.ops.count && segment->graphable != graphable && !may_join_burst(work, kind))
         segment_flush(work);
     segment->graphable = graphable;
     segment->longest = MAX(segment->longest, duration);

@@ -39,6 +39,15 @@ static unsigned choose(const struct work *work, const struct needs *needs, bool 
     return oldest == UINT64_MAX ? stream_choose(work, among) : fence_stream(oldest);
 }
 
+/* A copy or a fill that takes no longer than a few launches. */
+static bool is_light(const struct device_op *op)
+{
+    const uint64_t most = 512 << 10;
+    return op->kind == DEVICE_COPY
+               ? op->copy.size <= most
+               : op->kind == DEVICE_FILL && op->fill.count * op->fill.element_size <= most;
+}
+
 /* A step that depends on nothing may as well follow small copies and fills. They are likely to meet
  * in a later step, and a second stream would cost an event, a wait and a signal. */
 static bool may_follow_light(const struct work *work, const struct device_op *op)
@@ -114,7 +123,16 @@ static fence plan_op(struct work *work, struct needs *needs, unsigned chosen)
     return at;
 }
 
-static fence plan_step(struct work *work, struct needs *needs, const struct device_op *op)
+/* Whether the stream's last step follows all other work on the device. */
+static bool is_alone(const struct streams *streams, const struct stream *stream)
+{
+    FOR_EACH_STREAM (index, streams->busy)
+        if (streams->all[index].tail > MAX(streams->all[index].reached, stream->seen[index]))
+            return false;
+    return true;
+}
+
+static fence plan_step(struct work *work, struct needs *needs, struct device_op *op)
 {
     struct assigner *assigner = work->exec->assigner;
     bool is_free = needs->streams == 0;
@@ -122,8 +140,12 @@ static fence plan_step(struct work *work, struct needs *needs, const struct devi
                        is_free && may_follow_light(work, op)
                            ? fence_stream(assigner->light)
                            : choose(work, needs, op->kind == DEVICE_CALL));
-    if (is_free && op_is_light(op))
+    if (is_free && is_light(op))
         assigner->light = at;
+    /* A kernel would have to wait for room beside other kernels, which a copy engine need not. */
+    const struct streams *streams = work->exec->streams;
+    if (op->kind == DEVICE_COPY && is_light(op) && !work->client->traced)
+        op->copy.by_kernel = is_alone(streams, &streams->all[fence_stream(at)]);
     return at;
 }
 
@@ -135,7 +157,7 @@ static void begin(struct exec *exec)
     assigner->entered = 0;
 }
 
-void assign_steps(struct work *work, const struct steps *steps)
+void assign_steps(struct work *work, struct steps *steps)
 {
     struct exec *exec = work->exec;
     const struct touch *touches = steps->touches.items;
@@ -160,19 +182,6 @@ struct device_stream *stream_op_begin(struct exec *exec, const struct stream_op 
     for (uint32_t i = 0; i < op->wait_count; i++)
         exec->device->ops->wait(stream, exec->assigner->waits.items[op->first_wait + i]);
     return stream;
-}
-
-bool stream_op_is_alone(const struct exec *exec, const struct stream_op *op)
-{
-    const struct assigner *assigner = exec->assigner;
-    FOR_EACH_STREAM (index, exec->streams->busy) {
-        const struct stream *stream = &exec->streams->all[index];
-        fence tail =
-            assigner->entered & stream_bit(index) ? assigner->entries[index].tail : stream->tail;
-        if (tail > stream->reached && tail > op->seen[index])
-            return false;
-    }
-    return true;
 }
 
 unsigned assign_whole(struct work *work, const struct steps *steps, unsigned index)
