@@ -175,6 +175,10 @@ static bool begins_expression(const struct scanner *scanner, const struct token 
 void scanner_find_redeclared(struct scanner *scanner)
 {
     const struct token *token = scanner->tokens.items + MARGIN, *searched = token;
+    bool has_attribute = false; /* If not, `]]` ends two subscripts, as in `s[label[i]][j]`. */
+    for (size_t i = 1; i < scanner->tokens.count; i++)
+        has_attribute |=
+            is(&scanner->tokens.items[i - 1], "[") && is(&scanner->tokens.items[i], "[");
     for (const struct token *end = token + scanner->tokens.count - 2 * MARGIN; token < end;
          token++) {
         if (token >= searched && begins_expression(scanner, token)) {
@@ -189,8 +193,8 @@ void scanner_find_redeclared(struct scanner *scanner)
             continue;
         }
         bool compared = is(token + 1, "=") && is(token + 2, "=");
-        bool subscript =
-            is(token - 1, "[") && is(token - 2, "]") && is(token + 1, "]") && !is(token - 3, "]");
+        bool subscript = is(token - 1, "[") && is(token - 2, "]") && is(token + 1, "]") &&
+                         !(has_attribute && is(token - 3, "]"));
         if (index != NONE && !compared && !subscript && !is_one_of(token - 1, "+-/%<=?!|^~") &&
             !is_one_of(token + 1, "+-*/%<>?!&|^"))
             scanner->redeclared[index] = true;

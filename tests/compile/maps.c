@@ -472,6 +472,8 @@ START_TEST(the_scan_proves_only_what_is_certain)
         {"#line 7 \"x.yaml\"\n#pragma unroll\nfor (int n = 0; n < i; n++) m[i][j] += x[i];",
          PROVED},
         {"if (i && j != 2 && (9 > i)) x[gputask_index[1] + 6] = m[i][gputask_index[1]];", PROVED},
+        {"int t[9][4], n[8] = {}; t[n[0]][j] = 0; m[i][j] = x[j];", PROVED},
+        {"int t[] = {99}; { auto [[maybe_unused]] [j] = t; x[j] = 0; }", UNKNOWN},
         {"x[gputask_index[1] + 7] = 0;", TOO_SMALL},
         {"if (int i = 99) x[i] = 0;", UNKNOWN},
         {"if (int i(99); i) x[i] = 0;", UNKNOWN},
