@@ -206,10 +206,11 @@ static void write_map_kernel(const struct writer *writer)
     write_collectors(writer);
     write_fetch(writer);
     write_visit(writer);
-    for (uint32_t pass = 0; pass < writer->plan->pass_count; pass++)
-        write_pass(writer, pass);
+    write_pass(writer, 0);
     write_collected(writer, SCALAR_COLLECTOR, 0, "    r@n.finish();\n");
     write_collected(writer, SCATTER_COLLECTOR, 0, "    r@n.finish();\n");
+    for (uint32_t pass = 1; pass < writer->plan->pass_count; pass++)
+        write_pass(writer, pass);
     fputs("}\n", out);
 }
 

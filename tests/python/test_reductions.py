@@ -90,6 +90,21 @@ def test_several_axes_and_scalars_in_one_map(gpu):
         check(total, data.sum())
 
 
+def test_a_second_pass_counts_no_label_again(gpu):
+    data = numbers((300, 70), np.int32)
+    r, c, h = (junk(gpu, n, np.int32) for n in [300, 70, 5])
+    gpu.map(
+        "r[i] += m[i][j]; c[j] += m[i][j]; h[m[i][j]]++; h[m[i][j] + 1]++;",
+        m=gpu.array(data).read,
+        r=r.reduce("sum"),
+        c=c.reduce("sum"),
+        h=h.reduce("sum"),
+    )
+    check(r, data.sum(1))
+    check(c, data.sum(0))
+    check(h, np.bincount(np.ravel([data, data + 1])))
+
+
 def test_no_dimensions_and_many(gpu):
     once = junk(gpu, 4)
     gpu.map("o[2] += 5;", o=once.reduce("sum"))

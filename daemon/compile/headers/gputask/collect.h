@@ -115,6 +115,7 @@ template <class Reduction> struct scatter_collector {
     partials<Reduction> results;
     checker guard;
     block_copy<Reduction, partial<Reduction>> own;
+    bool is_finished = false; /* Later passes run the body again. */
 
     void start()
     {
@@ -137,7 +138,7 @@ template <class Reduction> struct scatter_collector {
 
     void put(part &to, long long position, partial<Reduction> value) const
     {
-        if (to.is_held) {
+        if (to.is_held && !is_finished) {
             check(to);
             if (results.copies)
                 own.add(to.position, to.value);
@@ -166,6 +167,7 @@ template <class Reduction> struct scatter_collector {
 
     void finish()
     {
+        is_finished = true;
         if (results.copies)
             own.finish(results.data + blockIdx.x * results.size);
     }
