@@ -12,7 +12,8 @@ struct swap_body {
 };
 
 /* The body walks both buffers from their first element, whatever their rank. It moves integers of
- * the element's size, which keeps every bit of a NaN. */
+ * the element's size, which keeps every bit of a NaN. Its test makes both stores wait for both
+ * loads: a GPU is slow to store into memory that it is still loading. */
 static inline struct swap_body swap_body(const gputask_layout *layout)
 {
     static const char subscripts[] = "[0][0][0][0][0][0][0][0]";
@@ -25,8 +26,8 @@ static inline struct swap_body swap_body(const gputask_layout *layout)
              "typedef uint%zu_t word;\n"
              "word *p = (word *)&a%.*s + i, *q = (word *)&b%.*s + i;\n"
              "const word first = *p, second = *q;\n"
-             "*p = second;\n"
-             "*q = first;",
+             "if (first != second)\n"
+             "    *p = second, *q = first;",
              8 * type_size(layout->type), length, subscripts, length, subscripts);
     return body;
 }
