@@ -139,8 +139,11 @@ START_TEST(a_maps_code_does_not_depend_on_what_came_before)
     expect_failure(compile_map("#include <gputask/map.h>\n#define sqrtf(x) x\nwrong", NULL),
                    GPUTASK_COMPILE, "map.cu:3");
     expect_image(ROUNDED "// 5", NULL, contracted);
-    open_the_gate();
+    /* Under a sanitizer, that child may by now have grown too large and left. */
+    rig_restart();
     expect_image(ROUNDED "// 6", NULL, contracted);
+    open_the_gate();
+    expect_image(ROUNDED "// 7", NULL, contracted);
     expect_image(ROUNDED "// ../ gets a workspace of its own", NULL, contracted);
 }
 END_TEST
