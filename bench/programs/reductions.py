@@ -12,9 +12,17 @@ if TYPE_CHECKING:
     from gputask import Client
 
 
+def in_sixteenths(values: Tiled) -> Tiled:
+    """A million of these add up exactly in f32, in whatever order a library takes them."""
+    return Tiled(np.floor(values.block * 16) / 16, values.shape)
+
+
 class Sums(Program):
     axis: int  # The one that is reduced.
     body: str
+
+    def inputs(self) -> list[Tiled]:
+        return [in_sixteenths(self.random())]
 
     def ours(self, gpu: Client, *inputs: Any) -> Any:
         out = gpu.zeros(self.shape[1 - self.axis], self.dtype)
@@ -25,7 +33,7 @@ class Sums(Program):
         return library.compiled(lambda m: m.sum(self.axis))
 
     def check(self, found: Any) -> None:
-        m = self.random()
+        (m,) = self.inputs()
         sums = np.tensordot(m.block, m.counts(self.axis), (self.axis, 0))
         self.expect(found, sums, [m.indices()[1 - self.axis]])
 
@@ -94,9 +102,7 @@ class SumsByLabel(Scatter):
 
     def inputs(self) -> list[Tiled]:
         labels = (self.random(1).block * self.bins).astype(np.int32)
-        # Sixteenths add up exactly, in whatever order a library's atomics take them.
-        values = np.floor(self.random().block * 16) / 16
-        return [Tiled(labels, self.shape), Tiled(values, self.shape)]
+        return [Tiled(labels, self.shape), in_sixteenths(self.random())]
 
     def ours(self, gpu: Client, *inputs: Any) -> Any:
         (labels, x), sums = inputs, gpu.zeros(self.bins, self.dtype)
