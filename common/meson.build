@@ -4,6 +4,12 @@ common = declare_dependency(
   link_with: static_library(
     'common',
     'error.c',
+    'maps/flow.c',
+    'maps/fusion.c',
+    'maps/patterns.c',
+    'maps/pointers.c',
+    'maps/scan.c',
+    'maps/tokens.c',
     'must.c',
     'number.c',
     'operand.c',

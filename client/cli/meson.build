@@ -27,7 +27,7 @@ gputask_cli = executable(
   'status.c',
   'status_query.c',
   'table.c',
-  dependencies: [runner, compile, dependency('smartcols', include_type: 'system')],
+  dependencies: [runner, dependency('smartcols', include_type: 'system')],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

@@ -1,6 +1,6 @@
 /* Writes the body of a fused map. Value N is the operand `gputask_operand_N`, and if it is local,
  * the variable `gputask_local_N`. Each map's own names are references to those. */
-#include "daemon/compile/fusion.h"
+#include "daemon/compile/fusion_source.h"
 
 #include <stdlib.h>
 

@@ -17,9 +17,6 @@ static inline bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Of the identifier that `text` begins with; 0 if there is none. */
-size_t identifier_length(const char *text);
-
 /* A copy to free(), spaced in one standard way. */
 char *name_normalize(const char *name);
 /* Whether it can be written into source without ending the expression that it stands in. */

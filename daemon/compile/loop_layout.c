@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 
+#include "common/maps/tokens.h"
 #include "daemon/compile/map_grid.h"
-#include "daemon/compile/map_tokens.h"
 
 enum {
     /* As in the GPU's team.h. */

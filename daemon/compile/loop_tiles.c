@@ -11,9 +11,9 @@
  * never writes where it reads: each array has a spare copy. */
 #include "daemon/compile/loop.h"
 
+#include "common/maps/flow.h"
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/compile/map_flow.h"
 #include "daemon/compile/map_grid.h"
 
 enum { ALIGNMENT = 256, MAX_THREADS = 1024 };

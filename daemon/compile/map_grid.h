@@ -23,37 +23,6 @@ static inline bool is_host(const struct device *device)
     return strcmp(device->target, "host") == 0;
 }
 
-static inline bool has_operand(uint64_t set, size_t operand)
-{
-    return operand < 64 && set >> operand & 1;
-}
-
-/* One dimension's part of a map_use's `indices`, `before` or `after`. */
-static inline uint32_t part_for(uint32_t parts, uint32_t axis)
-{
-    return parts >> 4 * axis & 15;
-}
-
-/* These three are about an array of that `rank` whose use is `single`. */
-static inline uint32_t indices_in(const struct map_use *use, uint32_t rank)
-{
-    uint32_t set = 0;
-
-    for (uint32_t axis = 0; axis < rank; axis++)
-        set |= 1U << part_for(use->indices, axis);
-    return set;
-}
-
-static inline bool has_every_index(const struct map_use *use, uint32_t rank, uint32_t map_rank)
-{
-    return indices_in(use, rank) == (1U << map_rank) - 1;
-}
-
-static inline bool is_in_order(const struct map_use *use, uint32_t rank)
-{
-    return use->indices == MAP_IN_ORDER % (UINT64_C(1) << 4 * rank);
-}
-
 static inline uint64_t staged_operands(const struct map_walk *walk)
 {
     return walk->held | walk->turned | walk->windows;

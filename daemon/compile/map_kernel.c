@@ -32,17 +32,17 @@ static void write_types(FILE *out, const struct map_definition *map)
     map_write_set(out, map, walk->turned,
                   "typedef gputask::turned<@Q, gputask_walk> gputask_staged@n;\n");
     for (size_t i = 0; i < map->operand_count; i++) {
-        if (has_operand(walk->windows, i)) {
+        if (operand_set_has(walk->windows, i)) {
             map_write_set(out, map, UINT64_C(1) << i, "typedef gputask::window<@Q, @r, ");
             fprintf(out, "%#" PRIx32 ", %#" PRIx32 ", %d, %d> gputask_staged%zu;\n",
                     walk->uses[i].before, walk->uses[i].after, walk->y, walk->lanes, i);
         }
-        if (!has_operand(walk->held, i))
+        if (!operand_set_has(walk->held, i))
             continue;
         map_write_set(out, map, UINT64_C(1) << i, "typedef gputask::held<@Q, ");
         fprintf(out, "%d, %s, %s> gputask_staged%zu;\n", walk->lanes,
-                truth(map->operands[i].mode != GPUTASK_WRITE), truth(has_operand(walk->wide, i)),
-                i);
+                truth(map->operands[i].mode != GPUTASK_WRITE),
+                truth(operand_set_has(walk->wide, i)), i);
     }
 }
 
@@ -75,7 +75,7 @@ static void write_shared_loads(FILE *out, const struct map_definition *map)
     const struct map_walk *walk = &map->walk;
 
     for (size_t i = 0; i < map->operand_count; i++) {
-        if (!has_operand(walk->read_ahead, i))
+        if (!operand_set_has(walk->read_ahead, i))
             continue;
         fprintf(out, "    walk.read_ahead<%d, %d>", part_for(walk->uses[i].before, walk->y),
                 part_for(walk->uses[i].after, walk->y));
@@ -118,7 +118,8 @@ static bool must_differ(const struct map_definition *map, size_t first, size_t s
     return map_is_passed_buffer(a) && map_is_passed_buffer(b) && a->type == b->type &&
            a->rank == b->rank &&
            (a->mode != GPUTASK_READ || b->mode != GPUTASK_READ || map->may_cast) &&
-           (map->walk.restricted || has_operand(staged, first) || has_operand(staged, second));
+           (map->walk.restricted || operand_set_has(staged, first) ||
+            operand_set_has(staged, second));
 }
 
 /* Defines `aliased`, and for each pointer a copy qN that is not restricted. */

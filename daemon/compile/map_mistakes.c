@@ -1,5 +1,6 @@
 /* Explains common mistakes in a map's body, which the compiler would miss or report obscurely. */
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
+#include "daemon/compile/map.h"
 
 #include <stdio.h>
 

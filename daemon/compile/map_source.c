@@ -119,7 +119,7 @@ static const char *format_for(const struct map_definition *map, size_t number,
 {
     const struct map_operand *operand = &map->operands[number];
 
-    if (formats->staged && has_operand(staged_operands(&map->walk), number))
+    if (formats->staged && operand_set_has(staged_operands(&map->walk), number))
         return formats->staged;
     if (map->has_view && map->has_view[number])
         return formats->view ? formats->view : formats->reduced;
@@ -147,7 +147,7 @@ void map_write_set(FILE *out, const struct map_definition *map, uint64_t set, co
 {
     for (size_t i = 0, shape_start = 0; i < map->operand_count;
          shape_start += map->operands[i++].rank)
-        if (has_operand(set, i))
+        if (operand_set_has(set, i))
             write_operand(out, format, map, i, shape_start);
 }
 

@@ -6,16 +6,9 @@
 
 #include "common/must.h"
 
-#define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
-
 static bool is_word(char c)
 {
-    return c && strchr(WORD, c);
-}
-
-size_t identifier_length(const char *text)
-{
-    return isdigit((unsigned char)*text) ? 0 : strspn(text, WORD);
+    return c && strchr(IDENTIFIER_CHARACTERS, c);
 }
 
 char *name_normalize(const char *name)
@@ -37,7 +30,7 @@ char *name_normalize(const char *name)
 
 bool name_is_valid(const char *name)
 {
-    size_t length = strspn(name, WORD ":<>, *&()[]+-.");
+    size_t length = strspn(name, IDENTIFIER_CHARACTERS ":<>, *&()[]+-.");
     int depth = 0;
 
     for (size_t i = 0; i < length && depth >= 0; i++)
@@ -47,7 +40,7 @@ bool name_is_valid(const char *name)
 
 bool name_is_plain(const char *name)
 {
-    return name[strspn(name, WORD ":")] == '\0';
+    return name[strspn(name, IDENTIFIER_CHARACTERS ":")] == '\0';
 }
 
 /* In the Itanium ABI a plain name is _Z, N if it is nested, and each part after its length. */

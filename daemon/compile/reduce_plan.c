@@ -1,4 +1,4 @@
-/* Reads a map's body to choose how each reduced buffer is collected. Like map_scan.c it does not
+/* Reads a map's body to choose how each reduced buffer is collected. Like map_scan() it does not
  * parse C++, so whatever it is not sure of takes the general way. */
 #include "common/types.h"
 #include "daemon/compile/reduce_tokens.h"

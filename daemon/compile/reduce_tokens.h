@@ -2,7 +2,7 @@
 #ifndef COMPILE_REDUCE_TOKENS_H
 #define COMPILE_REDUCE_TOKENS_H
 
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
 #include "daemon/compile/reduce.h"
 
 static inline bool is_any(const struct token *token, const char *const *words)

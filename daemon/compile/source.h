@@ -2,8 +2,7 @@
 #ifndef WORKER_SOURCE_H
 #define WORKER_SOURCE_H
 
-#include <string.h>
-
+#include "common/source_text.h"
 #include "daemon/compile/program.h"
 #include "daemon/compile/record.h"
 
@@ -19,12 +18,6 @@ struct source {
     struct bytes headers;     /* A record of pairs: name, text. */
     struct bytes packed;      /* All but the name. */
 };
-
-/* Editors put one at the start of a text, and compilers do not all expect it. */
-static inline const char *without_byte_order_mark(const char *text)
-{
-    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
-}
 
 record source_pack(const struct program_source *given);
 /* The result points into its arguments. */

@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "client/job": [],
     "client/python": [],
     "client/runner": ["client/job/", "client/lib/"],
-    "client/cli": ["client/job/", "client/runner/", "daemon/compile/fusion.h"],
+    "client/cli": ["client/job/", "client/runner/"],
     "daemon/device": [],
     "daemon/compile": ["daemon/device/", "daemon/engine/code.h"],
     "daemon/engine/deps": ["daemon/engine/support.h"],

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "common/maps/fusion.h"
 #include "common/util.h"
-#include "daemon/compile/fusion.h"
 
 struct candidate {
     struct map_definition map;

@@ -2,7 +2,7 @@
 #include "common/hash.h"
 #include "common/types.h"
 #include "common/util.h"
-#include "daemon/compile/fusion.h"
+#include "daemon/compile/fusion_source.h"
 #include "daemon/worker/requests/maps.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Each run of a map becomes a launch, and another to fold its reductions. */
+#include "common/maps/fusion.h"
 #include "common/types.h"
-#include "daemon/compile/fusion.h"
 #include "daemon/worker/requests/maps.h"
 
 enum half { MAPPING, FOLDING, BOTH };

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/compile/fusion.h"
+#include "common/maps/fusion.h"
 
 static void undefine(struct connection *connection, struct map *map)
 {

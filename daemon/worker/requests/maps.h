@@ -2,7 +2,7 @@
 #ifndef WORKER_REQUESTS_MAPS_H
 #define WORKER_REQUESTS_MAPS_H
 
-#include "daemon/compile/fusion.h"
+#include "common/maps/fusion.h"
 #include "daemon/worker/requests/handlers.h"
 
 #define UNNAMED UINT32_MAX

@@ -1,7 +1,7 @@
 /* A pointer into a checked array. It carries the array's bounds, and checks each access.
  *
- * Arithmetic on an array gives one, and map_pointers.c puts one in the place of the body's own
- * pointers. If the body then does not compile, it is compiled as it was written. */
+ * Arithmetic on an array gives one, and common/maps/pointers.c puts one in the place of the body's
+ * own pointers. If the body then does not compile, it is compiled as it was written. */
 #pragma once
 
 #include <gputask/check.h>

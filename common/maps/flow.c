@@ -1,9 +1,8 @@
 /* This does not parse C++. Whatever it is not sure of is not elementwise, overwritten or fusible.
  */
-#include "daemon/compile/map_flow.h"
+#include "common/maps/flow.h"
 
-#include "daemon/compile/map_grid.h"
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
 
 enum { MAX_NESTING = 32 };
 

@@ -7,10 +7,10 @@
  *
  * A bad subscript cuts the whole kernel short. So only the first map may have checks, and then only
  * if each of the others would fail with it anyway. */
-#ifndef COMPILE_FUSION_H
-#define COMPILE_FUSION_H
+#ifndef COMMON_MAPS_FUSION_H
+#define COMMON_MAPS_FUSION_H
 
-#include "daemon/compile/map_flow.h"
+#include "common/maps/flow.h"
 
 enum { FUSION_MAX_MAPS = 16, FUSION_MAX_VALUES = 48 };
 
@@ -65,15 +65,5 @@ static inline bool fusion_passes(const struct fusion_value *value)
 }
 
 enum { FUSION_MAX_OPERANDS = FUSION_MAX_VALUES + MAP_MAX_RANK + 1 };
-
-/* fusion_source.c */
-struct fused_map {
-    struct map_definition definition; /* Free its body. */
-    struct map_operand operands[FUSION_MAX_OPERANDS];
-    struct map_check checks[FUSION_MAX_OPERANDS];
-    char names[FUSION_MAX_OPERANDS][sizeof "gputask_operand_00"];
-};
-
-void fusion_define(const struct fusion *fusion, struct fused_map *fused);
 
 #endif

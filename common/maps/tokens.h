@@ -1,13 +1,12 @@
 /* Splits a map's body into tokens, and tells which of them are its arrays and indices. */
-#ifndef COMPILE_MAP_TOKENS_H
-#define COMPILE_MAP_TOKENS_H
+#ifndef COMMON_MAPS_TOKENS_H
+#define COMMON_MAPS_TOKENS_H
 
 #include <stdlib.h>
 
+#include "common/maps/map.h"
+#include "common/source_text.h"
 #include "common/util.h"
-#include "daemon/compile/inspect.h"
-#include "daemon/compile/map.h"
-#include "daemon/compile/source.h"
 
 enum { NONE = -1, MARGIN = 4 };
 
@@ -53,11 +52,11 @@ int scanner_array(const struct scanner *scanner, const struct token *token);
 const struct token *scanner_read_index(const struct scanner *scanner, const struct token *token,
                                        int *index);
 
-/* map_patterns.c */
+/* patterns.c */
 /* Completes a scan whose `plain` and `may_cast` are known. */
 void scanner_find_patterns(const struct scanner *scanner);
 
-/* map_pointers.c */
+/* pointers.c */
 /* Changes the tokens so that pointers are checked. Returns false if none can point into an operand,
  * and so the changes are not needed. */
 bool scanner_check_pointers(struct scanner *scanner);

@@ -1,17 +1,8 @@
 /* What a map's body does with the elements of its operands, as far as its text proves. */
-#ifndef COMPILE_MAP_FLOW_H
-#define COMPILE_MAP_FLOW_H
+#ifndef COMMON_MAPS_FLOW_H
+#define COMMON_MAPS_FLOW_H
 
-#include "daemon/compile/map.h"
-
-/* A bit for each of the first operands. */
-typedef uint64_t operand_set;
-enum { OPERAND_SET_SIZE = 64 };
-
-static inline bool operand_set_has(operand_set set, size_t operand)
-{
-    return operand < OPERAND_SET_SIZE && set >> operand & 1;
-}
+#include "common/maps/map.h"
 
 struct map_flow {
     /* It can run within the body of another map, as fast and with the same bits. */

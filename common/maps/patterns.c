@@ -1,7 +1,6 @@
 /* Finds the patterns in which a map's body uses its arrays, for map_walk.c. Like the rest of the
  * scan, it does not parse C++, and calls no use `single` or `stencil` unless it is sure. */
-#include "daemon/compile/map_grid.h"
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
 
 #include <ctype.h>
 

@@ -7,7 +7,7 @@
  * A checked pointer is larger than a plain one. So only variables, parameters and casts get the new
  * type, and nothing whose layout the body might rely on, such as an array or a struct's member. */
 #include "common/hash.h"
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
 
 enum { LONGEST_DECLARATION = 256 }; /* In tokens outside brackets. */
 

@@ -1,4 +1,4 @@
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
 
 #include <ctype.h>
 #include <stdio.h>

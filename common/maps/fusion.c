@@ -1,5 +1,5 @@
 /* Decides which maps can be joined. */
-#include "daemon/compile/fusion.h"
+#include "common/maps/fusion.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
  * A subscript is *plain* if it is `i`, `i + 2` or `2`, for any index and any number. If an array is
  * used only with plain subscripts, then comparing its shape with the map's range shows whether all
  * of them are inside. The scan does not parse C++, so whatever it is not sure of is not plain. */
-#include "daemon/compile/map_tokens.h"
+#include "common/maps/tokens.h"
 
 enum { MAX_DIGITS = 9 };
 
