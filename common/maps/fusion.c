@@ -22,7 +22,6 @@ static struct fusion_value value_of(const struct fusion_run *run, size_t number,
                                  .value = run->values[number],
                                  .first_map = (uint8_t)map,
                                  .last_map = (uint8_t)map,
-                                 .last_writer = (uint8_t)map,
                                  .uses = 1,
                                  .local = local,
                                  .written = written,
@@ -54,7 +53,6 @@ static void merge(struct fusion_value *into, const struct fusion_value *use)
 {
     into->loaded |= use->loaded && into->first_map == use->first_map;
     into->last_map = use->last_map;
-    into->last_writer = use->written ? use->last_writer : into->last_writer;
     into->uses += use->uses;
     into->local &= use->local;
     into->written = into->stored = into->written || use->written;

@@ -29,7 +29,6 @@ struct fusion_value {
     const struct map_operand *operand; /* Its first use. */
     union map_value value;
     uint8_t first_map, last_map;
-    uint8_t last_writer; /* If it is written. */
     uint32_t uses;
     bool local;   /* It is kept in a variable. */
     bool written; /* By any map. */

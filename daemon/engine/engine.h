@@ -42,10 +42,6 @@ struct fusion_offer {
     const void *const *runs; /* The `run` of each one's launch. */
     size_t count;
     size_t holders; /* 0 outside loops; else how many uses of each buffer are only the loops'. */
-    /* If the worker may, it sets a bit for each map whose results the fused map leaves unstored.
-     * The engine runs those maps again if their results are ever needed. */
-    bool may_postpone;
-    uint32_t postponed;
 };
 
 /* `owner` is what the client or the engine was created with. Only `fuse` may call the engine. */
@@ -63,7 +59,7 @@ struct engine_events {
     void (*allocated)(void *owner, const struct area *memory);
     /* Returns how many of the first maps can be fused. If their kernel has loaded, it also adds the
      * fused map's launches. */
-    size_t (*fuse)(void *owner, struct fusion_offer *offer);
+    size_t (*fuse)(void *owner, const struct fusion_offer *offer);
 };
 
 /* A map that may be fused is one launch, or two of which the second only folds the first's results
@@ -211,8 +207,6 @@ const gputask_layout *buffer_layout(const struct buffer *buffer);
 struct buffer *layout_buffer(const gputask_layout *layout);
 /* Whether only its client can use it, and tasks have no more than so many uses of it. */
 bool buffer_is_private_to(const struct buffer *buffer, size_t uses);
-/* Whether it has an owner, only its client can use it, and no task waits for its turn with it. */
-bool buffer_is_steady(const struct buffer *buffer);
 bool buffer_is_destroyed(const struct buffer *buffer);
 /* Whether no launched task has used it, so that it reads as zeros. */
 bool buffer_is_untouched(const struct buffer *buffer);

@@ -30,7 +30,6 @@ engine_sources = files(
   'sched/manifest.c',
   'sched/pace.c',
   'sched/placement.c',
-  'sched/postponed.c',
   'sched/queue.c',
   'sched/ready.c',
   'sched/reports.c',

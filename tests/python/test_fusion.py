@@ -85,143 +85,24 @@ def test_temporaries_get_no_memory(socket):
         assert gpu.stats()["memory_pooled"] <= pooled < 8 * size
 
 
-class Formula:
-    """Keeps its temporaries, which are large enough to be left unstored."""
-
-    def __init__(self, gpu, x):
-        self.a, self.b = gpu.zeros(LARGE, int), gpu.zeros(LARGE, int)
-        hidden, self.total = gpu.zeros(LARGE, int), gpu.zeros((), int)
-        gpu.map("if (i % 2) a[i] = x[i] + 1;", a=self.a.write, x=x.read)
-        gpu.map("h[i] = a[i] * 2;", a=self.a.read, h=hidden.write)
-        gpu.map("b[i] = h[i] + x[i];", b=self.b.write, h=hidden.read, x=x.read)
-        gpu.map("total += b[i];", b=self.b.read, total=self.total.reduce("sum"))
-
-
-def acquired(buffer):
-    with buffer.acquire("read") as values:
-        return values.copy()
-
-
-def cancel_a_use(gpu, formula, x):
-    gpu.map("b[i] += 0;", b=gpu.zeros(LARGE, int).rw, a=formula.a.read, c=formula.b.read)
-    gpu.cancel_all()
-    with contextlib.suppress(gputask.CancelledError):
-        gpu.sync()
-
-
-def change_in_a_loop(gpu, formula, x):
-    with gpu.repeat(2):
-        gpu.map("x[i] += 5;", x=x.rw)
-
-
-def change_in_a_plan(gpu, formula, x):
-    with gpu.plan() as plan:
-        x.fill(3)
-    plan.run()
-
-
-def change_on_the_host(gpu, formula, x):
-    with x.acquire("rw") as values:
-        values[:] = 9
-
-
-@pytest.mark.parametrize(
-    "later",
-    [
-        lambda gpu, formula, x: None,
-        lambda gpu, formula, x: acquired(formula.b),
-        lambda gpu, formula, x: x.fill(7),
-        lambda gpu, formula, x: x.close(),
-        lambda gpu, formula, x: Formula(gpu, x),
-        lambda gpu, formula, x: gpu.swap(x, gpu.zeros(LARGE, int)),
-        cancel_a_use,
-        change_in_a_loop,
-        change_in_a_plan,
-        change_on_the_host,
-    ],
-)
-def test_temporaries_that_were_left_unstored_have_their_values_later(gpu, later):
-    values = np.arange(LARGE) % 11
-    a = np.arange(LARGE) % 2 * (values + 1)
-    x = gpu.array(values)
-    until_fused(gpu, lambda: Formula(gpu, x), 4)
-    gpu.sync()
-    used = gpu.stats()["memory_used"]
-
-    formula = Formula(gpu, x)
-    assert formula.total.item() == (2 * a + values).sum()
-    assert gpu.stats()["memory_used"] < used + LARGE
-    tasks = gpu.stats()["tasks"]
-    later(gpu, formula, x)
-    gpu.sync()
-    assert np.array_equal(formula.a.numpy(), a)
-    assert np.array_equal(formula.b.numpy(), 2 * a + values)
-    assert gpu.stats()["tasks"] <= tasks + 4
-
-
-def test_a_reduction_into_an_input_comes_after_what_was_left_unstored(gpu):
-    values = np.arange(LARGE) % 11
-    x = gpu.array(values)
-
-    def shift_and_sum(shift, total):
-        shifted = gpu.zeros(LARGE, int)
-        gpu.map("y[i] = x[i] - shift;", y=shifted.write, x=x.read, shift=shift.read)
-        gpu.map("total += y[i];", y=shifted.read, total=total.reduce("sum"))
-        return shifted
-
-    first, second, third = gpu.array(3), gpu.array(0), gpu.array(4)
-    until_fused(gpu, lambda: shift_and_sum(first, second), 2)
-    kept = shift_and_sum(first, second)
-    gpu.sync()
-    shift_and_sum(third, first)
-    assert first.item() == (values - 4).sum()
-    assert np.array_equal(kept.numpy(), values - 3)
-
-
-def test_an_unstored_temporary_does_not_pass_a_failure_to_a_later_batch(gpu):
-    x = gpu.zeros(LARGE, int)
-
-    def program(last):
-        slow = "for (auto end = clock64() + 200000000; clock64() < end;) {} x[n] = 1;"
-        gpu.map(slow, x=x.write, n=last, over=1)
-        return Formula(gpu, x)
-
-    until_fused(gpu, lambda: program(0), 4)
-    gpu.sync()
-    formula = program(LARGE)
-    failing = gpu.submit()
-    time.sleep(0.03)
-    x.fill(1)
-    gpu.submit().result()
-    for wait in failing.result, formula.b.numpy:
-        with pytest.raises(gputask.FailedError, match="out of range"):
-            wait()
-
-
-def test_an_unstored_temporary_may_be_dropped_within_a_loop_that_reads_it(gpu):
-    x, y = gpu.array(np.ones(LARGE, int)), gpu.zeros(LARGE, int)
-    until_fused(gpu, lambda: Formula(gpu, x), 4)
-    formula = Formula(gpu, x)
-    gpu.sync()
-    with gpu.repeat(2):
-        y.copy_from(formula.b)
-        formula.a.close()
-        formula.b.close()
-    assert np.array_equal(y.numpy(), np.arange(LARGE) % 2 * 4 + 1)
-
-
-def test_unstored_temporaries_keep_no_memory_alive(socket):
+def test_a_buffer_that_is_still_held_is_stored_when_its_batch_completes(socket):
     with gputask.connect(socket, isolated=True) as gpu:
-        until_fused(gpu, functools.partial(Formula, gpu, gpu.array(np.ones(LARGE, int))), 4)
-        for kept in 0, 1:
-            x = gpu.array(np.ones(LARGE, int))
-            formula = Formula(gpu, x)
-            gpu.sync()
-            survivors = [formula.b][:kept]
-            del formula, x
-            if kept:
-                gpu.sync()
-            assert gpu.stats()["memory_used"] // (8 * LARGE) == len(survivors)
+        values = np.arange(LARGE) % 11
+        x = gpu.array(values)
+
+        def program():
+            held, total = gpu.zeros(LARGE, int), gpu.zeros((), int)
+            gpu.map("if (i % 2) h[i] = x[i] + 1;", h=held.write, x=x.read)
+            gpu.map("total += h[i];", h=held.read, total=total.reduce("sum"))
+            return held, total
+
+        until_fused(gpu, program, 2)
+        held, total = program()
+        expected = np.arange(LARGE) % 2 * (values + 1)
+        assert total.item() == expected.sum()
+        assert gpu.stats()["memory_used"] >= 2 * values.nbytes
+        x.fill(0)
+        assert np.array_equal(held.numpy(), expected)
 
 
 def test_a_spoiled_input_fails_only_the_maps_that_need_it(gpu, warm):

@@ -23,7 +23,7 @@ struct batch *batch_detach(struct task *task, struct task **list)
 
 void batch_fail(struct batch *batch, const struct task *task)
 {
-    if (task->is_postponed || (batch->failure && batch->failure_serial < task->serial))
+    if (batch->failure && batch->failure_serial < task->serial)
         return;
     failure_replace(&batch->failure, task->failure);
     batch->failure_serial = task->serial;

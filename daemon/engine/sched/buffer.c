@@ -32,13 +32,6 @@ bool buffer_is_private_to(const struct buffer *buffer, size_t uses)
     return !buffer->storage.shared && buffer->accesses <= uses;
 }
 
-bool buffer_is_steady(const struct buffer *buffer)
-{
-    const struct queue *queue = &buffer->node.queue;
-    return buffer->owners > 0 && !buffer->storage.shared && !queue->first &&
-           (queue->grants == 0 || queue->granted_mode == GPUTASK_READ);
-}
-
 bool buffer_is_destroyed(const struct buffer *buffer)
 {
     return buffer->owners == 0;
@@ -63,6 +56,16 @@ struct buffer_text buffer_describe(const struct buffer *buffer)
 void buffer_retain(struct buffer *buffer)
 {
     buffer->owners++;
+}
+
+void buffer_release(struct buffer *buffer, struct client *client)
+{
+    if (--buffer->owners > 0)
+        return;
+    /* Other clients' tasks on a named buffer are not this one's to wait for. */
+    if (client && !buffer->storage.shared)
+        buffer->destroy_batch = batch_retain(client->open);
+    buffer_settle(buffer);
 }
 
 void buffer_settle(struct buffer *buffer)

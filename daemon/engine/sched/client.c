@@ -65,7 +65,7 @@ bool client_make_room(struct client *client)
     return false;
 }
 
-static void append(struct client *client, struct task *task, struct batch *batch)
+void client_enqueue(struct client *client, struct task *task, struct batch *batch)
 {
     task->batch = batch_retain(batch);
     client->charge += task->charge;
@@ -81,26 +81,6 @@ static void append(struct client *client, struct task *task, struct batch *batch
     client_flush(client);
 }
 
-static void append_postponed(struct client *client, struct task *tasks, struct batch *batch,
-                             int8_t priority)
-{
-    for (struct task *task = tasks, *next; task; task = next) {
-        next = task->next;
-        task->serial = next_stamp();
-        task->priority = priority;
-        append(client, task, batch);
-    }
-}
-
-void client_enqueue(struct client *client, struct task *task, struct batch *batch)
-{
-    if (client->postponement.groups) {
-        append_postponed(client, postponed_before(client, task), batch, task->priority);
-        task->serial = next_stamp();
-    }
-    append(client, task, batch);
-}
-
 void client_flush(struct client *client)
 {
     for (struct task *task = client->unadmitted; task; task = task->next)
@@ -111,23 +91,9 @@ void client_flush(struct client *client)
 void client_submit(struct client *client, uint64_t ticket)
 {
     struct batch *batch = client->open;
-    if (client->postponement.groups)
-        append_postponed(client, postponed_review(client), batch, (int8_t)client->priority);
     client_flush(client);
     open_batch(client);
     batch_submit(batch, ticket);
-}
-
-void buffer_release(struct buffer *buffer, struct client *client)
-{
-    if (--buffer->owners > 0)
-        return;
-    /* Other clients' tasks on a named buffer are not this one's to wait for. */
-    if (client && !buffer->storage.shared)
-        buffer->destroy_batch = batch_retain(client->open);
-    buffer_settle(buffer);
-    if (client)
-        postponed_drop_unwanted(client);
 }
 
 void task_abandon(struct task *task, struct failure *failure)
@@ -151,18 +117,12 @@ void task_abandon(struct task *task, struct failure *failure)
     batch_release(batch);
 }
 
-static bool outlasts_cancel(const struct task *task)
-{
-    return task->is_postponed ? task->client->owner != NULL
-                              : task->kind->outlasts_cancel && task->kind->outlasts_cancel(task);
-}
-
 static void fail_batch(struct batch *batch, struct failure *failure)
 {
     struct task *task, *next;
     batch_retain(batch);
     DL_FOREACH_SAFE (batch->tasks, task, next)
-        if (!outlasts_cancel(task))
+        if (!task->kind->outlasts_cancel || !task->kind->outlasts_cancel(task))
             task_abandon(task, failure);
     batch_release(batch);
 }
@@ -189,7 +149,6 @@ void client_fail_batches(struct client *client, uint64_t ticket, struct failure 
 
 void client_close(struct client *client)
 {
-    postponed_drop_unwanted(client);
     client_flush(client);
     batch_submit(client->open, 0);
     client->open = NULL;

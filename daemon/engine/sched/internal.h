@@ -20,19 +20,9 @@ void alloc_waiter_clear(struct engine *engine);
 /* Keeps the tasks after `first`, up to `last`, from having turns of their own. */
 void absorbed_withdraw(const struct task *first, const struct task *last);
 
-/* ---- postponed.c ---- */
-
-/* Lets go of the inputs of temporaries that are gone. */
-void postponed_drop_unwanted(struct client *client);
-/* These two return a list of the tasks that have to be enqueued now. */
-struct task *postponed_before(struct client *client, const struct task *task);
-/* At the end of a batch, which may have destroyed their temporaries or their inputs. */
-struct task *postponed_review(struct client *client);
-
 /* ---- batch.c ---- */
 
-/* Keeps the failure of the task that is first in program order. A postponed task is not one of
- * the batch's own, and so does not fail it. */
+/* Keeps the failure of the task that is first in program order. */
 void batch_fail(struct batch *batch, const struct task *task);
 
 /* ---- task.c ---- */

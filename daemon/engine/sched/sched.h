@@ -133,14 +133,13 @@ struct task {
     uint16_t report;  /* The number of its own, or 0. */
     uint8_t state;
     int8_t priority;
-    bool cuts;         /* It is the last of its submission. */
-    bool alone;        /* Its own end is wanted soon, so no slower work shares its submission. */
-    uint8_t counted;   /* How many tasks it counts for in the client's statistics. */
-    bool unbound;      /* Its accesses may change once its kernels have loaded. */
-    bool has_checks;   /* It checks subscripts as it runs. */
-    bool harmless;     /* It has written nothing yet, so its failure poisons nothing. */
-    bool is_postponed; /* Its batch is not its own: see postponed.c. */
-    bool finished;     /* It has let go of its buffers, and only submissions still refer to it. */
+    bool cuts;       /* It is the last of its submission. */
+    bool alone;      /* Its own end is wanted soon, so no slower work shares its submission. */
+    uint8_t counted; /* How many tasks it counts for in the client's statistics. */
+    bool unbound;    /* Its accesses may change once its kernels have loaded. */
+    bool has_checks; /* It checks subscripts as it runs. */
+    bool harmless;   /* It has written nothing yet, so its failure poisons nothing. */
+    bool finished;   /* It has let go of its buffers, and only submissions still refer to it. */
     struct access accesses[];
 };
 
@@ -237,12 +236,6 @@ struct client {
     uint64_t charge;       /* Of its waiting tasks. */
     uint64_t pending_free; /* Device bytes of destroyed buffers that work still uses. */
 
-    struct postponement {
-        struct postponed *groups;
-        uint32_t paused,
-            pause; /* Fused maps that may postpone nothing: still to come, and in all. */
-    } postponement;
-
     task_heap ready;
     task_heap savers;   /* Ready but for room for a snapshot. */
     task_heap deferred; /* Ready but that another task waits for memory. */
@@ -268,10 +261,6 @@ void client_close(struct client *client);
 /* Whether it is closed, and nothing of it is left but what client_destroy() frees. */
 bool client_is_gone(const struct client *client);
 void client_destroy(struct client *client);
-
-/* postponed.c. Each fused map that is launched outside a loop gives its list of tasks, or NULL. */
-bool client_may_postpone(const struct client *client);
-void client_postpone(struct client *client, struct task *tasks);
 
 static inline bool client_may_save(const struct client *client)
 {

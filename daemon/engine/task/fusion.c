@@ -6,8 +6,6 @@
  * take their place. Otherwise they run one by one, so fusion never delays or fails a task.
  *
  * A loop keeps the fused launches beside its body's tasks, and uses them from the next pass on. */
-#include <utlist.h>
-
 #include "daemon/engine/task/internal.h"
 
 /* A map is one launch, or several that continue each other. */
@@ -18,8 +16,7 @@ struct neighbours {
     size_t ends[ENGINE_MAX_NEIGHBOURS]; /* Of each map's launches. */
 };
 
-/* A map counts only with its last launch. That may not be admitted yet, or postponed tasks may
- * stand before it. */
+/* A map counts only with its last launch. That may not be admitted yet. */
 static bool add_neighbour(struct neighbours *list, struct task *task)
 {
     const struct task *last = list->tasks ? list->launches[list->tasks - 1] : NULL;
@@ -51,12 +48,10 @@ static void ask_worker(struct client *client, const struct neighbours *list, siz
     *fused = (struct fused){.maps = 1};
     session->label = NULL;
     session->fused = fused;
-    struct fusion_offer offer = {list->runs, list->maps, holders,
-                                 holders == 0 && client_may_postpone(client), 0};
+    const struct fusion_offer offer = {list->runs, list->maps, holders};
     if (list->maps > 1)
         fused->maps = client->engine->services.events->fuse(client->owner, &offer);
     session->fused = NULL;
-    fused->postponed = offer.postponed;
     session->numbered = numbered;
     session->label = label;
     fused->tasks = list->maps ? list->ends[fused->maps - 1] : 1;
@@ -132,18 +127,6 @@ static void list_admitted(struct task *task, struct neighbours *list)
         task = task->next;
 }
 
-/* Those maps reduce nothing, so each is one launch. */
-static struct task *copy_postponed(const struct neighbours *list, uint32_t maps)
-{
-    struct task *copies = NULL;
-    for (; maps; maps &= maps - 1) {
-        struct task *copy = launch_copy(list->launches[list->ends[__builtin_ctz(maps)] - 1]);
-        copy->is_postponed = true;
-        DL_APPEND(copies, copy);
-    }
-    return copies;
-}
-
 enum outcome launch_run(struct turn *turn, const struct task *task)
 {
     if (!launch_of(task)->run || turn->client->exec.traced)
@@ -156,10 +139,8 @@ enum outcome launch_run(struct turn *turn, const struct task *task)
     bool may =
         fused.count && have_loaded(list.launches, fused.tasks) && turn_may_absorb(turn, last);
     enum outcome outcome = may ? fused_run(turn, &fused) : OUTCOME_FAILED;
-    if (outcome == OUTCOME_DONE) {
+    if (outcome == OUTCOME_DONE)
         turn->absorbed = last;
-        client_postpone(turn->client, copy_postponed(&list, fused.postponed));
-    }
     fused_clear(&fused);
     if (outcome != OUTCOME_FAILED)
         return outcome;

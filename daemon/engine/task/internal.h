@@ -146,8 +146,6 @@ void plan_task_bind(struct task *task);
 /* Whether its accesses may still change. */
 bool task_may_weaken(const struct task *task);
 
-/* Of a bound launch that is in no plan. The copy is in no batch, and is not to be fused. */
-struct task *launch_copy(const struct task *task);
 struct failure *launch_check(const struct task *task);
 void launch_emit(struct turn *turn, const struct task *task);
 /* Stores in `values` those of the variables that the turn's task sets, if that is a plan's run. */
@@ -339,7 +337,6 @@ struct fused {
     size_t counted;     /* What they count for in the statistics. */
     size_t count;
     struct task *launches[FUSED_MAX_LAUNCHES];
-    uint32_t postponed; /* As in a fusion_offer. */
 };
 
 /* Launches the turn's task, with its neighbours if they can be fused. */

@@ -78,28 +78,6 @@ void add_launch(struct client *client, const struct launch *launch)
     session_append(client, task);
 }
 
-struct task *launch_copy(const struct task *task)
-{
-    const struct launch_task *launch = launch_of(task);
-    struct use *uses = must(calloc(task->access_count + 1, sizeof *uses));
-    uint32_t count = 0;
-    for (const struct access *access = task->accesses;
-         access < task->accesses + task->access_count && !access->buffer->is_gate; access++)
-        uses[count++] =
-            (struct use){access->buffer, access->mode, access->position, access->replaces};
-    struct task *copy = kernel_task_create(task->client, TASK_LAUNCH, launch->kernel, uses, count,
-                                           sizeof *launch + launch->size);
-    for (uint32_t i = 0; i < count; i++)
-        copy->accesses[i].overwrites = task->accesses[i].overwrites;
-    copy->number = task->number;
-    *launch_of(copy) = *launch;
-    launch_of(copy)->run = NULL;
-    launch_of(copy)->variable_count = 0;
-    launch_of(copy)->values = memcpy(launch_of(copy) + 1, launch->values, launch->size);
-    free(uses);
-    return copy;
-}
-
 static bool check_axis(const gputask_geometry *geometry, int axis, const struct device *device,
                        const struct device_function *function, struct error *error)
 {

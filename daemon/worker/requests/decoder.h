@@ -46,7 +46,7 @@ void decoder_poll(struct decoder *decoder, bool woken);
 /* Takes the supervisor's answer to the named table's `query` event. */
 void decoder_answer_query(struct decoder *decoder, const struct saved_info *info);
 /* The engine's `fuse` event. */
-size_t maps_fuse(void *owner, struct fusion_offer *offer);
+size_t maps_fuse(void *owner, const struct fusion_offer *offer);
 void decoder_free(struct decoder *decoder);
 
 #endif

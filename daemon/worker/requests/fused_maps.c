@@ -169,7 +169,7 @@ static void add_if_loaded(struct connection *connection, const struct kept_run *
                 code);
 }
 
-size_t maps_fuse(void *owner, struct fusion_offer *offer)
+size_t maps_fuse(void *owner, const struct fusion_offer *offer)
 {
     struct connection *connection = owner;
     const struct kept_run *const *runs = (const struct kept_run *const *)offer->runs;
@@ -180,7 +180,6 @@ size_t maps_fuse(void *owner, struct fusion_offer *offer)
     if (fusion.map_count < 2)
         return 1;
     temporaries_drop(&fusion, offer->holders);
-    offer->postponed = offer->may_postpone ? temporaries_postpone(&fusion) : 0;
     const struct map *map = find_fused(connection, runs, &fusion);
     if (map)
         add_if_loaded(connection, runs, &fusion, map);

@@ -86,14 +86,9 @@ struct kept_run {
 void fused_maps_forget(struct connection *connection);
 
 /* temporaries.c */
-/* A bit for each map of a fusion. */
-typedef uint32_t map_set;
-
 /* Where a long row of maps is cut into groups: between two formulas, if there is such a place. */
 size_t temporaries_best_end(const struct fusion *fusion);
 /* Leaves unstored what nothing can use afterwards. `holders` is as in a fusion_offer. */
 void temporaries_drop(struct fusion *fusion, size_t holders);
-/* Leaves unstored what can be computed again later. Returns the maps that would do that. */
-map_set temporaries_postpone(struct fusion *fusion);
 
 #endif
